@@ -1,0 +1,3 @@
+from .tools.command import main
+
+raise SystemExit(main())

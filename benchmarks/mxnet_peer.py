@@ -1,0 +1,42 @@
+"""Times MXNet's engine. Runs in MXNet's own environment: one "graph ops" line in, seconds out."""
+
+import ctypes
+import sys
+import time
+from collections.abc import Callable
+
+import mxnet
+from graphs import GRAPHS, Step, count_variables
+from mxnet.base import _LIB, check_call
+
+CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+CPU = ctypes.byref((ctypes.c_int * 2)(1, 0))
+
+
+def run(steps: list[Step], fn: Callable[[int, int], None]) -> float:
+    arrays = [mxnet.nd.empty(1) for _ in range(count_variables(steps))]
+
+    def handles(indices: list[int]) -> "ctypes.Array[ctypes.c_void_p]":
+        return (ctypes.c_void_p * len(indices))(*(arrays[index].handle for index in indices))
+
+    pushes = [(handles(step.reads), len(step.reads), handles([step.write])) for step in steps]
+    callback, push = CALLBACK(fn), _LIB.MXEnginePushSyncND
+    mxnet.nd.waitall()
+    start = time.perf_counter()
+    for reads, count, writes in pushes:
+        check_call(push(callback, None, None, CPU, reads, count, writes, 1, None, 0, None))
+    mxnet.nd.waitall()
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    calls: list[None] = []
+    run(GRAPHS["random"](1000), lambda run_ctx, param: calls.append(None))
+    assert len(calls) == 1000, "MXNet did not run the callbacks"
+    for line in sys.stdin:
+        graph, ops = line.split()
+        print(run(GRAPHS[graph](int(ops)), lambda run_ctx, param: None), flush=True)
+
+
+if __name__ == "__main__":
+    main()

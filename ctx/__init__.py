@@ -1,0 +1,25 @@
+"""Where an op runs: contexts, streams and resources."""
+
+from .aux_stream import SyncedGPUAuxStream
+from .context import Context, DeviceType, DevMask, cpu, cpu_pinned, current_context, gpu
+from .devices import num_gpus
+from .errors import DeviceError, EngineError
+from .resources import Resource, ResourceRequest
+from .run_context import RunContext
+
+__all__ = [
+    "Context",
+    "DevMask",
+    "DeviceError",
+    "DeviceType",
+    "EngineError",
+    "Resource",
+    "ResourceRequest",
+    "RunContext",
+    "SyncedGPUAuxStream",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "gpu",
+    "num_gpus",
+]

@@ -1,0 +1,101 @@
+"""Scratch memory and random numbers that an op asks for at its push."""
+
+from __future__ import annotations
+
+import enum
+import math
+import operator
+from collections import deque
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy
+
+from .errors import EngineError
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+class ResourceRequest(enum.Enum):
+    """What to list in a push's ``requests``."""
+
+    RANDOM = 0
+    TEMP_SPACE = 1
+
+
+class Supplies:
+    """One device's source of scratch memory and generators. Any thread may call it."""
+
+    def __init__(self, xp: Any) -> None:
+        self._xp = xp
+        # By size, always a power of two. A deque's ends are atomic, so there is no lock.
+        self._free: dict[int, deque[Any]] = {}
+
+    def borrow(self, nbytes: int) -> Any:
+        size = 1 << max(nbytes - 1, 255).bit_length()
+        try:
+            return self._free[size].pop()
+        except LookupError:
+            return self._xp.empty(size, numpy.uint8)
+
+    def give_back(self, block: Any) -> None:
+        self._free.setdefault(block.size, deque()).append(block)
+
+    def clear(self) -> None:
+        self._free.clear()
+
+    def generator(self, key: int, draw: int) -> Any:
+        return self._xp.random.default_rng(numpy.random.SeedSequence(key, spawn_key=(draw,)))
+
+
+class Resource:
+    """One entry of ``op_ctx.requested``."""
+
+    def __init__(self, request: ResourceRequest, supplies: Supplies) -> None:
+        self._request = request
+        self._supplies = supplies
+        self._seed: tuple[int, int] | None = None  # set when the op has its place in push order
+        self._generator: Any = None
+        self._blocks: list[Any] | None = []
+
+    def get_space(
+        self, shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike = float
+    ) -> Any:
+        """An uninitialised array on the op's device, valid until the op finishes."""
+        self._require(ResourceRequest.TEMP_SPACE, "get_space")
+        if self._blocks is None:
+            raise EngineError("get_space() was called after its op finished")
+        sizes = [operator.index(size) for size in numpy.atleast_1d(numpy.array(shape, object))]
+        if any(size < 0 for size in sizes):
+            raise ValueError(f"shape must not be negative: {shape}")
+        item = numpy.dtype(dtype)
+        if item.hasobject:
+            raise TypeError("dtype must not hold Python objects: scratch memory is uninitialised")
+        nbytes = math.prod(sizes) * item.itemsize
+        block = self._supplies.borrow(nbytes)
+        self._blocks.append(block)
+        return block[:nbytes].view(item).reshape(sizes)
+
+    def get_random(self) -> Any:
+        """This request's ``Generator``, whose draws depend on the engine's seed, not on timing."""
+        self._require(ResourceRequest.RANDOM, "get_random")
+        if self._generator is None:
+            assert self._seed is not None
+            self._generator = self._supplies.generator(*self._seed)
+        return self._generator
+
+    def __repr__(self) -> str:
+        return f"<Resource {self._request.name}>"
+
+    def _require(self, request: ResourceRequest, method: str) -> None:
+        if self._request is not request:
+            raise EngineError(
+                f"{method}() needs ResourceRequest.{request.name}, "
+                f"but this resource is {self._request.name}"
+            )
+
+    def _release(self) -> None:
+        blocks, self._blocks = self._blocks, None
+        for block in blocks or ():
+            self._supplies.give_back(block)

@@ -1,0 +1,16 @@
+cimport cython
+
+from .graph cimport Graph
+from .node cimport FenceNode, OpNode
+from .scope cimport Scope
+
+@cython.final
+cdef class Epochs:
+    cdef Graph _graph
+    cdef Scope _sealed
+    cdef readonly Scope open
+
+    @cython.locals(scope=Scope)
+    cdef admit(self, OpNode op, Scope inherited)
+    cdef leave(self, Scope scope)
+    cdef watch(self, FenceNode fence)

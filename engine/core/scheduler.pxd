@@ -1,0 +1,54 @@
+cimport cython
+
+from .bulk cimport Bulk
+from .epochs cimport Epochs
+from .failures cimport Failure, Ledger
+from .graph cimport Graph
+from .lineage cimport Lineage
+from .lock cimport Lock, ThreadState
+from .node cimport FenceNode, OpNode, Use, VarNode
+from .scope cimport Scope
+from .seams cimport Lane, Sink, Waiter
+from .tally cimport Tally
+
+cdef class Scheduler(Sink):
+    cdef public Lock lock
+    cdef public Graph graph
+    cdef public Ledger ledger
+    cdef public Lineage lineage
+    cdef public Lane host_lane
+    cdef public object resolver, observer
+    cdef public Epochs epochs
+    cdef public Tally tally
+    cdef public bint closing, closed
+
+    cpdef bint accept(self, OpNode op, ThreadState thread) except -1
+    cdef bint _may_block(self, OpNode op, ThreadState thread) except -1
+    @cython.locals(use=Use)
+    cpdef check(self, OpNode op, ThreadState thread)
+    @cython.locals(fence=FenceNode)
+    cdef _link(self, OpNode op, ThreadState thread)
+    @cython.locals(bulk=Bulk)
+    cdef _admit(self, OpNode op, ThreadState thread)
+    cdef Lineage _lineage_of(self, OpNode parent)
+    @cython.locals(op=OpNode, unblocked=list)
+    cpdef settle(self, ThreadState thread)
+    @cython.locals(lane=Lane)
+    cdef _dispatch(self, OpNode op, ThreadState thread)
+
+    cpdef start(self, OpNode op)
+    cpdef launch(self, OpNode op, ThreadState thread)
+    cpdef finish(self, OpNode op, Failure failure, ThreadState thread)
+    cdef _fail(self, OpNode op, Failure failure)
+
+    @cython.locals(scope=Scope)
+    cdef _retire(self, OpNode op, ThreadState thread)
+    cdef _judge(self, OpNode op)
+    cdef _judge_fence(self, FenceNode fence)
+    @cython.locals(waiter=Waiter)
+    cdef _announce(self, OpNode op, ThreadState thread)
+    cdef bint _is_users(self, OpNode op) except -1
+
+    @cython.locals(scope=Scope)
+    cdef _queue_callbacks(self, OpNode op, list callbacks, ThreadState thread)
+    cdef _cancel(self, OpNode op, ThreadState thread)

@@ -1,0 +1,392 @@
+"""Moves ops from push to finish.
+
+An op is *pending* until its blockers are gone. Then, if an input has failed, it is *skipped*;
+otherwise it goes to its lane, which calls `start`, perhaps `launch`, and `finish`. Whatever that
+unblocks is dealt with before the lock is released, so between calls the graph is always settled.
+
+Methods need the lock unless they say otherwise. None runs the user's code: that is left to the
+calling thread, as a chore for after the unlock.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ...ctx.errors import EngineError
+from .deadlock import fence_in_cycle
+from .epochs import Epochs
+from .errors import LOGGER
+from .failures import Failure, Ledger, by_push_order, merge, raised
+from .graph import Graph
+from .lineage import Lineage
+from .lock import Lock, ThreadState, this_thread
+from .node import FenceNode, OpNode, Use, VarNode
+from .scope import Scope
+from .seams import Lane, Sink
+from .tally import Tally
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .seams import Observer, Resolver
+
+
+class Scheduler(Sink):
+    def __init__(self, max_pending: int | None, seed: int) -> None:
+        self.lock = Lock()
+        self.graph = Graph()
+        self.ledger = Ledger()
+        self.epochs = Epochs(self, self.graph, 0)
+        self.tally = Tally(max_pending)
+        self.lineage = Lineage(seed)
+        self.host_lane = Lane()  # which may run ops on a waiting thread
+        self.resolver: Resolver | None = None
+        self.observer: Observer | None = None
+        self.closing = False  # only ops and callbacks may push
+        self.closed = False
+
+    # From the push to the lane
+
+    def accept(self, op: OpNode, thread: ThreadState) -> bool:
+        if thread.locked:
+            self.check(op, thread)
+            thread.duties.append(partial(self.lock.call, self._link_late, op, thread))
+            return True
+        self.lock.acquire(thread)
+        try:
+            self.check(op, thread)
+            if self.tally.unfinished >= self.tally.max_pending and self._may_block(op, thread):
+                return False
+            self._link(op, thread)
+            return True
+        finally:
+            self.lock.release(thread)
+
+    def _may_block(self, op: OpNode, thread: ThreadState) -> bool:
+        return op.kind == "op" and thread.scope is None and thread.worker_of is None
+
+    def check(self, op: OpNode, thread: ThreadState) -> None:
+        if (self.closed or (self.closing and thread.scope is None)) and self._is_users(op):
+            raise EngineError("the engine is closed")
+        use: Use | None = op.uses
+        while use is not None:
+            if use.var.deleted:
+                raise _deleted_error(op, use)
+            use = use.next
+
+    def _link_late(self, op: OpNode, thread: ThreadState) -> None:
+        """Link a push that interrupted the engine. Its caller is gone, so an error fails the op."""
+        try:
+            self.check(op, thread)
+        except (EngineError, ValueError) as error:
+            op.drop_uses()
+            op.claims = None
+            self._fail(op, raised(op, error))
+        self._link(op, thread)
+
+    def _link(self, op: OpNode, thread: ThreadState) -> None:
+        if op.claims is not None and self.resolver is not None:
+            self.resolver.resolve(op)
+        if type(op) is FenceNode:
+            fence = op
+            if fence.for_all:
+                self.epochs.watch(fence)
+            self.graph.link_fence(fence)
+        else:
+            self._admit(op, thread)
+            self.graph.link(op)
+        if self.observer is not None:
+            self.observer.pushed(op)
+        if op.blockers and op.scope is not None and op.scope is not self.epochs.open:
+            self._break_cycles(op)
+        self.settle(thread)
+
+    def _admit(self, op: OpNode, thread: ThreadState) -> None:
+        self.epochs.admit(op, thread.scope)
+        if op.kind == "op":
+            op.lineage = self._lineage_of(thread.op)
+            op.lineage_index = op.lineage.number(op.resources)
+            if op.bulk is not None:
+                bulk, op.bulk = op.bulk, None
+                bulk.join(op)
+        elif op.kind == "delete" and op.uses is not None:
+            op.uses.var.deleted = True
+        if self._is_users(op):
+            self.tally.unfinished += 1
+
+    def _lineage_of(self, parent: OpNode | None) -> Lineage:
+        if parent is None or parent.scheduler is not self or parent.lineage is None:
+            return self.lineage
+        if parent.offspring is None:
+            parent.offspring = parent.lineage.descend(parent.lineage_index)
+        return parent.offspring
+
+    def _break_cycles(self, op: OpNode) -> None:
+        while (cycle := fence_in_cycle(op)) is not None:
+            fence, error = cycle
+            self._fail(fence, raised(fence, error))
+            self.graph.withdraw(fence)
+
+    def settle(self, thread: ThreadState) -> None:
+        """Send each unblocked op to its lane or, if it has nothing to run, retire it."""
+        unblocked = self.graph.unblocked
+        for op in unblocked:  # which grows as we go
+            if not op.ended:
+                self._dispatch(op, thread)
+            if op.ended and not op.predecessors and not op.retired:
+                self._retire(op, thread)
+        unblocked.clear()
+
+    def _dispatch(self, op: OpNode, thread: ThreadState) -> None:
+        if op.fn is None:
+            op.ended = True
+            return
+        causes = self.graph.input_failures(op)
+        if causes:
+            if not op.no_skip:
+                op.failures = causes
+                op.ended = True
+                return
+            first = min(causes, key=by_push_order)
+            op.input_error = first if first.is_reported() else first.error or first
+        if self.observer is not None:
+            self.observer.ready(op)
+        op.queued = True
+        lane = op.lane
+        assert lane is not None
+        lane.submit(op, thread)
+
+    # What lanes report
+
+    def start(self, op: OpNode) -> None:
+        op.queued = False
+        op.state = "running"
+        self.tally.running += 1
+        if self.observer is not None:
+            self.observer.started(op)
+
+    def launch(self, op: OpNode, thread: ThreadState) -> None:
+        """The op's work is queued in its domain, where its successors can queue behind it."""
+        self.graph.launch(op)
+        self.settle(thread)
+
+    def finish(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
+        """The op's work is over. It finishes as soon as its predecessors have."""
+        if op.ended:
+            return  # it ran on in a forked child
+        if failure is not None:
+            self._fail(op, failure)
+        op.ended = True
+        if not op.predecessors:
+            self._retire(op, thread)
+            self.settle(thread)
+
+    def _fail(self, op: OpNode, failure: Failure) -> None:
+        op.failure = failure
+        op.ended = True
+        if op.outcome is not None:
+            op.outcome._error = failure.error
+            op.outcome._traceback = failure.traceback
+
+    # Finishing
+
+    def _retire(self, op: OpNode, thread: ThreadState) -> None:
+        if not op.done:
+            self._judge(op)
+        elif op.kind != "fence":
+            op.failures = merge(self.graph.input_failures(op), op.failures)
+        if self.observer is not None:
+            self.observer.finished(op)
+        self.graph.retire(op)
+        if not op.done:
+            self._announce(op, thread)
+        scope, op.scope = op.scope, None
+        if scope is not None:
+            self.epochs.leave(scope)
+
+    def _judge(self, op: OpNode) -> None:
+        """Give the op its final state."""
+        if op.state == "running":
+            self.tally.running -= 1
+        if op.leaders is not None and not op.no_skip:
+            # It started on its leaders' launch, and they may have failed since.
+            op.failures = self.graph.input_failures(op)
+        if op.failure is not None:
+            op.failure.seq, op.failure.epoch = op.seq, op.epoch  # unknown to a refused push
+            self.ledger.record(op.failure)
+            op.failures = (op.failure,)
+            op.state = "failed"
+        elif type(op) is FenceNode:
+            self._judge_fence(op)
+        elif op.failures:
+            op.failures = self.ledger.blame(op, op.failures)
+            op.state = "skipped"
+        else:
+            op.state = "done"
+
+    def _judge_fence(self, fence: FenceNode) -> None:
+        if fence.for_all and self.ledger.unreported:
+            fence.failures = self.ledger.before(fence.seq, fence.epoch)
+        fence.watched_scope = None
+        fence.state = "failed" if fence.failures else "done"
+
+    def _announce(self, op: OpNode, thread: ThreadState) -> None:
+        """The op is done: let go of the user's objects, and tell whoever is waiting."""
+        op.done = True
+        if self._is_users(op):
+            self.tally.count_done(op, thread)
+        # Dropping these can run finalisers, which is better done after the unlock.
+        if op.fn is not None or op.cancel_callbacks is not None:
+            thread.garbage.append((op.fn, op.args, op.context_vars, op.cancel_callbacks))
+            op.fn = op.context_vars = op.cancel_callbacks = None
+            op.args = ()
+        if op.outcome is not None and (op.outcome._value is not None or op.failures):
+            thread.garbage.append((op.outcome, op.input_error))
+        op.outcome = op.input_error = None
+        for resource in op.resources:
+            thread.duties.append(resource._release)
+        if op.waiters is not None:
+            for waiter in op.waiters:
+                waiter.wake(thread)
+            op.waiters = None
+        if op.callbacks is not None:
+            self._queue_callbacks(op, op.callbacks, thread)
+            op.callbacks = None
+
+    def _is_users(self, op: OpNode) -> bool:
+        return op.kind == "op" or op.kind == "delete"
+
+    # Callbacks
+
+    def release_hold(self, scope: Scope) -> None:
+        self.epochs.leave(scope)
+        self.settle(this_thread())
+
+    def _queue_callbacks(
+        self, op: OpNode, callbacks: list[Callable[[], object]], thread: ThreadState
+    ) -> None:
+        # Each holds the op's scope open, so that a wait for all covers it and what it pushes.
+        scope = op.scope or self.epochs.open
+        for callback in callbacks:
+            scope.admit()
+            thread.callbacks.append(partial(self._call_back, scope, callback, thread))
+
+    def _call_back(self, scope: Scope, callback: Callable[[], object], thread: ThreadState) -> None:
+        """Without the lock."""
+        outer, thread.scope = thread.scope, scope
+        thread.holds.append(scope)
+        try:
+            callback()
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) and thread.worker_of is None:
+                raise
+            LOGGER.exception("a callback raised")
+        finally:
+            thread.scope = outer
+            if thread.holds:  # a wait in the callback has released them all
+                self.lock.call(self.release_hold, thread.holds.pop())
+
+    def add_callback(self, op: OpNode, callback: Callable[[], object]) -> None:
+        if op.done:
+            self._queue_callbacks(op, [callback], this_thread())
+        elif op.callbacks is None:
+            op.callbacks = [callback]
+        else:
+            op.callbacks.append(callback)
+
+    # Cancelling and clearing
+
+    def cancel(self, op: OpNode) -> bool:
+        thread = this_thread()
+        if op.state == "running":
+            self.request_cancel(op)
+        elif not op.done and op.seq >= 0:
+            self._cancel(op, thread)
+            self.settle(thread)
+        return op.state == "cancelled"
+
+    def cancel_pending(self) -> None:
+        thread = this_thread()
+        ops = [op for op in self.graph.ops() if op.state == "pending" and not op.no_skip]
+        for op in ops:
+            self._cancel(op, thread)
+        self.settle(thread)
+
+    def _cancel(self, op: OpNode, thread: ThreadState) -> None:
+        failure = Failure(op, "was cancelled (CancelledError)", None, None)
+        failure.reported_at = self.graph.pushes
+        op.failures = (failure,)
+        op.state = "cancelled"
+        op.queued = False
+        op.ended = True
+        self._announce(op, thread)
+        if not op.blockers:
+            self.graph.unblocked.append(op)
+
+    def request_cancel(self, op: OpNode) -> None:
+        op.cancel_requested = True
+        if op.cancel_callbacks is not None:
+            self._queue_callbacks(op, op.cancel_callbacks, this_thread())
+            op.cancel_callbacks = None
+
+    def add_cancel_callback(self, op: OpNode, callback: Callable[[], object]) -> None:
+        if not op.done:
+            op.cancel_callbacks = [*(op.cancel_callbacks or ()), callback]
+            if op.cancel_requested:
+                self.request_cancel(op)
+
+    def withdraw(self, fence: FenceNode) -> None:
+        """Drop the fence of a wait that has given up."""
+        if fence.blockers:
+            self.graph.withdraw(fence)
+            self.settle(this_thread())
+
+    def clear_all_failures(self) -> None:
+        self.graph.era += 1
+
+    def reseed(self, seed: int) -> None:
+        self.lineage = Lineage(seed)
+
+    def result_var(self, op: OpNode) -> VarNode:
+        """The variable that stands for `op` as a target."""
+        if op.result_var is None:
+            var = op.result_var = VarNode(self, op.name, True)
+            var.is_result = True
+            if op.retired:
+                var.failures = op.failures
+            else:
+                var.writer = op
+        return op.result_var
+
+    def claim(self, failures: tuple[Failure, ...] | None) -> list[Failure]:
+        return self.ledger.claim(failures, self.graph.pushes)
+
+    def disown(self) -> list[object]:
+        """In a forked child, fail the parent's ops. Returns what they held, for keeping alive."""
+        thread = this_thread()
+        ops = self.graph.ops()
+        held: list[object] = [[op.callbacks for op in ops]]
+        for op in ops:
+            op.callbacks = op.waiters = op.scope = None
+            op.queued = False
+            if not op.done:
+                failure = raised(op, EngineError("this op belongs to the parent of this process"))
+                failure.reported_at = self.graph.pushes
+                self._fail(op, failure)
+        self.tally.throttled = []
+        self.epochs = Epochs(self, self.graph, self.epochs.open.epoch + 1)
+        for op in ops:
+            self._retire(op, thread)
+        self.graph.unblocked.clear()
+        held.append([failure.error for failure in self.claim(None)])
+        held.append(thread.garbage)
+        thread.garbage = []
+        return held
+
+
+def _deleted_error(op: OpNode, use: Use) -> ValueError:
+    argument = "overwrites" if not use.reads else "writes" if use.writes else "reads"
+    prefix = f"{argument}: " if op.kind == "op" else ""
+    name = "" if use.var.name is None else f" {use.var.name!r}"
+    return ValueError(f"{prefix}the variable{name} has been deleted")

@@ -1,0 +1,12 @@
+cimport cython
+
+@cython.final
+cdef class Scope:
+    cdef public object scheduler
+    cdef public long long epoch, unfinished
+    cdef public Scope outer
+    cdef public list fences
+
+    cdef void admit(self) noexcept
+    cdef bint retire(self) noexcept
+    cdef Scope seal(self)

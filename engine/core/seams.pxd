@@ -1,0 +1,20 @@
+cimport cython
+
+from .lock cimport ThreadState
+from .node cimport OpNode
+
+cdef class Sink:
+    cpdef bint accept(self, OpNode op, ThreadState thread) except -1
+
+@cython.final
+cdef class Waiter:
+    cdef public OpNode target
+    cdef public object ring
+    cdef public bint over, stalled, known_to_lane
+    cdef public list ops
+
+    cdef wake(self, ThreadState thread)
+
+cdef class Lane:
+    cpdef submit(self, OpNode op, ThreadState thread)
+    cpdef bint run_for(self, Waiter waiter, ThreadState thread) except -1

@@ -1,0 +1,104 @@
+"""Where other parts plug into the scheduler. The fifth seam, Scope, has a file of its own."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .lock import ThreadState
+from .node import OpNode
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Resolver:
+    """Turns targets of a kind that the graph does not know into variables."""
+
+    def claim(self, target: object) -> object | None:
+        """Describe `target` for `resolve`, or return None if it is no target. Without the lock."""
+        raise NotImplementedError
+
+    def resolve(self, op: OpNode) -> None:
+        """Turn `op.claims` into uses of variables, under the lock that links the op."""
+        raise NotImplementedError
+
+
+class Sink:
+    """Takes validated pushes."""
+
+    def accept(self, op: OpNode, thread: ThreadState) -> bool:
+        """Take `op`, or return False if the pusher must first wait for room. Without the lock."""
+        raise NotImplementedError
+
+
+class Waiter:
+    """A thread or task that is waiting for an op, or with no target for room to push."""
+
+    def __init__(self, target: OpNode | None, ring: Callable[[], object]) -> None:
+        self.target = target
+        self.ring = ring  # makes it look again; from any thread, any number of times
+        self.over = False
+        self.stalled = False
+        self.known_to_lane = False
+        self.ops: list[OpNode] = []  # of the same engine, which cannot go on until it does
+
+    def wake(self, thread: ThreadState) -> None:
+        """Needs the lock."""
+        self.over = True
+        thread.duties.append(self.ring)
+
+
+class Lane:
+    """Runs ready ops, and tells the scheduler when each starts, is launched and finishes."""
+
+    def submit(self, op: OpNode, thread: ThreadState) -> None:
+        """Take a ready op. Needs the lock, so it must not run the op."""
+        raise NotImplementedError
+
+    def promote(self, op: OpNode) -> None:
+        """Start `op` soon, as a worker is waiting for it. Needs the lock."""
+
+    def step_aside(self) -> bool:
+        """One of this lane's workers starts to wait. Says whether many do. Without the lock."""
+        return False
+
+    def step_back(self) -> None:
+        """That worker has stopped waiting. Without the lock."""
+
+    def run_for(self, waiter: Waiter, thread: ThreadState) -> bool:
+        """Run one op on a waiting thread, if this lane works that way. Without the lock."""
+        return False
+
+    def dismiss(self, waiter: Waiter) -> None:
+        """`waiter` has stopped waiting. Needs the lock."""
+
+    def orphan(self) -> None:
+        """The engine was dropped, so no wait will come to run ops. Needs the lock."""
+
+    def stop(self) -> None:
+        """All ops have finished: tell the threads to end. Needs the lock."""
+
+    def join(self) -> None:
+        """Wait until they have. Without the lock."""
+
+    def after_fork(self) -> None:
+        """Forget the parent's threads."""
+
+    def count_threads(self) -> int:
+        return 0
+
+
+class Observer:
+    """Watches ops go by. Every call is made under the lock."""
+
+    def pushed(self, op: OpNode) -> None:
+        """`op` has its place in push order and its variables."""
+
+    def ready(self, op: OpNode) -> None:
+        """`op` goes to its lane."""
+
+    def started(self, op: OpNode) -> None:
+        """`op` is about to run on this thread."""
+
+    def finished(self, op: OpNode) -> None:
+        """`op` has its final state and is about to leave the graph."""

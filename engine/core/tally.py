@@ -1,0 +1,55 @@
+"""Counts the user's ops, and wakes the pushers that are waiting for room."""
+
+from __future__ import annotations
+
+from .lock import ThreadState
+from .node import OpNode
+from .seams import Waiter
+
+_UNLIMITED = 2**62
+
+
+class Tally:
+    """Changed under the engine's lock. Fences and clears are not counted."""
+
+    def __init__(self, max_pending: int | None) -> None:
+        self.max_pending = min(max_pending or _UNLIMITED, _UNLIMITED)
+        # Waking a pusher for each free place would make it fight the workers for the GIL.
+        self.low_water = self.max_pending // 2
+        self.throttled: list[Waiter] = []
+        self.unfinished = 0
+        self.running = 0
+        self.succeeded = 0
+        self.failed = 0
+        self.skipped = 0
+        self.cancelled = 0
+
+    def count_done(self, op: OpNode, thread: ThreadState) -> None:
+        if op.state == "done":
+            self.succeeded += 1
+        elif op.state == "failed":
+            self.failed += 1
+        elif op.state == "skipped":
+            self.skipped += 1
+        else:
+            self.cancelled += 1
+        self.unfinished -= 1
+        if self.throttled and self.unfinished <= self.low_water:
+            for waiter in self.throttled:
+                waiter.wake(thread)
+            self.throttled = []
+
+    def progress(self) -> int:
+        """Rises whenever an op finishes."""
+        return self.succeeded + self.failed + self.skipped + self.cancelled
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "pushed": self.progress() + self.unfinished,
+            "pending": self.unfinished - self.running,
+            "running": self.running,
+            "done": self.succeeded,
+            "failed": self.failed,
+            "skipped": self.skipped,
+            "cancelled": self.cancelled,
+        }

@@ -1,0 +1,142 @@
+"""The front of the engine. It wires the parts together and has no logic of its own."""
+
+from __future__ import annotations
+
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self
+
+from .blas import BlasCap
+from .core import waits
+from .core.bulk import Bulk
+from .core.describe import describe_all
+from .core.lock import this_thread
+from .core.node import VarNode
+from .core.scheduler import Scheduler
+from .lanes.routing import Router
+from .lifecycle import Lifecycle
+from .process import install_hooks
+from .push import Pusher
+from .settings import Mode, Settings, integer
+from .targets import Var
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import TracebackType
+
+install_hooks()
+
+
+class Engine(Pusher):
+    """Runs ops in parallel, with the result of running them in push order.
+
+    Two ops that share a variable, at least one of them writing it, run in push order. Any others
+    may overlap. Any thread may call any method.
+
+    Args:
+        workers: How many ops run at once. By default ``DEPENGINE_WORKERS``, else the usable CPUs.
+        mode: ``"threaded"``, ``"serial"`` or ``"shuffle"``. By default ``DEPENGINE_MODE``, else
+            threaded.
+        max_pending: A push blocks at this many unfinished ops. With None it never does.
+        blas_threads: Caps the threads of BLAS and OpenMP libraries until the engine closes.
+        seed: For random resources and the order of shuffle mode. By default a random one.
+    """
+
+    __module__ = "depengine"
+
+    def __init__(
+        self,
+        workers: int | None = None,
+        *,
+        mode: Mode | None = None,
+        max_pending: int | None = 8192,
+        blas_threads: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._settings = settings = Settings(
+            workers=workers,
+            mode=mode,
+            max_pending=max_pending,
+            blas_threads=blas_threads,
+            seed=seed,
+        )
+        scheduler = Scheduler(settings.max_pending, settings.seed)
+        blas_cap = BlasCap(settings.blas_threads)
+        router = Router(scheduler, settings, blas_cap.apply_to_this_thread)
+        super().__init__(scheduler, router)
+        self._lifecycle = Lifecycle(scheduler, router, blas_cap)
+
+    def new_var(self, name: str | None = None, *, carries_failure: bool = True) -> Var:
+        """Make a variable. Without `carries_failure` it only orders ops, and is never failed."""
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name must be a string, not {name!r}")
+        return Var(VarNode(self._scheduler, name, bool(carries_failure)))
+
+    @contextmanager
+    def bulk(self, size: int) -> Iterator[None]:
+        """Let up to `size` consecutive pushes of this thread run back to back on one worker."""
+        thread = this_thread()
+        bulk = Bulk(size, thread.op) if integer(size, "size", 0) else None
+        outer = self._bulks.get(thread)
+        self._bulks[thread] = bulk
+        try:
+            yield
+        finally:
+            if outer is None:
+                self._bulks.pop(thread, None)
+            else:
+                self._bulks[thread] = outer
+
+    def seed(self, n: int) -> None:
+        """Restart the sequence of random resources, for later pushes."""
+        self._scheduler.lock.call_soon(self._scheduler.reseed, integer(n, "n", 0))
+
+    def cancel_pending(self) -> None:
+        """Cancel every op that has not started, except ``no_skip`` ops and deletes."""
+        self._scheduler.lock.call_soon(self._scheduler.cancel_pending)
+
+    def describe(self) -> str:
+        """Every unfinished op, with its push site and what it is waiting for."""
+        return self._scheduler.lock.peek(describe_all, self._scheduler)
+
+    def stats(self) -> dict[str, int]:
+        """Counts: ops ``pushed``, ops in each state, ``unreported`` failures and ``threads``."""
+        return self._scheduler.lock.peek(self._count)
+
+    def _count(self) -> dict[str, int]:
+        threads = sum(lane.count_threads() for lane in self._router.lanes)
+        unreported = len(self._scheduler.ledger.unreported)
+        return {**self._scheduler.tally.counts(), "unreported": unreported, "threads": threads}
+
+    def close(self, cancel: bool = False) -> None:
+        """Wait for all, end the threads and raise any unreported failure.
+
+        With `cancel`, first cancel what has not started.
+        """
+        self._lifecycle.close(cancel)
+        waits.raise_unreported(self._scheduler)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        error_type: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._lifecycle.leave_block(error)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_lifecycle"):  # else __init__ refused its arguments
+            self._lifecycle.abandon()
+
+    def __repr__(self) -> str:
+        settings = self._settings
+        detail = {
+            "threaded": f", {settings.workers} worker(s)",
+            "serial": "",
+            "shuffle": f", seed {settings.seed}",
+        }[settings.mode]
+        scheduler = self._scheduler
+        state = "closed" if scheduler.closed else f"{scheduler.tally.unfinished} unfinished"
+        return f"<Engine {settings.mode}{detail}, {state}>"

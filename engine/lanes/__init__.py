@@ -1,0 +1,1 @@
+"""Lanes run ready ops."""

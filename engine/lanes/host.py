@@ -1,0 +1,59 @@
+"""Calls an op's function on the current thread, for the lanes that have threads to call it on."""
+
+from __future__ import annotations
+
+from ..core.failures import Failure, raised
+from ..core.lock import ThreadState
+from ..core.node import OpNode
+from ..core.op_context import AsyncOpContext, OpContext
+from ..core.scheduler import Scheduler
+from ..core.seams import Lane
+
+
+class HostLane(Lane):
+    """A subclass decides which thread runs which op, by calling `begin`, `run` and `conclude`."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+
+    def begin(self, op: OpNode, thread: ThreadState) -> None:
+        """Needs the lock."""
+        self.scheduler.start(op)
+        op.in_function = True
+        op.outer, thread.op = thread.op, op
+        if op.is_async and op.scope is not None:
+            # The function may complete its op, and then still push or raise.
+            op.scope.admit()
+            thread.holds.append(op.scope)
+
+    def run(self, op: OpNode, thread: ThreadState) -> Failure | None:
+        """Without the lock."""
+        outer_scope, thread.scope = thread.scope, op.scope
+        op_ctx = AsyncOpContext(op) if op.is_async else OpContext(op)
+        fn, args, context_vars = op.fn, op.args, op.context_vars
+        op.fn, op.args, op.context_vars = None, (), None
+        assert fn is not None and context_vars is not None
+        try:
+            value = context_vars.run(fn, op_ctx, *args) if args else context_vars.run(fn, op_ctx)
+        except BaseException as error:
+            if isinstance(op_ctx, AsyncOpContext):
+                op.raised_first = op_ctx._ending.acquire(False)
+            return raised(op, error)
+        else:
+            if not op.is_async and op.outcome is not None:
+                op.outcome._value = value
+            return None
+        finally:
+            thread.scope = outer_scope
+
+    def conclude(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
+        """Needs the lock."""
+        scheduler = self.scheduler
+        op.in_function = False
+        thread.op, op.outer = op.outer, None
+        if not op.is_async or op.raised_first:
+            scheduler.finish(op, failure, thread)
+        elif failure is not None:
+            scheduler.ledger.record(failure)  # too late to fail the op, but not to be lost
+        if op.is_async and thread.holds:
+            scheduler.release_hold(thread.holds.pop())

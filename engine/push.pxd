@@ -1,0 +1,28 @@
+cimport cython
+
+from .core.bulk cimport Bulk
+from .core.lock cimport ThreadState
+from .core.node cimport FenceNode, OpNode
+from .core.outcome cimport Outcome
+from .core.scheduler cimport Scheduler
+from .core.seams cimport Sink
+from .targets cimport Role
+
+cdef object _NORMAL, _NOTHING, _ZERO, _CALLER_DEPTH, _ASYNC_FLAGS, _getframe, _entered
+cdef object _OP, _HOST, _FUNCTION, _copy_context, _this_thread
+cdef Role _READS, _WRITES, _OVERWRITES, _WAITED_FOR, _CLEARED, _DELETED
+
+cdef class Pusher:
+    cdef readonly Scheduler _scheduler
+    cdef readonly dict _bulks
+    cdef readonly object _router
+    cdef Sink _sink
+    cdef object _normal_lane
+
+    cdef FenceNode _new_fence(self, targets, bint for_all, bint for_write)
+    @cython.locals(op=OpNode)
+    cdef OpNode _new_op(self, str kind, fn, name)
+    cdef _declare(self, OpNode op, reads, writes, overwrites)
+    cdef _place(self, OpNode op, ctx, priority, prop, requests)
+    @cython.locals(thread=ThreadState, bulk=Bulk, handle=Outcome)
+    cdef _submit(self, OpNode op)

@@ -1,0 +1,267 @@
+"""The calls that put ops and fences into an engine. `Engine` inherits them, compiled."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from contextvars import copy_context
+from functools import partial
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..ctx.context import ENTERED, HOST, Context, as_context
+from ..ctx.resources import Resource, ResourceRequest
+from .core import COMPILED, waits
+from .core.bulk import Bulk
+from .core.lock import ThreadState, this_thread
+from .core.node import FenceNode, OpNode
+from .core.op import Op
+from .core.outcome import Outcome
+from .core.scheduler import Scheduler
+from .core.seams import Sink
+from .settings import FnProperty, integer
+from .targets import Role, Var
+
+if TYPE_CHECKING:
+    from .core.node import Kind
+    from .core.op_context import OpContext
+    from .lanes.routing import Router
+
+T = TypeVar("T")
+
+_ASYNC_FLAGS = CO_COROUTINE | CO_ASYNC_GENERATOR
+_CALLER_DEPTH = 0 if COMPILED else 2  # compiled functions have no frames
+_MOST_PRIORITY = 2**63 - 1
+
+# Defaults, recognised by identity, and lookups made once.
+_NORMAL = FnProperty.NORMAL
+_NOTHING = ()
+_ZERO = 0
+_getframe = sys._getframe
+_entered = ENTERED.get
+_OP, _HOST, _FUNCTION = Op, HOST, FunctionType
+_copy_context, _this_thread = copy_context, this_thread
+
+_READS = Role("reads", reads=True, writes=False)
+_WRITES = Role("writes", reads=True, writes=True)
+_OVERWRITES = Role("overwrites", reads=False, writes=True)
+_WAITED_FOR = Role("target", reads=True, writes=False)
+_CLEARED = Role("target", reads=False, writes=True)
+_DELETED = Role("var", reads=True, writes=True)
+
+
+class Pusher:
+    def __init__(self, scheduler: Scheduler, router: Router) -> None:
+        self._scheduler = scheduler
+        self._sink: Sink = scheduler
+        self._router = router
+        self._normal_lane = router.normal
+        self._bulks: dict[ThreadState, Bulk | None] = {}
+
+    def push(
+        self,
+        fn: Callable[..., T],
+        /,
+        *args: Any,
+        reads: Any = (),
+        writes: Any = (),
+        overwrites: Any = (),
+        ctx: Context | str | None = None,
+        priority: int = 0,
+        prop: FnProperty = FnProperty.NORMAL,
+        name: str | None = None,
+        requests: ResourceRequest | Iterable[ResourceRequest] = (),
+        is_train: bool = False,
+        need_grad: bool = False,
+        no_skip: bool = False,
+    ) -> Op[T]:
+        """Run ``fn(op_ctx, *args)`` after the earlier ops that it conflicts with.
+
+        `reads`, `writes` and `overwrites` each take a target or an iterable of them. An overwrite
+        is a write that does not need the old contents, so it heals a failed variable. Among ready
+        ops a higher `priority` goes first. With `no_skip` the op runs despite failed inputs.
+        """
+        op = self._new_op("op", fn, name)
+        op.args = args
+        self._declare(op, reads, writes, overwrites)
+        self._place(op, ctx, priority, prop, requests)
+        op.is_train, op.need_grad, op.no_skip = bool(is_train), bool(need_grad), bool(no_skip)
+        return self._submit(op)
+
+    def push_async(
+        self,
+        fn: Callable[..., object],
+        /,
+        *args: Any,
+        reads: Any = (),
+        writes: Any = (),
+        overwrites: Any = (),
+        ctx: Context | str | None = None,
+        priority: int = 0,
+        prop: FnProperty = FnProperty.NORMAL,
+        name: str | None = None,
+        requests: ResourceRequest | Iterable[ResourceRequest] = (),
+        is_train: bool = False,
+        need_grad: bool = False,
+        no_skip: bool = False,
+    ) -> Op[Any]:
+        """As `push`, but the op holds its variables until ``op_ctx.async_on_complete()``.
+
+        Its worker is free as soon as `fn` returns.
+        """
+        op = self._new_op("op", fn, name)
+        op.args = args
+        op.is_async = True
+        self._declare(op, reads, writes, overwrites)
+        self._place(op, ctx, priority, prop, requests)
+        op.is_train, op.need_grad, op.no_skip = bool(is_train), bool(need_grad), bool(no_skip)
+        return self._submit(op)
+
+    def delete_var(self, var: Var, fn: Callable[[OpContext], object] | None = None) -> Op[Any]:
+        """Run ``fn(op_ctx)`` after every earlier user of `var`, and refuse any later one."""
+        if fn is None:
+            op = OpNode(self._scheduler, "delete", "delete_var")
+        else:
+            op = self._new_op("delete", fn, None)
+            self._place(op, HOST, 0, _NORMAL, ())
+        op.no_skip = True
+        _DELETED.declare(op, [var])
+        if op.claims is not None:
+            raise TypeError(f"var must be a Var, not a {type(var).__name__}")
+        return self._submit(op)
+
+    def fence(self, *targets: Any, write: bool = False) -> Op[None]:
+        """An Op that finishes when a wait for these targets, or for all, would return.
+
+        With `write`, the wait is `wait_to_write`. A fence delays nothing.
+        """
+        return self._submit(self._new_fence(targets, not targets, bool(write)))
+
+    def wait_for_var(self, target: Any, timeout: float | None = None) -> None:
+        """Wait for the writes of `target` pushed so far, and raise if they failed."""
+        waits.wait_and_raise(self._new_fence((target,), False, False), timeout)
+
+    def wait_to_write(self, target: Any, timeout: float | None = None) -> None:
+        """As `wait_for_var`, but wait for the reads too."""
+        waits.wait_and_raise(self._new_fence((target,), False, True), timeout)
+
+    def wait_for_all(self, timeout: float | None = None) -> None:
+        """Wait for the ops pushed so far and those they push. Raise any unreported failure."""
+        waits.refuse_inside_op(self._scheduler, "wait_for_all()")
+        waits.wait_for_fence(self._new_fence((), True, False), timeout)
+        waits.raise_unreported(self._scheduler)
+
+    def clear_failure(self, *targets: Any) -> None:
+        """From this point in push order, these variables (none given: all) are not failed."""
+        scheduler = self._scheduler
+        if not targets:
+            scheduler.lock.call_soon(scheduler.clear_all_failures)
+        everything = OpNode(scheduler, "clear", "clear_failure")
+        for target in targets:
+            _CLEARED.declare(everything, target)
+        scheduler.check(everything, this_thread())
+        # One op for each, or the slowest variable would hold up the rest.
+        for target in (*everything.variables(), *(everything.claims or ())):
+            op = OpNode(scheduler, "clear", "clear_failure")
+            op.no_skip = True
+            if isinstance(target, tuple):
+                op.claims = [target]
+            else:
+                op.add_use(target, False, True)
+            self._submit(op)
+
+    def _new_fence(self, targets: Iterable[Any], for_all: bool, for_write: bool) -> FenceNode:
+        fence = FenceNode(self._scheduler, for_all, for_write)
+        for target in targets:
+            _WAITED_FOR.declare(fence, target)
+        return fence
+
+    def _new_op(self, kind: Kind, fn: Any, name: str | None) -> OpNode:
+        function = fn if type(fn) is _FUNCTION else _innermost(fn)
+        if type(function) is _FUNCTION and function.__code__.co_flags & _ASYNC_FLAGS:
+            raise TypeError("fn must not be an async function; use push_async with a callback")
+        if name is None:
+            name = getattr(function, "__name__", None)
+            if type(name) is not str:
+                name = type(function).__name__
+        elif not isinstance(name, str):
+            raise TypeError(f"name must be a string, not {name!r}")
+        op = OpNode.__new__(OpNode)
+        op.set_up(self._scheduler, kind, name)
+        op.fn = fn
+        op.context_vars = _copy_context()
+        return op
+
+    def _declare(self, op: OpNode, reads: Any, writes: Any, overwrites: Any) -> None:
+        if reads is not _NOTHING:
+            _READS.declare(op, reads)
+        if writes is not _NOTHING:
+            _WRITES.declare(op, writes)
+        if overwrites is not _NOTHING:
+            _OVERWRITES.declare(op, overwrites)
+
+    def _place(self, op: OpNode, ctx: Any, priority: Any, prop: Any, requests: Any) -> None:
+        op.ctx = _HOST if ctx is None and _entered() is None else as_context(ctx)
+        if op.ctx is _HOST and prop is _NORMAL:
+            op.lane = self._normal_lane
+        elif isinstance(prop, FnProperty):
+            op.lane = self._router.lane_for(op.ctx, prop)
+        else:
+            raise TypeError(f"prop must be a FnProperty, not {prop!r}")
+        if priority is not _ZERO:
+            op.priority = _check_priority(priority)
+        if requests is not _NOTHING:
+            supplies = self._router.supplies_for(op.ctx)
+            op.resources = tuple([Resource(request, supplies) for request in _listed(requests)])
+
+    def _submit(self, op: OpNode) -> Op[Any]:
+        try:
+            frame = _getframe(_CALLER_DEPTH)
+        except ValueError:
+            pass  # called straight from C, as an atexit hook or a thread's target
+        else:
+            op.code, op.lasti = frame.f_code, frame.f_lasti
+            del frame
+        thread = _this_thread()
+        if self._bulks:
+            bulk = self._bulks.get(thread)
+            if bulk is not None and bulk.opened_in is thread.op:
+                op.bulk = bulk
+                op.is_bulk = True
+        handle: Op[Any] = Outcome.__new__(_OP)
+        handle._attach(op)
+        op.outcome = handle
+        try:
+            while not self._sink.accept(op, thread):
+                waits.wait_for_room(self._scheduler)
+            return handle
+        except BaseException:
+            if op.seq < 0:
+                op.outcome = None  # refused, so nothing else will break this cycle
+            raise
+        finally:
+            del handle  # an op that ran inside the push has this frame in its traceback
+
+
+def _innermost(fn: Any) -> Any:
+    if not callable(fn):
+        raise TypeError(f"fn must be callable, not {fn!r}")
+    while isinstance(fn, (MethodType, partial)):
+        fn = fn.func if isinstance(fn, partial) else fn.__func__
+    return fn
+
+
+def _check_priority(priority: Any) -> int:
+    number = integer(priority, "priority", -_MOST_PRIORITY)
+    if number > _MOST_PRIORITY:
+        raise ValueError(f"priority must be at most {_MOST_PRIORITY}, not {number}")
+    return number
+
+
+def _listed(requests: Any) -> list[ResourceRequest]:
+    listed = list(requests) if isinstance(requests, Iterable) else [requests]
+    for request in listed:
+        if not isinstance(request, ResourceRequest):
+            raise TypeError(f"requests must hold ResourceRequest members, not {requests!r}")
+    return listed

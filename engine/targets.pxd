@@ -1,0 +1,18 @@
+cimport cython
+
+from .core.node cimport OpNode, VarNode
+from .core.outcome cimport Outcome
+
+@cython.final
+cdef class Var:
+    cdef VarNode _node
+    cdef object __weakref__
+
+@cython.final
+cdef class Role:
+    cdef str _argument
+    cdef bint _reads, _writes
+
+    cpdef declare(self, OpNode op, targets)
+    @cython.locals(var=Var)
+    cdef bint _try(self, OpNode op, target) except -1

@@ -1,0 +1,94 @@
+"""Variables, and what else may be listed in ``reads``, ``writes`` and ``overwrites``."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from .core.node import OpNode, VarNode
+from .core.outcome import Outcome
+
+
+class Var:
+    """A token that ops read and write. It holds no data. Make one with ``engine.new_var()``."""
+
+    def __init__(self, node: VarNode) -> None:
+        self._node = node
+
+    @property
+    def name(self) -> str | None:
+        """The name that messages use for it."""
+        return self._node.name
+
+    @property
+    def version(self) -> int:
+        """How many writes have succeeded."""
+        return self._node.version
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Var cannot be pickled or copied; make another with engine.new_var()")
+
+    def __repr__(self) -> str:
+        name = "" if self.name is None else f" {self.name!r}"
+        return f"<Var{name}, version {self.version}>"
+
+
+class Role:
+    """What listing a target under one argument means. Its methods do not need the lock."""
+
+    def __init__(self, argument: str, reads: bool, writes: bool) -> None:
+        self._argument = argument
+        self._reads = reads
+        self._writes = writes
+
+    def declare(self, op: OpNode, targets: Any) -> None:
+        """`targets` is one target or an iterable of them."""
+        if type(targets) is not list and type(targets) is not tuple:
+            if self._try(op, targets):
+                return
+            if isinstance(targets, (str, bytes)) or not _is_iterable(targets):
+                raise _not_a_target(targets, self._argument)
+        for target in targets:
+            if not self._try(op, target):
+                raise _not_a_target(target, self._argument)
+
+    def _try(self, op: OpNode, target: Any) -> bool:
+        if type(target) is Var:
+            var = target
+            if var._node.scheduler is not op.scheduler:
+                raise ValueError(f"{self._argument}: {var!r} belongs to another engine")
+            op.add_use(var._node, self._reads, self._writes)
+            return True
+        scheduler = op.scheduler
+        if isinstance(target, Outcome):
+            if self._writes:
+                raise TypeError(f"{self._argument}: an Op can only be read or waited for")
+            if target._node.scheduler is not scheduler:
+                raise ValueError(f"{self._argument}: {target!r} belongs to another engine")
+            op.add_use(scheduler.lock.peek(scheduler.result_var, target._node), True, False)
+            return True
+        if hasattr(target, "__depengine_var__") and not isinstance(target, type):
+            inner = target.__depengine_var__()
+            if type(inner) is not Var:
+                raise TypeError(f"{self._argument}: __depengine_var__() gave {inner!r}, not a Var")
+            return self._try(op, inner)
+        claim = None if scheduler.resolver is None else scheduler.resolver.claim(target)
+        if claim is None:
+            return False
+        if op.claims is None:
+            op.claims = []
+        op.claims.append((claim, self._reads, self._writes))
+        return True
+
+
+def _is_iterable(value: object) -> bool:
+    # An array's rows are not what its user meant, and an empty one would pass unnoticed.
+    return not hasattr(value, "__array_interface__") and (
+        hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+    )
+
+
+def _not_a_target(value: object, argument: str) -> TypeError:
+    return TypeError(
+        f"{argument}: a {type(value).__name__} is not a target; "
+        "use a Var from engine.new_var(), an Op, or an object with __depengine_var__()"
+    )

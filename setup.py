@@ -1,0 +1,65 @@
+"""Compiles each module that has a .pxd beside it. Everything else is in setup.cfg."""
+
+import os
+import shutil
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError, PlatformError
+
+DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,  # annotations are for mypy; C types are in the .pxd files
+    "auto_pickle": False,
+    "freethreading_compatible": True,
+}
+
+HIDDEN_FROM_GC = {"depengine.engine.core.node"}  # the module says why
+
+
+class BuildAllOrNone(build_ext):
+    """Compiled modules share C layouts, so a partial build must leave none behind."""
+
+    def run(self) -> None:
+        self.parallel = self.parallel or os.cpu_count()
+        try:
+            super().run()
+        except (CCompilerError, ExecError, PlatformError) as error:
+            self.warn(f"depengine will run interpreted, as it could not be compiled: {error}")
+            for extension in self.extensions:
+                Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+            self.extensions = []
+
+    def build_extensions(self) -> None:
+        from Cython.Build import cythonize
+        from Cython.Compiler.Options import get_directive_defaults
+
+        # A class in a .py file cannot take the no_gc decorator, so allow it for a whole module.
+        get_directive_defaults()["no_gc"] = False
+
+        # Cython finds cimports by installed name, which differs from the layout on disk.
+        staging = Path(self.build_temp, "source")
+        shutil.copytree("engine", staging / "depengine/engine", dirs_exist_ok=True)
+        shutil.copy2("api/__init__.py", staging / "depengine")
+        for extension in self.extensions:
+            (translated,) = cythonize(
+                str(staging / "depengine" / extension.sources[0]),
+                include_path=[str(staging)],
+                compiler_directives={**DIRECTIVES, "no_gc": extension.name in HIDDEN_FROM_GC},
+            )
+            extension.sources = translated.sources
+        super().build_extensions()
+
+
+setup(
+    cmdclass={"build_ext": BuildAllOrNone},
+    ext_modules=[
+        Extension(
+            ".".join(("depengine", *pxd.with_suffix("").parts)),
+            [pxd.with_suffix(".py").as_posix()],
+            extra_compile_args=["-O2", "-g0"] if os.name == "posix" else [],
+        )
+        for pxd in sorted(Path("engine").rglob("*.pxd"))
+    ],
+)

@@ -1,0 +1,47 @@
+# Each target sets up a virtual environment of its own, and reinstalls when the source changes.
+
+PYTHON ?= python3
+SOURCE := setup.cfg setup.py pyproject.toml \
+	$(shell find api ctx engine tools -type f ! -path '*/__pycache__/*')
+
+.PHONY: demo test test-interpreted lint bench clean
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python examples/kernel_ridge.py
+
+test: .venv-test/installed
+	.venv-test/bin/pytest $(ARGS)
+
+test-interpreted: .venv-interpreted/installed
+	.venv-interpreted/bin/python -c 'import depengine; assert not depengine.COMPILED'
+	.venv-interpreted/bin/pytest $(ARGS)
+
+# The package is checked where it is installed, since only there does it have its own name.
+lint: .venv-lint/installed
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	cd .venv-lint/lib/python*/site-packages && \
+		"$(CURDIR)/.venv-lint/bin/mypy" --strict --config-file "$(CURDIR)/setup.cfg" -p depengine
+	.venv-lint/bin/lint-imports --no-cache
+
+bench: .venv-bench/installed .venv-mxnet/installed
+	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
+	.venv-bench/bin/python benchmarks/footprint.py
+
+clean:
+	rm -rf .venv-* build dist *.egg-info
+
+EXTRA = $*
+.venv-interpreted/installed: EXTRA = test
+.venv-interpreted/installed .venv-lint/installed: export CC = no-compiler
+
+.venv-%/installed: $(SOURCE)
+	$(PYTHON) -m venv .venv-$*
+	rm -rf build
+	.venv-$*/bin/pip install --quiet --disable-pip-version-check '.[$(EXTRA)]'
+	touch $@
+
+.venv-mxnet/installed:
+	$(PYTHON) -m venv .venv-mxnet
+	.venv-mxnet/bin/pip install --quiet --disable-pip-version-check mxnet==1.9.1 numpy==1.23.5
+	touch $@

@@ -104,6 +104,7 @@ def main():
     x, targets, test_x, test_labels = load(parser.parse_args().copies)
     print(f"Kernel ridge regression on {len(x)} images, in tiles of {TILE}")
 
+    timed_fit("threaded", x, targets)  # or the first timed run would pay for warming up
     serial_weights, serial_seconds = timed_fit("serial", x, targets)
     weights, seconds = timed_fit("threaded", x, targets)
 

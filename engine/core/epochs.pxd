@@ -10,6 +10,7 @@ cdef class Epochs:
     cdef Scope _sealed
     cdef readonly Scope open
 
+    cdef Scope scope_for(self, Scope inherited)
     @cython.locals(scope=Scope)
     cdef admit(self, OpNode op, Scope inherited)
     cdef leave(self, Scope scope)

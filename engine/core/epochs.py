@@ -24,10 +24,13 @@ class Epochs:
         self.open = Scope(scheduler, first)
         self._sealed = Scope(scheduler, first - 1)
 
+    def scope_for(self, inherited: Scope | None) -> Scope:
+        if inherited is None or inherited.scheduler is not self.open.scheduler:
+            return self.open
+        return inherited if inherited.unfinished else self.open
+
     def admit(self, op: OpNode, inherited: Scope | None) -> None:
-        scope = inherited
-        if scope is None or scope.scheduler is not self.open.scheduler or not scope.unfinished:
-            scope = self.open
+        scope = self.scope_for(inherited)
         scope.admit()
         op.scope = scope
         op.epoch = scope.epoch

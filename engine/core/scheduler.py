@@ -267,7 +267,7 @@ class Scheduler(Sink):
         self, op: OpNode, callbacks: list[Callable[[], object]], thread: ThreadState
     ) -> None:
         # Each holds the op's scope open, so that a wait for all covers it and what it pushes.
-        scope = op.scope or self.epochs.open
+        scope = op.scope or self.epochs.scope_for(thread.scope)
         for callback in callbacks:
             scope.admit()
             thread.callbacks.append(partial(self._call_back, scope, callback, thread))

@@ -47,6 +47,9 @@ class ShuffleLane(InlineLane):
         self._running: list[ThreadState] = []  # one thread, once for each op on its stack
         self._draining = False
 
+    def stop(self) -> None:
+        self._ready = Bag(self._random)  # stale entries would form a cycle that is never collected
+
     def new_queue(self) -> ReadyQueue:
         return Bag(self._random)
 

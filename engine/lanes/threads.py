@@ -82,6 +82,8 @@ class ThreadLane(HostLane):
 
     def stop(self) -> None:
         self._stopping = True
+        self._urgent.clear()
+        self._ready = ReadyQueue()  # stale entries would form a cycle that is never collected
         while self._idle:
             self._active += 1
             self._searching += 1

@@ -1,0 +1,57 @@
+import signal
+import subprocess
+
+from tests.support import TIMEOUT, run_script, script
+
+
+def test_pending_ops_finish_at_exit(mode, tmp_path):
+    run_script(
+        f"""
+        engine = de.Engine(2, mode={mode!r})
+        var, file = engine.new_var(), open("lines", "w", buffering=1)
+        if {mode!r} == "threaded":
+            ending = threading.Event()
+            engine.push(lambda _: ending.wait(), writes=var)
+            threading._register_atexit(ending.set)
+        for index in range(100):
+            engine.push(lambda _, index: print(index, file=file), index, writes=var)
+        """,
+        cwd=tmp_path,
+    )
+    assert (tmp_path / "lines").read_text().split() == [str(index) for index in range(100)]
+
+
+def test_an_unreported_failure_is_logged_once_at_exit(mode):
+    result = run_script(f"""
+        engine = de.Engine(mode={mode!r})
+        engine.push(lambda _: 1 / 0, name="divide")
+    """)
+    assert "'divide' pushed at <string>:5" in result.stderr
+    assert result.stderr.count("Traceback") == 1
+
+
+def test_objects_that_outlive_their_engine_exit_quietly(mode):
+    result = run_script(f"""
+        with de.Engine(mode={mode!r}) as engine:
+            var = engine.new_var()
+            op = engine.push(lambda op_ctx: op_ctx, writes=var)
+        del engine
+    """)
+    assert result.stderr == ""
+
+
+def test_a_stalled_exit_names_the_op_and_ctrl_c_ends_it():
+    command = script("""
+        de.engine.lifecycle._EXIT_STALL_SECONDS = 0.1
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        engine, contexts = de.Engine(), []
+        engine.push_async(contexts.append, name="forgotten")
+    """)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "still waiting at exit" in process.stderr.readline()
+            assert "'forgotten' pushed at" in process.stderr.readline()
+            process.send_signal(signal.SIGINT)
+            assert process.wait(TIMEOUT) == 0
+        finally:
+            process.kill()

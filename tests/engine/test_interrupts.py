@@ -1,0 +1,171 @@
+"""Ctrl-C, signal handlers and finalisers, which run in the middle of whatever the engine does."""
+
+import signal
+
+import pytest
+
+import depengine as de
+from depengine.engine.core.seams import Observer
+from tests.support import TIMEOUT, needs_compiled, nothing, run_script, started
+
+CTRL_C = """
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def ctrl_c():
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+"""
+
+
+@pytest.mark.parametrize(
+    "wait", ["op.result()", "engine.wait_for_var(var)", "engine.close()", "engine.push(id)"]
+)
+def test_ctrl_c_ends_a_wait_and_the_engine_goes_on(wait):
+    result = run_script(f"""{CTRL_C}
+        def interrupt(op_ctx):
+            tally, graph = engine._scheduler.tally, engine._scheduler.graph
+            while not (tally.throttled or any(node.waiters for node in graph.ops())):
+                pass
+            ctrl_c()
+            go.wait()
+
+        engine, go = de.Engine(max_pending=1), threading.Event()
+        var = engine.new_var()
+        op = engine.push(interrupt, writes=var)
+        try:
+            {wait}
+        except KeyboardInterrupt:
+            go.set()
+        engine.push(lambda _: print(op.state), reads=var)
+        engine.close()
+    """)
+    assert result.stdout == "done\n"
+
+
+def test_ctrl_c_inside_a_serial_op_fails_it_and_propagates(make_engine):
+    engine = make_engine(mode="serial")
+    var, children = engine.new_var(), []
+
+    def interrupted(op_ctx):
+        children.append(engine.push(lambda _: 1))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        engine.push(interrupted, writes=var)
+    with pytest.raises(de.DependencyError, match="KeyboardInterrupt"):
+        engine.wait_for_var(var, TIMEOUT)
+    assert children[0].result(TIMEOUT) == 1
+
+
+@pytest.mark.parametrize("block", ["with engine:", "if engine:"])
+def test_ctrl_c_that_ends_the_block_or_the_program_cancels_what_has_not_started(block):
+    result = run_script(
+        f"""
+        def first(op_ctx):
+            asked = threading.Event()
+            op_ctx.on_cancel(asked.set)
+            running.set()
+            asked.wait()
+            print("first")
+
+        engine, running = de.Engine(1), threading.Event()
+        {block}
+            engine.push(first)
+            engine.push(lambda _: print("second"))
+            engine.push(lambda _: print("clean-up"), no_skip=True)
+            running.wait()
+            raise KeyboardInterrupt
+        """,
+        status=-signal.SIGINT,
+    )
+    assert result.stdout.split() == ["first", "clean-up"]
+
+
+@needs_compiled
+def test_a_storm_of_interrupts_never_tears_a_push():
+    result = run_script("""
+        def interrupt(*args):
+            global armed
+            if armed:
+                armed = False
+                raise KeyboardInterrupt
+
+        armed, caught = False, 0
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 2e-4, 2e-4)
+        with de.Engine(2, max_pending=64) as engine:
+            a, b = engine.new_var(), engine.new_var()
+            while caught < 1500:
+                try:
+                    armed = True
+                    while True:
+                        for _ in range(20):
+                            engine.push(id, writes=[a, b])
+                        engine.wait_for_var(a)
+                except KeyboardInterrupt:
+                    caught += 1
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        print(a.version, b.version, engine.stats()["pushed"])
+    """)
+    assert len(set(result.stdout.split())) == 1
+
+
+class Interrupter(Observer):
+    """Calls `fn` once under the engine's lock, as a finaliser or signal handler might."""
+
+    def __init__(self, fn):
+        self.calls = [fn]
+
+    def pushed(self, op):
+        while self.calls:
+            self.calls.pop()()
+
+
+def test_code_that_interrupts_the_engine_may_push_delete_and_complete(engine):
+    var, ops = engine.new_var(), []
+    first, op_ctx = started(engine, writes=var)
+
+    def interrupt():
+        ops.extend([engine.push(lambda _: 1, reads=var), engine.delete_var(var, lambda _: 2)])
+        op_ctx.async_on_complete(result=3)
+
+    engine._scheduler.observer = Interrupter(interrupt)
+    engine.push(nothing)
+    assert [op.result(TIMEOUT) for op in (*ops, first)] == [1, 2, 3]
+
+
+def test_code_that_interrupts_the_engine_may_not_wait(engine):
+    errors = []
+
+    def interrupt():
+        with pytest.raises(de.EngineError, match="interrupts the engine") as raised:
+            engine.wait_for_all()
+        errors.append(raised.type)
+
+    engine._scheduler.observer = Interrupter(interrupt)
+    engine.push(nothing).result(TIMEOUT)
+    assert errors == [de.EngineError]
+
+
+def test_finalisers_may_push_from_any_collection(mode):
+    result = run_script(f"""
+        import gc
+
+        class Tensor:
+            def __init__(self):
+                self.var, self.cycle = engine.new_var(), self
+                engine.push(id, writes=self.var)
+
+            def __del__(self):
+                engine.delete_var(self.var, freed.append)
+
+        gc.set_threshold(3)
+        freed = []
+        with de.Engine(2, mode={mode!r}) as engine:
+            for _ in range(3000):
+                Tensor()
+            while len(freed) < 3000:
+                gc.collect()
+                engine.wait_for_all()
+        print(len(freed))
+    """)
+    assert (result.stdout, result.stderr) == ("3000\n", "")

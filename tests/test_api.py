@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import depengine as de
+from tests.support import run_script
+
+EXPORTS = """
+    COMPILED Engine FnProperty Op OpContext Var
+    Context DevMask DeviceType Resource ResourceRequest RunContext SyncedGPUAuxStream
+    cpu cpu_pinned current_context gpu num_gpus
+    DeadlockError DependencyError DeviceError EngineError
+"""
+
+
+def test_the_exports_are_these_and_documented():
+    assert sorted(de.__all__) == sorted(EXPORTS.split())
+    assert [name for name in de.__all__ if not getattr(de, name).__doc__] == []
+
+
+def test_every_error_is_an_engine_error():
+    for error in (de.DeadlockError, de.DependencyError, de.DeviceError):
+        assert issubclass(error, de.EngineError)
+
+
+def test_importing_starts_and_loads_nothing():
+    result = run_script("""
+        import logging
+        print(threading.active_count(), logging.getLogger("depengine").handlers)
+        print(*{"cupy", "trio", "dask", "distributed", "rich"} & set(sys.modules))
+    """)
+    assert result.stdout == "1 []\n\n"
+
+
+def test_the_hot_path_is_compiled_whole_or_not_at_all():
+    declared = {pxd.stem for pxd in (Path(__file__).parents[1] / "engine").rglob("*.pxd")}
+    built = {file.name.split(".")[0] for file in Path(de.__file__).parent.rglob("*.so")}
+    assert built == (declared if de.COMPILED else set())

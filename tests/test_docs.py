@@ -1,0 +1,41 @@
+"""Runs the examples, and the Python in the README and the docs."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_of(page):
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return "\n".join(blocks)
+
+
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+def test_a_pages_code_prints_what_its_comments_say(page, tmp_path):
+    code = code_of(page)
+    result = run([sys.executable, "-c", code], cwd=tmp_path)
+    assert result.stdout.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def example(name, *args):
+    return run([sys.executable, str(ROOT / "examples" / name), *args]).stdout
+
+
+def test_kernel_ridge():
+    output = example("kernel_ridge.py", "--copies", "1")
+    assert float(re.search(r"accuracy: ([\d.]+)%", output)[1]) > 98
+    assert "bit for bit: True" in output

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -58,7 +59,7 @@ setup(
         Extension(
             ".".join(("depengine", *pxd.with_suffix("").parts)),
             [pxd.with_suffix(".py").as_posix()],
-            extra_compile_args=["-O2", "-g0"] if os.name == "posix" else [],
+            extra_compile_args=["-O2", "-g0", "-fno-plt"] if sys.platform == "linux" else [],
         )
         for pxd in sorted(Path("engine").rglob("*.pxd"))
     ],

@@ -17,7 +17,7 @@ cdef class Pusher:
     cdef readonly dict _bulks
     cdef readonly object _router
     cdef Sink _sink
-    cdef object _normal_lane
+    cdef object _normal_lane, _plain_code
 
     cdef FenceNode _new_fence(self, targets, bint for_all, bint for_write)
     @cython.locals(op=OpNode)

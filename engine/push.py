@@ -57,6 +57,7 @@ class Pusher:
         self._sink: Sink = scheduler
         self._router = router
         self._normal_lane = router.normal
+        self._plain_code: object = None  # the last that was found not to be async
         self._bulks: dict[ThreadState, Bulk | None] = {}
 
     def push(
@@ -179,8 +180,10 @@ class Pusher:
 
     def _new_op(self, kind: Kind, fn: Any, name: str | None) -> OpNode:
         function = fn if type(fn) is _FUNCTION else _innermost(fn)
-        if type(function) is _FUNCTION and function.__code__.co_flags & _ASYNC_FLAGS:
-            raise TypeError("fn must not be an async function; use push_async with a callback")
+        if type(function) is _FUNCTION and (code := function.__code__) is not self._plain_code:
+            if code.co_flags & _ASYNC_FLAGS:
+                raise TypeError("fn must not be an async function; use push_async with a callback")
+            self._plain_code = code
         if name is None:
             name = getattr(function, "__name__", None)
             if type(name) is not str:

@@ -1,6 +1,7 @@
 cimport cython
 
 from .bulk cimport Bulk
+from .collector cimport hide, reveal
 from .epochs cimport Epochs
 from .failures cimport Failure, Ledger
 from .graph cimport Graph

@@ -14,6 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
+from .collector import hide, reveal
 from .deadlock import fence_in_cycle
 from .epochs import Epochs
 from .errors import LOGGER
@@ -104,6 +105,8 @@ class Scheduler(Sink):
 
     def _admit(self, op: OpNode, thread: ThreadState) -> None:
         self.epochs.admit(op, thread.scope)
+        hide(op.outcome)
+        hide(op.context_vars)
         if op.kind == "op":
             op.lineage = self._lineage_of(thread.op)
             op.lineage_index = op.lineage.number(op.resources)
@@ -131,6 +134,8 @@ class Scheduler(Sink):
     def settle(self, thread: ThreadState) -> None:
         """Send each unblocked op to its lane or, if it has nothing to run, retire it."""
         unblocked = self.graph.unblocked
+        if not unblocked:
+            return
         for op in unblocked:  # which grows as we go
             if not op.ended:
                 self._dispatch(op, thread)
@@ -162,6 +167,7 @@ class Scheduler(Sink):
     def start(self, op: OpNode) -> None:
         op.queued = False
         op.state = "running"
+        reveal(op.context_vars)
         self.tally.running += 1
         if self.observer is not None:
             self.observer.started(op)
@@ -234,6 +240,8 @@ class Scheduler(Sink):
     def _announce(self, op: OpNode, thread: ThreadState) -> None:
         """The op is done: let go of the user's objects, and tell whoever is waiting."""
         op.done = True
+        reveal(op.outcome)
+        reveal(op.context_vars)
         if self._is_users(op):
             self.tally.count_done(op, thread)
         # Dropping these can run finalisers, which is better done after the unlock.

@@ -7,6 +7,9 @@ from ..core.op_context cimport AsyncOpContext, OpContext
 from ..core.scheduler cimport Scheduler
 from ..core.seams cimport Lane
 
+@cython.locals(op_ctx=OpContext)
+cdef OpContext context_of(OpNode op)
+
 cdef class HostLane(Lane):
     cdef public Scheduler scheduler
 

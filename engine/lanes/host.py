@@ -10,6 +10,12 @@ from ..core.scheduler import Scheduler
 from ..core.seams import Lane
 
 
+def context_of(op: OpNode) -> OpContext:
+    op_ctx = OpContext.__new__(OpContext)  # without a Python call
+    op_ctx._op = op
+    return op_ctx
+
+
 class HostLane(Lane):
     """A subclass decides which thread runs which op, by calling `begin`, `run` and `conclude`."""
 
@@ -29,7 +35,7 @@ class HostLane(Lane):
     def run(self, op: OpNode, thread: ThreadState) -> Failure | None:
         """Without the lock."""
         outer_scope, thread.scope = thread.scope, op.scope
-        op_ctx = AsyncOpContext(op) if op.is_async else OpContext(op)
+        op_ctx = AsyncOpContext(op) if op.is_async else context_of(op)
         fn, args, context_vars = op.fn, op.args, op.context_vars
         op.fn, op.args, op.context_vars = None, (), None
         assert fn is not None and context_vars is not None

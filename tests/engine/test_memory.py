@@ -135,5 +135,17 @@ def test_a_closed_engine_is_collected(mode):
 
 
 @needs_compiled
-def test_the_graph_is_hidden_from_the_collector(threaded):
-    assert not gc.is_tracked(threaded.push(nothing)._node)
+def test_pending_ops_are_hidden_from_the_collector(threaded):
+    with held(threaded) as first:
+        op = threaded.push(nothing, reads=first)
+        assert not any(map(gc.is_tracked, [op, op._node, op._node.context_vars]))
+
+
+def test_a_result_that_holds_its_own_op_is_collected(engine):
+    with held(engine) as first:
+        ops = []
+        ops.append(engine.push(lambda _, ops: ops, ops, reads=first))
+    ref = weakref.ref(ops[0])
+    engine.wait_for_all(TIMEOUT)
+    del ops
+    eventually(lambda: gc.collect() >= 0 and ref() is None)

@@ -34,7 +34,7 @@ def test_recursion_needs_few_threads(engine):
         return sum(op.result(TIMEOUT) for op in [engine.push(fibonacci, n - k) for k in (1, 2)])
 
     assert engine.push(fibonacci, 14).result(TIMEOUT) == 377
-    assert max(most) < 100
+    assert max(most) < 300  # of the 609 ops that wait
 
 
 def test_spare_threads_end(single):

@@ -20,8 +20,7 @@ test-interpreted: .venv-interpreted/installed
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
-	cd .venv-lint/lib/python*/site-packages && \
-		"$(CURDIR)/.venv-lint/bin/mypy" --strict --config-file "$(CURDIR)/setup.cfg" -p depengine
+	.venv-lint/bin/mypy --strict -p depengine
 	.venv-lint/bin/lint-imports --no-cache
 
 bench: .venv-bench/installed .venv-mxnet/installed

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import TracebackType
 
-install_hooks()
-
 
 class Engine(Pusher):
     """Runs ops in parallel, with the result of running them in push order.
@@ -59,6 +57,7 @@ class Engine(Pusher):
             blas_threads=blas_threads,
             seed=seed,
         )
+        install_hooks()
         scheduler = Scheduler(settings.max_pending, settings.seed)
         blas_cap = BlasCap(settings.blas_threads)
         router = Router(scheduler, settings, blas_cap.apply_to_this_thread)
@@ -75,16 +74,14 @@ class Engine(Pusher):
     def bulk(self, size: int) -> Iterator[None]:
         """Let up to `size` consecutive pushes of this thread run back to back on one worker."""
         thread = this_thread()
-        bulk = Bulk(size, thread.op) if integer(size, "size", 0) else None
-        outer = self._bulks.get(thread)
-        self._bulks[thread] = bulk
+        bulk = Bulk(integer(size, "size", 0), thread.op)
+        self._bulks.setdefault(thread, []).append(bulk)
         try:
             yield
         finally:
-            if outer is None:
-                self._bulks.pop(thread, None)
-            else:
-                self._bulks[thread] = outer
+            self._bulks[thread].remove(bulk)  # tasks on one thread may leave in any order
+            if not self._bulks[thread]:
+                del self._bulks[thread]
 
     def seed(self, n: int) -> None:
         """Restart the sequence of random resources, for later pushes."""

@@ -51,7 +51,7 @@ class Lifecycle:
     def leave_block(self, error: BaseException | None) -> None:
         """Close at the end of a ``with`` block, which `error` may be leaving."""
         try:
-            if isinstance(error, KeyboardInterrupt):
+            if is_interrupt(error):
                 self._close_after_interrupt()
             else:
                 try:
@@ -71,7 +71,7 @@ class Lifecycle:
         scheduler = self._scheduler
         self._given_up = True  # so that a second Ctrl-C is the last one needed
         scheduler.lock.call(self._cancel_everything)
-        if self._wait_aloud("after Ctrl-C", waits.PAUSE_SECONDS, self._is_at_work):
+        if self._wait_aloud("after an interrupt", waits.PAUSE_SECONDS, self._is_at_work):
             self.close()
         else:
             self.abandon()
@@ -109,6 +109,7 @@ class Lifecycle:
         _open.pop(id(self), None)
 
     def _cancel_everything(self) -> None:
+        self._scheduler.cancelling = True
         self._scheduler.cancel_pending()
         for op in self._scheduler.graph.ops():
             if op.state == "running" and not op.no_skip:
@@ -122,25 +123,25 @@ class Lifecycle:
         """Wait for all, naming the ops if they stall. Returns whether they finished."""
         scheduler = self._scheduler
         warned = False
-        while scheduler.epochs.open.unfinished:
+        fence = FenceNode(scheduler, True, False)
+        scheduler.accept(fence, this_thread())
+        while True:
             progress = scheduler.tally.progress()
-            try:
-                waits.wait_for_fence(FenceNode(scheduler, True, False), patience)
-            except TimeoutError:
-                if scheduler.tally.progress() != progress:
-                    continue
-                stuck = scheduler.lock.call(describe_all, scheduler, True)
-                if not keep_waiting():
-                    LOGGER.warning("giving up %s on %s", when, stuck)
-                    return False
-                if not warned:
-                    LOGGER.warning("still waiting %s (Ctrl-C gives up) for %s", when, stuck)
-                    waits.collect_lost_callbacks(scheduler)
-                    warned = True
-        return True
+            if waits.block(scheduler, fence, patience):
+                return True
+            if scheduler.tally.progress() != progress:
+                continue
+            stuck = scheduler.lock.call(describe_all, scheduler, True)
+            if not keep_waiting():
+                LOGGER.warning("giving up %s on %s", when, stuck)
+                return False
+            if not warned:
+                LOGGER.warning("still waiting %s (Ctrl-C gives up) for %s", when, stuck)
+                waits.collect_lost_callbacks(scheduler)
+                warned = True
 
     def finish_at_exit(self, interrupted: bool) -> None:
-        if self._given_up:
+        if not self._is_busy():
             return
         if interrupted:
             self._close_after_interrupt()
@@ -148,13 +149,13 @@ class Lifecycle:
             self._wait_aloud("at exit", _EXIT_STALL_SECONDS, lambda: True)
 
     def close_at_exit(self) -> None:
-        if not self._given_up:
+        if not self._given_up and self._scheduler.lock.call(self._try_to_stop):
             self.close()
 
     def is_closed(self) -> bool:
         return self._scheduler.closed
 
-    def is_busy(self) -> bool:
+    def _is_busy(self) -> bool:
         return not self._given_up and self._scheduler.epochs.open.unfinished > 0
 
     def give_up(self) -> None:
@@ -175,6 +176,13 @@ class Lifecycle:
         _inherited.append(self._scheduler.disown())
         for lane in self._router.lanes:
             lane.after_fork()
+
+
+def is_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C, also as an event loop delivers it: in a group, or by cancelling the task."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_interrupt, error.exceptions))
+    return error is not None and not isinstance(error, (Exception, SystemExit, GeneratorExit))
 
 
 def open_engines() -> list[Lifecycle]:

@@ -6,9 +6,12 @@ import atexit
 import os
 import sys
 import threading
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
 
 from .core.lock import this_thread
-from .lifecycle import Lifecycle, open_engines
+from .lifecycle import Lifecycle, is_interrupt, open_engines
 
 _forking = threading.RLock()
 _frozen: list[list[Lifecycle]] = []  # during a fork, one entry
@@ -18,10 +21,10 @@ def _finish_ops(engines: list[Lifecycle]) -> None:
     # At a prompt, the last exception is not what ended the program.
     last_error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     try:
-        # One engine's ops may push to another.
-        while busy := [engine for engine in open_engines() if engine.is_busy()]:
-            for engine in busy:
-                engine.finish_at_exit(isinstance(last_error, KeyboardInterrupt))
+        # One engine's ops may push to another, but a daemon thread must not keep this going.
+        for _ in range(len(engines) + 1):
+            for engine in open_engines():
+                engine.finish_at_exit(is_interrupt(last_error))
     except KeyboardInterrupt:
         for engine in engines:
             engine.give_up()
@@ -82,9 +85,14 @@ def _after_fork_in_child() -> None:
         thread.reset()
 
 
+@cache
 def install_hooks() -> None:
     atexit.register(_at_exit)
-    threading._register_atexit(_before_threads_are_joined)  # type: ignore[attr-defined]
+    with suppress(RuntimeError):  # the main thread has already ended
+        # Later hooks run first, and pending ops may need these modules' pools.
+        import_module("concurrent.futures.thread")
+        import_module("concurrent.futures.process")
+        threading._register_atexit(_before_threads_are_joined)  # type: ignore[attr-defined]
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
             before=_before_fork,

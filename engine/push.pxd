@@ -8,7 +8,7 @@ from .core.scheduler cimport Scheduler
 from .core.seams cimport Sink
 from .targets cimport Role
 
-cdef object _NORMAL, _NOTHING, _ZERO, _CALLER_DEPTH, _ASYNC_FLAGS, _getframe, _entered
+cdef object _NORMAL, _NOTHING, _ZERO, _CALLER_DEPTH, _LAZY_FLAGS, _getframe, _entered
 cdef object _OP, _HOST, _FUNCTION, _copy_context, _this_thread
 cdef Role _READS, _WRITES, _OVERWRITES, _WAITED_FOR, _CLEARED, _DELETED
 

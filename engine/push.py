@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from functools import partial
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_ASYNC_FLAGS = CO_COROUTINE | CO_ASYNC_GENERATOR
+_LAZY_FLAGS = CO_COROUTINE | CO_GENERATOR | CO_ASYNC_GENERATOR
 _CALLER_DEPTH = 0 if COMPILED else 2  # compiled functions have no frames
 _MOST_PRIORITY = 2**63 - 1
 
@@ -58,7 +58,7 @@ class Pusher:
         self._router = router
         self._normal_lane = router.normal
         self._plain_code: object = None  # the last that was found not to be async
-        self._bulks: dict[ThreadState, Bulk | None] = {}
+        self._bulks: dict[ThreadState, list[Bulk]] = {}
 
     def push(
         self,
@@ -181,8 +181,8 @@ class Pusher:
     def _new_op(self, kind: Kind, fn: Any, name: str | None) -> OpNode:
         function = fn if type(fn) is _FUNCTION else _innermost(fn)
         if type(function) is _FUNCTION and (code := function.__code__) is not self._plain_code:
-            if code.co_flags & _ASYNC_FLAGS:
-                raise TypeError("fn must not be an async function; use push_async with a callback")
+            if code.co_flags & _LAZY_FLAGS:
+                raise TypeError("fn must be a plain function: calling this one runs none of it")
             self._plain_code = code
         if name is None:
             name = getattr(function, "__name__", None)
@@ -227,9 +227,9 @@ class Pusher:
             op.code, op.lasti = frame.f_code, frame.f_lasti
             del frame
         thread = _this_thread()
-        if self._bulks:
-            bulk = self._bulks.get(thread)
-            if bulk is not None and bulk.opened_in is thread.op:
+        if self._bulks and thread in self._bulks:
+            bulk = self._bulks[thread][-1]
+            if bulk.size and bulk.opened_in is thread.op:
                 op.bulk = bulk
                 op.is_bulk = True
         handle: Op[Any] = Outcome.__new__(_OP)

@@ -11,7 +11,9 @@ from .core.outcome import Outcome
 class Var:
     """A token that ops read and write. It holds no data. Make one with ``engine.new_var()``."""
 
-    def __init__(self, node: VarNode) -> None:
+    def __init__(self, node: VarNode | None = None) -> None:
+        if not isinstance(node, VarNode):
+            raise TypeError("a Var is made by an engine: engine.new_var(name)")
         self._node = node
 
     @property

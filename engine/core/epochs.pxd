@@ -13,5 +13,6 @@ cdef class Epochs:
     cdef Scope scope_for(self, Scope inherited)
     @cython.locals(scope=Scope)
     cdef admit(self, OpNode op, Scope inherited)
+    @cython.locals(outer=Scope)
     cdef leave(self, Scope scope)
     cdef watch(self, FenceNode fence)

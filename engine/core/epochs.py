@@ -41,12 +41,18 @@ class Epochs:
                 for fence in scope.fences:
                     self._graph.unblock(fence)
                 scope.fences = []
-            scope = scope.outer
+            outer, scope.outer = scope.outer, None
+            if outer is not None:
+                outer.inner = None
+            scope = outer
+        if scope is not None and scope is not self._sealed:
+            scope.bypass_if_hollow()
 
     def watch(self, fence: FenceNode) -> None:
         """Make `fence` wait for all."""
         # Reuse the last seal if nothing has joined since, or a polling wait would pile them up.
         if self.open.unfinished > (1 if self._sealed.unfinished else 0):
+            self._sealed.bypass_if_hollow()
             self._sealed, self.open = self.open, self.open.seal()
         fence.epoch = self.open.epoch
         if self._sealed.unfinished:

@@ -91,7 +91,8 @@ class AsyncOpContext(OpContext):
 
     def async_on_complete(self, error: BaseException | None = None, *, result: Any = None) -> None:
         if error is not None and not isinstance(error, BaseException):
-            raise TypeError(f"error must be an exception instance; did you mean result={error!r}?")
+            meant = f"{error.__name__}()" if isinstance(error, type) else f"result={error!r}"
+            raise TypeError(f"error must be an exception instance; did you mean {meant}?")
         if not self._ending.acquire(False):
             op = self._op
             raise EngineError(

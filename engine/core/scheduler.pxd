@@ -21,7 +21,7 @@ cdef class Scheduler(Sink):
     cdef public object resolver, observer
     cdef public Epochs epochs
     cdef public Tally tally
-    cdef public bint closing, closed
+    cdef public bint closing, closed, cancelling
 
     cpdef bint accept(self, OpNode op, ThreadState thread) except -1
     cdef bint _may_block(self, OpNode op, ThreadState thread) except -1

@@ -46,6 +46,7 @@ class Scheduler(Sink):
         self.observer: Observer | None = None
         self.closing = False  # only ops and callbacks may push
         self.closed = False
+        self.cancelling = False  # after Ctrl-C, new ops are cancelled as they come
 
     # From the push to the lane
 
@@ -101,6 +102,8 @@ class Scheduler(Sink):
             self.observer.pushed(op)
         if op.blockers and op.scope is not None and op.scope is not self.epochs.open:
             self._break_cycles(op)
+        if self.cancelling and not (op.no_skip or (thread.op is not None and thread.op.no_skip)):
+            self._cancel(op, thread)
         self.settle(thread)
 
     def _admit(self, op: OpNode, thread: ThreadState) -> None:

@@ -17,6 +17,7 @@ class Scope:
         self.epoch = epoch
         self.unfinished = 0
         self.outer: Scope | None = None
+        self.inner: Scope | None = None  # the unfinished scope among its members
         self.fences: list[OpNode] = []
 
     def admit(self) -> None:
@@ -31,4 +32,13 @@ class Scope:
         """Make the next scope, with this one as a member."""
         self.outer = Scope(self.scheduler, self.epoch + 1)
         self.outer.admit()
+        self.outer.inner = self
         return self.outer
+
+    def bypass_if_hollow(self) -> None:
+        """Leave the chain if it only passes on the end of its inner scope."""
+        if self.unfinished != 1 or self.inner is None or self.outer is None or self.fences:
+            return
+        self.inner.outer, self.outer.inner = self.outer, self.inner
+        self.inner = self.outer = None
+        self.unfinished = 0

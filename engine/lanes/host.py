@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from types import CoroutineType
+
 from ..core.failures import Failure, raised
 from ..core.lock import ThreadState
 from ..core.node import OpNode
@@ -14,6 +16,11 @@ def context_of(op: OpNode) -> OpContext:
     op_ctx = OpContext.__new__(OpContext)  # without a Python call
     op_ctx._op = op
     return op_ctx
+
+
+def _explain_arguments(error: TypeError) -> None:
+    if error.__traceback__ is not None and error.__traceback__.tb_next is None:  # at the call
+        error.add_note("an op is called as fn(op_ctx, *args), so give it a first parameter op_ctx")
 
 
 class HostLane(Lane):
@@ -41,7 +48,12 @@ class HostLane(Lane):
         assert fn is not None and context_vars is not None
         try:
             value = context_vars.run(fn, op_ctx, *args) if args else context_vars.run(fn, op_ctx)
+            if value is not None and type(value) is CoroutineType:
+                value.close()
+                raise TypeError("the op returned a coroutine, which nothing would await")
         except BaseException as error:
+            if type(error) is TypeError and "positional argument" in str(error):
+                _explain_arguments(error)
             if isinstance(op_ctx, AsyncOpContext):
                 op.raised_first = op_ctx._ending.acquire(False)
             return raised(op, error)

@@ -14,5 +14,4 @@ cdef class InlineLane(HostLane):
     @cython.locals(lock=Lock, op=OpNode, failure=Failure)
     cpdef bint run_next(self, Waiter waiter, ThreadState thread) except -1
     cdef OpNode _choose(self, Waiter waiter, ThreadState thread)
-    @cython.locals(child=OpNode)
     cdef OpNode _choose_inside_op(self, Waiter waiter, ThreadState thread)

@@ -116,17 +116,12 @@ class InlineLane(HostLane):
         """An op run now sits on top of the waiting one, and would deadlock by waiting for it.
 
         So run what the wait needs. If it hangs on an async op, any op might be the one to complete
-        that: try the waiting op's children and, only after a pause, the rest.
+        that: try the rest, but only after a pause.
         """
         errand = self._errands.get(waiter)
         op = None if errand is None else errand.ready.take()
         if op is None and (errand is None or errand.pushes != self.scheduler.graph.pushes):
             op = self._plan(waiter).ready.take()
-        offspring = waiter.ops[0].offspring
-        if op is None and offspring is not None:
-            for child in self.scheduler.graph.ops():
-                if child.queued and child.lane is self and child.lineage is offspring:
-                    return child
         if op is None and waiter.stalled:
             op = self.take(thread)
         return op

@@ -74,3 +74,12 @@ def test_a_worker_takes_its_ops_back_to_back(single):
 def test_a_negative_size_is_refused(threaded):
     with pytest.raises(ValueError, match="size"), threaded.bulk(-1):
         pass
+
+
+def test_tasks_may_leave_their_blocks_in_any_order(engine):
+    first, second = engine.bulk(4), engine.bulk(4)
+    for step in (first.__enter__, second.__enter__):
+        step()
+    for block in (first, second):
+        block.__exit__(None, None, None)
+    assert not is_bulk(engine)

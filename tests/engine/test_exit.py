@@ -55,3 +55,36 @@ def test_a_stalled_exit_names_the_op_and_ctrl_c_ends_it():
             assert process.wait(TIMEOUT) == 0
         finally:
             process.kill()
+
+
+def test_a_daemon_thread_that_keeps_pushing_does_not_hold_up_the_exit():
+    result = run_script("""
+        def push():
+            while True:
+                engine.push(lambda _: going.set(), writes=var)
+
+        engine, going = de.Engine(max_pending=8), threading.Event()
+        var = engine.new_var()
+        threading.Thread(target=push, daemon=True).start()
+        print(going.wait())
+    """)
+    assert result.stdout == "True\n"
+
+
+def test_pending_ops_may_still_use_a_pool():
+    result = run_script("""
+        engine, ending = de.Engine(), threading.Event()
+        from concurrent.futures import ThreadPoolExecutor
+
+        def save(op_ctx):
+            pool.submit(op_ctx.async_on_complete)
+            print("saved")
+
+        def stall(op_ctx):
+            while not any(op.for_all for op in engine._scheduler.graph.ops() if op.kind == "fence"):
+                pass
+
+        pool = ThreadPoolExecutor(1)
+        engine.push_async(save, reads=engine.push(stall))
+    """)
+    assert (result.stdout, result.stderr) == ("saved\n", "")

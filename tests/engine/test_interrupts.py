@@ -1,5 +1,6 @@
 """Ctrl-C, signal handlers and finalisers, which run in the middle of whatever the engine does."""
 
+import asyncio
 import signal
 
 import pytest
@@ -169,3 +170,16 @@ def test_finalisers_may_push_from_any_collection(mode):
         print(len(freed))
     """)
     assert (result.stdout, result.stderr) == ("3000\n", "")
+
+
+@pytest.mark.parametrize(
+    "interrupt", [asyncio.CancelledError(), BaseExceptionGroup("nursery", [KeyboardInterrupt()])]
+)
+def test_an_event_loops_interrupt_cancels_too_even_what_ops_push_later(interrupt):
+    later = []
+    with pytest.raises(type(interrupt)), de.Engine() as engine:
+        running, op_ctx = started(engine)
+        op_ctx.on_cancel(lambda: op_ctx.async_on_complete(later.append(engine.push(nothing))))
+        queued = engine.push(nothing, reads=running)
+        raise interrupt
+    assert [op.state for op in (running, queued, *later)] == ["done", "cancelled", "cancelled"]

@@ -107,11 +107,12 @@ def test_waits_that_time_out_leak_nothing(engine):
     var = engine.new_var()
 
     def step():
-        for wait in (lambda: engine.wait_for_var(var, 0), lambda: engine.wait_for_all(0)):
-            try:
-                wait()
-            except TimeoutError:
-                pass
+        with held(engine):
+            for wait in (lambda: engine.wait_for_var(var, 0), lambda: engine.wait_for_all(0)):
+                try:
+                    wait()
+                except TimeoutError:
+                    pass
 
     with held(engine, writes=var):
         assert blocks_leaked(step) < 0.25

@@ -106,3 +106,17 @@ def test_an_op_may_use_another_engine(engine, make_engine):
         return op
 
     assert engine.push(delegate).result(TIMEOUT).result(TIMEOUT) == 5
+
+
+def test_a_child_may_wait_for_a_parent_that_is_waiting_for_something_else(engine):
+    var = engine.new_var()
+
+    def complete_elsewhere(op_ctx):
+        threading.Thread(target=op_ctx.async_on_complete).start()
+
+    def parent(op_ctx):
+        child = engine.push(lambda _: engine.wait_for_var(var, TIMEOUT))
+        engine.push_async(complete_elsewhere).result(TIMEOUT)
+        return child
+
+    assert engine.push(parent, writes=var).result(TIMEOUT).exception(TIMEOUT) is None

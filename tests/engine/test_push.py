@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import depengine as de
-from tests.support import TIMEOUT, next_line, nothing
+from tests.support import TIMEOUT, next_line, notes, nothing
 
 
 def test_an_op_gets_its_context_and_arguments(engine):
@@ -119,3 +119,30 @@ def test_a_variable_shows_its_name_and_cannot_be_copied(threaded):
         copy.deepcopy(var)
     with pytest.raises(TypeError, match="name must be a string"):
         threaded.new_var(3)
+
+
+def test_a_function_whose_body_would_never_run_is_an_error(threaded):
+    def generator(op_ctx):
+        yield
+
+    async def coroutine():
+        pass
+
+    with pytest.raises(TypeError, match="runs none of it"):
+        threaded.push(generator)
+    with pytest.raises(TypeError, match="nothing would await"):
+        threaded.push(lambda _: coroutine()).result(TIMEOUT)
+
+
+def test_forgetting_op_ctx_is_explained(threaded):
+    def explanation(fn):
+        return notes(threaded.push(fn).exception(TIMEOUT))
+
+    assert "fn(op_ctx, *args)" in explanation(lambda: None)
+    assert "fn(op_ctx, *args)" not in explanation(lambda op_ctx: nothing())
+
+
+def test_a_variable_is_made_only_by_an_engine():
+    for args in ([], [None], ["name"]):
+        with pytest.raises(TypeError, match="new_var"):
+            de.Var(*args)

@@ -1,10 +1,11 @@
 # Each target sets up a virtual environment of its own, and reinstalls when the source changes.
 
 PYTHON ?= python3
+CUDA ?= cuda13
 SOURCE := setup.cfg setup.py pyproject.toml \
 	$(shell find api ctx engine tools -type f ! -path '*/__pycache__/*')
 
-.PHONY: demo test test-interpreted lint bench clean
+.PHONY: demo test test-interpreted test-cupy test-gpu lint bench bench-gpu clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/kernel_ridge.py
@@ -15,6 +16,14 @@ test: .venv-test/installed
 test-interpreted: .venv-interpreted/installed
 	.venv-interpreted/bin/python -c 'import depengine; assert not depengine.COMPILED'
 	.venv-interpreted/bin/pytest $(ARGS)
+
+# Holds the model of CuPy against the real package, which needs no GPU.
+test-cupy: .venv-gpu/installed
+	.venv-gpu/bin/python -c 'import cupy'
+	.venv-gpu/bin/pytest tests/ctx
+
+test-gpu: .venv-gpu/installed
+	REQUIRE_GPU=1 .venv-gpu/bin/pytest $(ARGS)
 
 # The package is checked where it is installed, since only there does it have its own name.
 lint: .venv-lint/installed
@@ -27,10 +36,14 @@ bench: .venv-bench/installed .venv-mxnet/installed
 	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
 	.venv-bench/bin/python benchmarks/footprint.py
 
+bench-gpu: .venv-gpu/installed
+	.venv-gpu/bin/python benchmarks/gpu.py
+
 clean:
 	rm -rf .venv-* build dist *.egg-info
 
 EXTRA = $*
+.venv-gpu/installed: EXTRA = test,$(CUDA)
 .venv-interpreted/installed: EXTRA = test
 .venv-interpreted/installed .venv-lint/installed: export CC = no-compiler
 

@@ -13,6 +13,7 @@ from .ctx import (
     cpu,
     cpu_pinned,
     current_context,
+    empty,
     gpu,
     num_gpus,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "cpu",
     "cpu_pinned",
     "current_context",
+    "empty",
     "gpu",
     "num_gpus",
     # Errors

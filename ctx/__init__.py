@@ -4,6 +4,7 @@ from .aux_stream import SyncedGPUAuxStream
 from .context import Context, DeviceType, DevMask, cpu, cpu_pinned, current_context, gpu
 from .devices import num_gpus
 from .errors import DeviceError, EngineError
+from .memory import empty
 from .resources import Resource, ResourceRequest
 from .run_context import RunContext
 
@@ -20,6 +21,7 @@ __all__ = [
     "cpu",
     "cpu_pinned",
     "current_context",
+    "empty",
     "gpu",
     "num_gpus",
 ]

@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .errors import EngineError
+
+if TYPE_CHECKING:
+    from .launch import Launch
 
 
 class SyncedGPUAuxStream:
     """The context manager that ``get_gpu_aux_stream()`` returns.
 
-    On a CPU context the code inside it runs in sequence.
+    On entry the auxiliary stream waits for the op's stream, and on exit the op's stream waits for
+    it. The host never blocks. On a CPU context the code inside runs in sequence.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, launch: Launch | None) -> None:
+        self._launch = launch
         self._depth = 0
 
     def __enter__(self) -> Self:
+        if self._launch is not None:
+            self._launch.fork()
         self._depth += 1
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self._depth -= 1
+        if self._launch is not None:
+            self._launch.join()
 
     def get_stream(self) -> Any:
         """The auxiliary stream, to enter with ``with``."""
@@ -30,4 +39,4 @@ class SyncedGPUAuxStream:
             raise EngineError(
                 "get_stream() works only inside `with op_ctx.get_gpu_aux_stream() as aux:`"
             )
-        return nullcontext()
+        return nullcontext() if self._launch is None else self._launch.track.aux_stream

@@ -7,6 +7,7 @@ import math
 import operator
 from collections import deque
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy
@@ -27,8 +28,9 @@ class ResourceRequest(enum.Enum):
 class Supplies:
     """One device's source of scratch memory and generators. Any thread may call it."""
 
-    def __init__(self, xp: Any) -> None:
+    def __init__(self, xp: Any, on_device: AbstractContextManager[object] | None = None) -> None:
         self._xp = xp
+        self._on_device = on_device or nullcontext()
         # By size, always a power of two. A deque's ends are atomic, so there is no lock.
         self._free: dict[int, deque[Any]] = {}
 
@@ -37,7 +39,8 @@ class Supplies:
         try:
             return self._free[size].pop()
         except LookupError:
-            return self._xp.empty(size, numpy.uint8)
+            with self._on_device:
+                return self._xp.empty(size, numpy.uint8)
 
     def give_back(self, block: Any) -> None:
         self._free.setdefault(block.size, deque()).append(block)
@@ -46,7 +49,8 @@ class Supplies:
         self._free.clear()
 
     def generator(self, key: int, draw: int) -> Any:
-        return self._xp.random.default_rng(numpy.random.SeedSequence(key, spawn_key=(draw,)))
+        with self._on_device:
+            return self._xp.random.default_rng(numpy.random.SeedSequence(key, spawn_key=(draw,)))
 
 
 class Resource:
@@ -57,15 +61,14 @@ class Resource:
         self._supplies = supplies
         self._seed: tuple[int, int] | None = None  # set when the op has its place in push order
         self._generator: Any = None
-        self._blocks: list[Any] | None = []
+        self._blocks: list[Any] = []
+        self._released = False
 
     def get_space(
         self, shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike = float
     ) -> Any:
         """An uninitialised array on the op's device, valid until the op finishes."""
         self._require(ResourceRequest.TEMP_SPACE, "get_space")
-        if self._blocks is None:
-            raise EngineError("get_space() was called after its op finished")
         sizes = [operator.index(size) for size in numpy.atleast_1d(numpy.array(shape, object))]
         if any(size < 0 for size in sizes):
             raise ValueError(f"shape must not be negative: {shape}")
@@ -89,6 +92,8 @@ class Resource:
         return f"<Resource {self._request.name}>"
 
     def _require(self, request: ResourceRequest, method: str) -> None:
+        if self._released:
+            raise EngineError(f"{method}() was called after its op finished")
         if self._request is not request:
             raise EngineError(
                 f"{method}() needs ResourceRequest.{request.name}, "
@@ -96,6 +101,7 @@ class Resource:
             )
 
     def _release(self) -> None:
-        blocks, self._blocks = self._blocks, None
-        for block in blocks or ():
-            self._supplies.give_back(block)
+        self._released = True
+        self._generator = None
+        while self._blocks:
+            self._supplies.give_back(self._blocks.pop())

@@ -2,28 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy
 
 from .aux_stream import SyncedGPUAuxStream
-from .context import Context
+from .context import Context, DeviceType
+from .devices import load_cupy
+
+if TYPE_CHECKING:
+    from .launch import Launch
 
 
 @attrs.frozen
 class RunContext:
-    """Where an op is running. On a CPU context the streams are None."""
+    """Where an op is running."""
 
     ctx: Context
-    stream: Any = None
-    aux_stream: Any = None
     is_bulk: bool = False
+    _launch: Launch | None = attrs.field(default=None, repr=False)
+
+    @property
+    def stream(self) -> Any:
+        """The op's CuPy stream, or None on a CPU context."""
+        return self._launch and self._launch.track.stream
+
+    @property
+    def aux_stream(self) -> Any:
+        """The stream behind `get_gpu_aux_stream`, or None on a CPU context."""
+        return self._launch and self._launch.track.aux_stream
 
     @property
     def xp(self) -> Any:
-        """The array module of this device."""
-        return numpy
+        """The array module of this device: NumPy or CuPy."""
+        return load_cupy() if self.ctx.device_type is DeviceType.GPU else numpy
 
     def get_ctx(self) -> Context:
         """The same as `ctx`."""
@@ -35,4 +48,4 @@ class RunContext:
 
     def get_gpu_aux_stream(self) -> SyncedGPUAuxStream:
         """A context manager for work that may overlap the op's own stream."""
-        return SyncedGPUAuxStream()
+        return SyncedGPUAuxStream(self._launch)

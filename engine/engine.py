@@ -36,6 +36,7 @@ class Engine(Pusher):
             threaded.
         max_pending: A push blocks at this many unfinished ops. With None it never does.
         blas_threads: Caps the threads of BLAS and OpenMP libraries until the engine closes.
+        gpu_streams: How many compute streams each GPU has.
         seed: For random resources and the order of shuffle mode. By default a random one.
     """
 
@@ -48,6 +49,7 @@ class Engine(Pusher):
         mode: Mode | None = None,
         max_pending: int | None = 8192,
         blas_threads: int | None = None,
+        gpu_streams: int = 2,
         seed: int | None = None,
     ) -> None:
         self._settings = settings = Settings(
@@ -55,6 +57,7 @@ class Engine(Pusher):
             mode=mode,
             max_pending=max_pending,
             blas_threads=blas_threads,
+            gpu_streams=gpu_streams,
             seed=seed,
         )
         install_hooks()
@@ -100,7 +103,7 @@ class Engine(Pusher):
         return self._scheduler.lock.peek(self._count)
 
     def _count(self) -> dict[str, int]:
-        threads = sum(lane.count_threads() for lane in self._router.lanes)
+        threads = sum(lane.count_threads() for lane in self._router.lanes())
         unreported = len(self._scheduler.ledger.unreported)
         return {**self._scheduler.tally.counts(), "unreported": unreported, "threads": threads}
 

@@ -45,7 +45,7 @@ class Lifecycle:
         finally:
             scheduler.closing = False
         self._clean_up()
-        for lane in self._router.lanes:
+        for lane in self._router.lanes():
             lane.join()
 
     def leave_block(self, error: BaseException | None) -> None:
@@ -99,7 +99,7 @@ class Lifecycle:
         if scheduler.epochs.open.unfinished:
             return False
         scheduler.closed = True
-        for lane in self._router.lanes:
+        for lane in self._router.lanes():
             lane.stop()
         return True
 
@@ -117,7 +117,10 @@ class Lifecycle:
 
     def _is_at_work(self) -> bool:
         ops = self._scheduler.lock.call(self._scheduler.graph.ops)
-        return any(op.queued or (op.in_function and not op.awaiting) for op in ops)
+        return any(
+            op.queued or (op.in_function and not op.awaiting) or (op.job and op.job.in_flight)
+            for op in ops
+        )
 
     def _wait_aloud(self, when: str, patience: float, keep_waiting: Callable[[], bool]) -> bool:
         """Wait for all, naming the ops if they stall. Returns whether they finished."""
@@ -174,8 +177,7 @@ class Lifecycle:
     def start_afresh(self) -> None:
         # The parent's objects are kept: their finalisers might remove files that it still uses.
         _inherited.append(self._scheduler.disown())
-        for lane in self._router.lanes:
-            lane.after_fork()
+        _inherited.append(self._router.after_fork())
 
 
 def is_interrupt(error: BaseException | None) -> bool:

@@ -209,7 +209,7 @@ class Pusher:
         if op.ctx is _HOST and prop is _NORMAL:
             op.lane = self._normal_lane
         elif isinstance(prop, FnProperty):
-            op.lane = self._router.lane_for(op.ctx, prop)
+            self._router.place(op, op.ctx, prop)
         else:
             raise TypeError(f"prop must be a FnProperty, not {prop!r}")
         if priority is not _ZERO:
@@ -231,7 +231,6 @@ class Pusher:
             bulk = self._bulks[thread][-1]
             if bulk.size and bulk.opened_in is thread.op:
                 op.bulk = bulk
-                op.is_bulk = True
         handle: Op[Any] = Outcome.__new__(_OP)
         handle._attach(op)
         op.outcome = handle

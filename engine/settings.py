@@ -68,6 +68,10 @@ def _blas_threads(value: int | None) -> int | None:
     return None if value is None else integer(value, "blas_threads", 1)
 
 
+def _gpu_streams(value: int) -> int:
+    return integer(value, "gpu_streams", 1)
+
+
 def _seed(value: int | None) -> int:
     return int.from_bytes(os.urandom(8)) if value is None else integer(value, "seed", 0)
 
@@ -78,4 +82,5 @@ class Settings:
     mode: Mode = attrs.field(converter=_mode)
     max_pending: int | None = attrs.field(converter=_max_pending)
     blas_threads: int | None = attrs.field(converter=_blas_threads)
+    gpu_streams: int = attrs.field(converter=_gpu_streams)
     seed: int = attrs.field(converter=_seed)

@@ -60,6 +60,14 @@ class Role:
                 raise ValueError(f"{self._argument}: {var!r} belongs to another engine")
             op.add_use(var._node, self._reads, self._writes)
             return True
+        if not self._try_other(op, target):
+            return False
+        if op.targets is None:
+            op.targets = []
+        op.targets.append(target)
+        return True
+
+    def _try_other(self, op: OpNode, target: Any) -> bool:
         scheduler = op.scheduler
         if isinstance(target, Outcome):
             if self._writes:

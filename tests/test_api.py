@@ -6,7 +6,7 @@ from tests.support import run_script
 EXPORTS = """
     COMPILED Engine FnProperty Op OpContext Var
     Context DevMask DeviceType Resource ResourceRequest RunContext SyncedGPUAuxStream
-    cpu cpu_pinned current_context gpu num_gpus
+    cpu cpu_pinned current_context empty gpu num_gpus
     DeadlockError DependencyError DeviceError EngineError
 """
 

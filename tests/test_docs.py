@@ -12,6 +12,14 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def run_python(code, cwd):
+    if "import cupy" in code:
+        code = f"from tests.gpu.backends import backend; backend()\n{code}"
+    return run(
+        [sys.executable, "-c", f"import sys; sys.path.append({str(ROOT)!r})\n{code}"], cwd=cwd
+    )
+
+
 def code_of(page):
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
     return "\n".join(blocks)
@@ -20,7 +28,7 @@ def code_of(page):
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_a_pages_code_prints_what_its_comments_say(page, tmp_path):
     code = code_of(page)
-    result = run([sys.executable, "-c", code], cwd=tmp_path)
+    result = run_python(code, tmp_path)
     assert result.stdout.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
     assert result.stderr == ""
 
@@ -39,3 +47,8 @@ def test_kernel_ridge():
     output = example("kernel_ridge.py", "--copies", "1")
     assert float(re.search(r"accuracy: ([\d.]+)%", output)[1]) > 98
     assert "bit for bit: True" in output
+
+
+def test_gpu_pipeline(tmp_path):
+    output = run_python((ROOT / "examples/gpu_pipeline.py").read_text(), tmp_path).stdout
+    assert "equal to NumPy: True" in output

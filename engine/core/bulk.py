@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .node import OpNode
+
+
+class Run:
+    """Up to `size` ops of a bulk. Their lane may note where it has put them."""
+
+    place: Any = None
 
 
 class Bulk:
@@ -19,8 +27,11 @@ class Bulk:
         last = self._last
         if last is None or self._length == self.size or not _belong_together(last, op):
             self._length = 0
-        elif not last.retired:
-            last.next_in_bulk = op
+            op.bulk_run = Run()
+        else:
+            op.bulk_run = last.bulk_run
+            if not last.retired:
+                last.next_in_bulk = op
         self._last = op
         self._length += 1
 

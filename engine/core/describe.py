@@ -57,6 +57,8 @@ def _status(op: OpNode, holder: OpNode | None) -> str:
             awaited = op.awaiting[-1]
             what = "other ops" if awaited.kind == "fence" else repr(awaited.name)
             return f"running, and waiting for {what}"
+        if op.job is not None and op.job.in_flight:
+            return f"launched, and waiting for {op.ctx}"
         return "running" if op.in_function else "waiting for async_on_complete"
     if op.queued:
         return "ready, but not started"

@@ -39,18 +39,18 @@ cdef class Edge:
 cdef class OpNode:
     cdef public long long priority, seq, era, epoch, lineage_index
     cdef public int lasti, blockers, predecessors
-    cdef public flag is_async, is_bulk, is_train, need_grad, no_skip
+    cdef public flag is_async, is_train, need_grad, no_skip
     cdef public flag queued, urgent, in_function, raised_first
     cdef public flag launched, ended, done, retired, cancel_requested
     cdef public Edge first_edge, last_edge
     cdef public Use uses
     cdef public OpNode older, newer, next_in_bulk, outer
-    cdef public object scheduler, name, code, fn, context_vars, ctx, lane, bulk, domain
+    cdef public object scheduler, name, code, fn, context_vars, ctx, lane, job, bulk, bulk_run, domain
     cdef public object failure, input_error
     cdef public str kind, state
     cdef public Outcome outcome
     cdef public tuple args, resources, failures
-    cdef public list claims, leaders, waiters, callbacks, cancel_callbacks, awaiting
+    cdef public list claims, targets, leaders, waiters, callbacks, cancel_callbacks, awaiting
     cdef public VarNode result_var
     cdef public Scope scope
     cdef public Lineage lineage, offspring

@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 
     from ...ctx.context import Context
     from ...ctx.resources import Resource
-    from .bulk import Bulk
+    from .bulk import Bulk, Run
     from .failures import Failure
     from .scheduler import Scheduler
-    from .seams import Lane, Waiter
+    from .seams import Job, Lane, Waiter
 
 State = Literal["pending", "running", "done", "failed", "skipped", "cancelled"]
 Kind = Literal["op", "delete", "clear", "fence"]
@@ -113,14 +113,15 @@ class OpNode:
         self.context_vars: ContextVars | None = None
         self.ctx: Context | None = None
         self.lane: Lane | None = None
+        self.job: Job | None = None
         self.priority = 0
         self.is_async = False
         self.is_train = False
         self.need_grad = False
         self.no_skip = False
         self.resources: tuple[Resource, ...] = ()
-        self.is_bulk = False
-        self.bulk: Bulk | None = None
+        self.bulk: Bulk | None = None  # until it is linked
+        self.bulk_run: Run | None = None
         self.next_in_bulk: OpNode | None = None
         self.lineage: Lineage | None = None
         self.lineage_index = 0
@@ -129,6 +130,7 @@ class OpNode:
         # What it touches.
         self.uses: Use | None = None
         self.claims: list[tuple[object, bool, bool]] | None = None  # for the resolver
+        self.targets: list[object] | None = None  # those that hold data, to keep them alive
         self.result_var: VarNode | None = None
 
         # Its place in the graph.

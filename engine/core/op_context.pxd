@@ -11,4 +11,4 @@ cdef class AsyncOpContext(OpContext):
     cdef readonly object _ending
 
     @cython.locals(op=OpNode)
-    cdef _end(self, error, result)
+    cdef _end(self, error, result, stream)

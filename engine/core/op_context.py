@@ -38,7 +38,9 @@ class OpContext:
     def run_ctx(self) -> RunContext:
         """Where the op is running."""
         assert self._op.ctx is not None
-        return RunContext(self._op.ctx, is_bulk=self._op.is_bulk)
+        job = self._op.job
+        launch = None if job is None else job.launch
+        return RunContext(self._op.ctx, self._op.bulk_run is not None, launch)
 
     @property
     def requested(self) -> tuple[Resource, ...]:
@@ -71,8 +73,13 @@ class OpContext:
         scheduler = self._op.scheduler
         scheduler.lock.call_soon(scheduler.add_cancel_callback, self._op, fn)
 
-    def async_on_complete(self, error: BaseException | None = None, *, result: Any = None) -> None:
-        """Finish an op pushed with ``push_async``. Call it once, from any thread."""
+    def async_on_complete(
+        self, error: BaseException | None = None, *, result: Any = None, stream: Any = None
+    ) -> None:
+        """Finish an op pushed with ``push_async``. Call it once, from any thread.
+
+        A GPU op finishes after what has been queued on its own stream, and on `stream`.
+        """
         raise EngineError(
             "async_on_complete is for ops pushed with push_async; this one finishes by returning"
         )
@@ -89,7 +96,13 @@ class AsyncOpContext(OpContext):
         # Taken by whoever ends the op. Unlike the engine's lock, a finaliser can always try it.
         self._ending = threading.Lock()
 
-    def async_on_complete(self, error: BaseException | None = None, *, result: Any = None) -> None:
+    def async_on_complete(
+        self, error: BaseException | None = None, *, result: Any = None, stream: Any = None
+    ) -> None:
+        if stream is not None and not hasattr(stream, "__cuda_stream__"):
+            raise TypeError(f"stream must be a CUDA stream, not {stream!r}")
+        if stream is not None and self._op.job is None and not self._op.done:
+            raise ValueError("stream is only for an op that was pushed to a GPU")
         if error is not None and not isinstance(error, BaseException):
             meant = f"{error.__name__}()" if isinstance(error, type) else f"result={error!r}"
             raise TypeError(f"error must be an exception instance; did you mean {meant}?")
@@ -98,16 +111,18 @@ class AsyncOpContext(OpContext):
             raise EngineError(
                 f"op {label(op.name, op.code, op.lasti)} has already completed or failed"
             ) from error
-        self._end(error, result)
+        self._end(error, result, stream)
 
-    def _end(self, error: BaseException | None, result: Any) -> None:
+    def _end(self, error: BaseException | None, result: Any, stream: Any) -> None:
         op = self._op
+        if (job := op.job) is not None:
+            job.seal(op, stream)
         failure = None if error is None else raised(op, error)
         if failure is None and op.outcome is not None:
             op.outcome._value = result
-        op.scheduler.lock.call_soon(op.scheduler.finish, op, failure, this_thread())
+        op.scheduler.lock.call_soon(op.scheduler.conclude, op, failure, this_thread())
 
     def __del__(self) -> None:
         if self._ending.acquire(False):
             error = EngineError("async_on_complete was garbage-collected without being called")
-            self._end(error, None)
+            self._end(error, None, None)

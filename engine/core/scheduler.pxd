@@ -38,6 +38,7 @@ cdef class Scheduler(Sink):
     cdef _dispatch(self, OpNode op, ThreadState thread)
 
     cpdef start(self, OpNode op)
+    cpdef conclude(self, OpNode op, Failure failure, ThreadState thread)
     cpdef launch(self, OpNode op, ThreadState thread)
     cpdef finish(self, OpNode op, Failure failure, ThreadState thread)
     cdef _fail(self, OpNode op, Failure failure)

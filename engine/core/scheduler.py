@@ -175,6 +175,13 @@ class Scheduler(Sink):
         if self.observer is not None:
             self.observer.started(op)
 
+    def conclude(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
+        """The op's function has returned or, if it is async, been completed."""
+        if op.job is None:
+            self.finish(op, failure, thread)
+        elif not op.ended:
+            op.job.hand_over(op, failure, thread)
+
     def launch(self, op: OpNode, thread: ThreadState) -> None:
         """The op's work is queued in its domain, where its successors can queue behind it."""
         self.graph.launch(op)
@@ -252,6 +259,11 @@ class Scheduler(Sink):
             thread.garbage.append((op.fn, op.args, op.context_vars, op.cancel_callbacks))
             op.fn = op.context_vars = op.cancel_callbacks = None
             op.args = ()
+        if op.job is not None or op.targets is not None:
+            thread.garbage.append((op.job, op.targets))
+            if op.job is not None:
+                op.job.release(thread)
+            op.job = op.targets = None
         if op.outcome is not None and (op.outcome._value is not None or op.failures):
             thread.garbage.append((op.outcome, op.input_error))
         op.outcome = op.input_error = None

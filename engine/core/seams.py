@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .lock import ThreadState
 from .node import OpNode
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from ...ctx.launch import Launch
+    from .failures import Failure
 
 
 class Resolver:
@@ -86,6 +89,29 @@ class Lane:
 
     def count_threads(self) -> int:
         return 0
+
+
+class Job:
+    """What a lane keeps for an op whose work goes on after its function has returned."""
+
+    launch: Launch | None = None
+    in_flight = False  # handed over, so it will finish by itself
+
+    def call(
+        self, op: OpNode, fn: Callable[..., Any], op_ctx: object, args: tuple[Any, ...]
+    ) -> Any:
+        """Call the op's function. Without the lock."""
+        raise NotImplementedError
+
+    def seal(self, op: OpNode, stream: object) -> None:
+        """An async op has queued all its work, some of it on `stream`. Without the lock."""
+
+    def hand_over(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
+        """The host's part is over: launch the op, and later finish it. Needs the lock."""
+        raise NotImplementedError
+
+    def release(self, thread: ThreadState) -> None:
+        """The op is done. Needs the lock."""
 
 
 class Observer:

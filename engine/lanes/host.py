@@ -47,7 +47,12 @@ class HostLane(Lane):
         op.fn, op.args, op.context_vars = None, (), None
         assert fn is not None and context_vars is not None
         try:
-            value = context_vars.run(fn, op_ctx, *args) if args else context_vars.run(fn, op_ctx)
+            if op.job is not None:
+                value = context_vars.run(op.job.call, op, fn, op_ctx, args)
+            elif args:
+                value = context_vars.run(fn, op_ctx, *args)
+            else:
+                value = context_vars.run(fn, op_ctx)
             if value is not None and type(value) is CoroutineType:
                 value.close()
                 raise TypeError("the op returned a coroutine, which nothing would await")
@@ -70,7 +75,7 @@ class HostLane(Lane):
         op.in_function = False
         thread.op, op.outer = op.outer, None
         if not op.is_async or op.raised_first:
-            scheduler.finish(op, failure, thread)
+            scheduler.conclude(op, failure, thread)
         elif failure is not None:
             scheduler.ledger.record(failure)  # too late to fail the op, but not to be lost
         if op.is_async and thread.holds:

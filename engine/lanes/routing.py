@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy
 
 from ...ctx.context import Context, DeviceType
-from ...ctx.devices import require_gpu
-from ...ctx.errors import DeviceError
+from ...ctx.devices import Device
 from ...ctx.resources import Supplies
 from ..settings import FnProperty, Settings
+from .gpu import Gpu
 from .serial import SerialLane
 from .shuffle import ShuffleLane
 from .threads import ThreadLane
@@ -18,6 +18,7 @@ from .threads import ThreadLane
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ..core.node import OpNode
     from ..core.scheduler import Scheduler
     from ..core.seams import Lane
 
@@ -26,6 +27,8 @@ class Router:
     def __init__(
         self, scheduler: Scheduler, settings: Settings, on_worker_start: Callable[[], None]
     ) -> None:
+        self._scheduler = scheduler
+        self._settings = settings
         self.normal: Lane
         self._prioritized: Lane
         if settings.mode == "serial":
@@ -38,17 +41,41 @@ class Router:
             )
             self._prioritized = ThreadLane(scheduler, 1, "depengine-prioritized", on_worker_start)
         scheduler.host_lane = self.normal
-        self.lanes = list(dict.fromkeys([self.normal, self._prioritized]))
         self._supplies = Supplies(numpy)
+        self._gpus: dict[int, Gpu] = {}
 
-    def lane_for(self, ctx: Context, prop: FnProperty) -> Lane:
+    def lanes(self) -> list[Lane]:
+        lanes = list(dict.fromkeys([self.normal, self._prioritized]))
+        for gpu in list(self._gpus.values()):
+            lanes += [lane for stream in gpu.streams for lane in (stream, stream.watcher)]
+        return lanes
+
+    def place(self, op: OpNode, ctx: Context, prop: FnProperty) -> None:
         if ctx.device_type is DeviceType.GPU:
-            require_gpu(ctx)
-            raise DeviceError(f"cannot use {ctx}: this version runs ops on the CPU only")
-        return self._prioritized if prop is FnProperty.PRIORITIZED else self.normal
+            self._gpu(ctx).place(op, prop)
+        else:
+            op.lane = self._prioritized if prop is FnProperty.PRIORITIZED else self.normal
 
     def supplies_for(self, ctx: Context) -> Supplies:
-        return self._supplies
+        return self._gpu(ctx).supplies if ctx.device_type is DeviceType.GPU else self._supplies
 
     def release_memory(self) -> None:
         self._supplies.clear()
+        for gpu in self._gpus.values():
+            gpu.supplies.clear()
+
+    def after_fork(self) -> object:
+        """Returns the parent's GPUs, to keep alive: the child must not destroy their streams."""
+        for lane in self.lanes():
+            lane.after_fork()
+        gpus, self._gpus = self._gpus, {}
+        return gpus
+
+    def _gpu(self, ctx: Context) -> Gpu:
+        gpu = self._gpus.get(ctx.device_id)
+        if gpu is None:
+            settings = self._settings
+            inline = settings.mode != "threaded"
+            made = Gpu(self._scheduler, Device(ctx), settings.gpu_streams, inline)
+            gpu = self._gpus.setdefault(ctx.device_id, made)  # another thread may have been first
+        return gpu

@@ -11,7 +11,7 @@ cdef class ThreadLane(HostLane):
     cdef object _name, _on_start
     cdef ReadyQueue _ready
     cdef list _urgent, _threads, _idle
-    cdef bint _stopping
+    cdef bint _stopping, _paused
 
     cpdef submit(self, OpNode op, ThreadState thread)
     cdef _recruit(self, ThreadState thread)

@@ -3,10 +3,10 @@
 Workers are *active* (awake, and not inside a wait), *waiting* inside an op, or *idle* on a lock of
 their own. An active worker that will look at the queue before it runs anything is *searching*.
 
-No wake-up is lost, because whenever the lock is free and the queue holds an op, either a worker is
-searching or `limit` workers are active. Everything that could break this (a new op, a searcher
-taking one, a worker starting to wait) calls `_recruit` before it unlocks, and a worker goes idle
-only after finding the queue empty or too many workers active.
+No wake-up is lost, because whenever the lock is free and an unpaused queue holds an op, either a
+worker is searching or `limit` are active. Everything that could break this (a new op, a searcher
+taking one, a worker starting to wait, a pause ending) calls `_recruit` before it unlocks, and a
+worker goes idle only after finding the queue empty or paused, or too many workers active.
 """
 
 from __future__ import annotations
@@ -44,6 +44,7 @@ class ThreadLane(HostLane):
         self._ready = ReadyQueue()
         self._urgent: list[OpNode] = []  # newest first, so that recursion goes depth first
         self._stopping = False
+        self._paused = False
         self.after_fork()
 
     def after_fork(self) -> None:
@@ -66,6 +67,11 @@ class ThreadLane(HostLane):
         op.urgent = True
         if op.queued:
             self._urgent.append(op)
+
+    def set_paused(self, paused: bool, thread: ThreadState) -> None:
+        """Leave ready ops in the queue, or take them again. Needs the lock."""
+        self._paused = paused
+        self._recruit(thread)
 
     def step_aside(self) -> bool:
         self.scheduler.lock.call(self._count_waiting, 1)
@@ -99,6 +105,7 @@ class ThreadLane(HostLane):
             self._searching < self._ready.size
             and self._searching < self._most_searching
             and self._active < self._limit
+            and not self._paused
         ):
             self._active += 1
             self._searching += 1
@@ -169,7 +176,7 @@ class ThreadLane(HostLane):
                 self._searching -= 1
                 searching = False
                 if not thread.callbacks:  # they may wait for any op, so take none before them
-                    if self._active <= self._limit:
+                    if self._active <= self._limit and not self._paused:
                         op = self._take(next_in_bulk)
                     if op is not None:
                         self.begin(op, thread)

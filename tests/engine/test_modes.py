@@ -85,7 +85,9 @@ def test_a_bad_variable_is_named(monkeypatch, name, value):
         de.Engine()
 
 
-@pytest.mark.parametrize("argument", ["workers", "mode", "max_pending", "blas_threads", "seed"])
+@pytest.mark.parametrize(
+    "argument", ["workers", "mode", "max_pending", "blas_threads", "gpu_streams", "seed"]
+)
 @pytest.mark.parametrize("value", [-1, "many", 1.5])
 def test_a_bad_setting_is_named(argument, value):
     with pytest.raises((TypeError, ValueError), match=argument):

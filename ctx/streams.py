@@ -1,0 +1,56 @@
+"""The engine's streams, and places in them that other streams and the host can wait for."""
+
+from __future__ import annotations
+
+from itertools import count
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .devices import Device
+
+HIGH_PRIORITY = -100  # CUDA clamps it to the highest that the device has
+
+
+class Track:
+    """A stream with its auxiliary stream. Any thread may call any method."""
+
+    def __init__(self, device: Device, name: str, priority: int = 0) -> None:
+        self.device = device
+        self.name = f"{device.ctx} {name}"
+        with device.selected:
+            self.stream = device.cupy.cuda.Stream(non_blocking=True, priority=priority)
+            self.aux_stream = device.cupy.cuda.Stream(non_blocking=True, priority=priority)
+        self._positions = count()
+        self._followed: dict[str, int] = {}  # how far into other tracks its waits reach
+
+    def mark(self) -> Mark:
+        return Mark(self, next(self._positions))
+
+    def follow(self, marks: list[Mark]) -> None:
+        """Put later work on this track after these marks, with as few waits as will do."""
+        for mark in sorted(marks, key=attrgetter("position"), reverse=True):
+            other = mark.track
+            if other is not self and self._followed.get(other.name, -1) < mark.position:
+                self.stream.wait_event(mark.record())
+                self._followed[other.name] = mark.position
+
+
+class Mark:
+    """The end of what was queued on a track. It implies every mark with a lower position.
+
+    That holds without a lock, as a position is taken after the work is queued and before the event
+    is recorded. A late record only makes the event cover more.
+    """
+
+    __slots__ = ("event", "position", "track")
+
+    def __init__(self, track: Track, position: int) -> None:
+        self.track = track
+        self.position = position
+        self.event: Any = None
+
+    def record(self) -> Any:
+        if self.event is None:
+            self.event = self.track.device.record(self.track.stream)
+        return self.event

@@ -1,0 +1,183 @@
+"""CuPy's pool reuses a dropped block at once, whatever other streams still do with it."""
+
+import threading
+import weakref
+
+import pytest
+
+import depengine as de
+from tests.gpu.support import DOWNLOAD, GPU, UPLOAD, launch, push, settled, values
+from tests.support import TIMEOUT, eventually
+
+SIZE = 2**12
+
+
+def scribble(cupy):
+    """Take whatever blocks the current stream has free, and fill them."""
+    arrays = [cupy.full(SIZE, 9.0) for _ in range(4)]
+    cupy.cuda.get_current_stream().synchronize()
+    return arrays
+
+
+def test_the_control_without_an_engine_reads_reused_memory(gpu, cupy):
+    x, reader = settled(cupy, 1, SIZE), cupy.cuda.Stream(non_blocking=True)
+    with gpu.stalls() as stall:
+        with reader:
+            stall()
+            doubled = x + x
+        del x
+        scribble(cupy)
+    reader.synchronize()
+    assert values(doubled) != {2}
+    gpu.races.clear()
+
+
+class Tensor:
+    def __init__(self, engine, array):
+        self.var, self.array = engine.new_var(), array
+
+    def __depengine_var__(self):
+        return self.var
+
+    def double(self, op_ctx):
+        self.array = self.array + self.array
+
+
+@pytest.mark.parametrize("way", ["argument", "closure", "target", "rebound", "rebound in a dict"])
+def test_what_the_pusher_drops_outlives_the_op(make_engine, gpu, cupy, way):
+    engine = make_engine(gpu_streams=1)
+    tensor = Tensor(engine, settled(cupy, 1, SIZE))
+    ref, proxy = weakref.ref(tensor), weakref.proxy(tensor)
+    with gpu.stalls() as stall:
+        launch(engine, stall)
+        if way == "argument":
+            op = push(engine, lambda x: x + x, tensor.array)
+        elif way == "closure":
+            op = push(engine, (lambda x: lambda: x + x)(tensor.array))
+        elif way == "target":
+            op = push(engine, lambda: proxy.array + proxy.array, reads=tensor)
+        elif way == "rebound":
+            op = engine.push(tensor.double, ctx=GPU)
+            kept = tensor
+        else:
+            op = push(engine, lambda d: d.setdefault(1, d[0] + d.pop(0)), {0: tensor.array})
+        del tensor
+        eventually(lambda: engine.describe().count("launched") == 2)
+        scribble(cupy)
+    result = op.result(TIMEOUT)
+    assert values(kept.array if way == "rebound" else result) == {2}
+    eventually(lambda: way == "rebound" or ref() is None)
+
+
+def test_what_an_op_drops_is_not_reused_by_the_stream_that_made_it(threaded, gpu, cupy):
+    nest = [[[push(threaded, cupy.ones, SIZE, prop=UPLOAD).result(TIMEOUT)]]]
+
+    def consume():
+        stall()
+        return nest[0][0].pop() * 2
+
+    with gpu.stalls() as stall:
+        op = launch(threaded, consume, prop=DOWNLOAD)
+        push(threaded, scribble, cupy, prop=UPLOAD).result(TIMEOUT)
+    assert values(op.result(TIMEOUT)) == {2}
+
+
+def test_a_result_that_the_host_uses_and_drops_is_not_reused_early(make_engine, gpu, cupy):
+    engine, go = make_engine(gpu_streams=1), threading.Event()
+    results = []
+    push(engine, lambda: results.append(cupy.ones(SIZE))).result(TIMEOUT)
+    queued = threading.Event()
+    push(engine, lambda: (go.wait(TIMEOUT), cupy.full(SIZE, 9.0), queued.set()))
+    with gpu.stalls() as stall:
+        stall()
+        doubled = results.pop() * 2
+        go.set()
+        assert queued.wait(TIMEOUT)
+    engine.wait_for_all(TIMEOUT)
+    assert values(doubled) == {2}
+
+
+@pytest.mark.parametrize("made", ["before", "inside"])
+def test_what_is_dropped_in_an_aux_block_is_not_reused_before_the_join(threaded, gpu, cupy, made):
+    queued = threading.Event()
+
+    def op(op_ctx):
+        temporary = cupy.ones(SIZE) if made == "before" else cupy.empty(SIZE)
+        with op_ctx.get_gpu_aux_stream() as aux:
+            if made == "inside":
+                temporary = cupy.empty(SIZE)
+            with aux.get_stream():
+                stall()
+                temporary.fill(1)
+                doubled = temporary * 2
+            address = temporary.data.ptr
+            del temporary
+            others = scribble(cupy)
+        queued.set()
+        return doubled, address, others, cupy.empty(SIZE)
+
+    with gpu.stalls() as stall:
+        pushed = threaded.push(op, ctx=GPU)
+        assert queued.wait(TIMEOUT)
+    doubled, address, others, _ = pushed.result(TIMEOUT)
+    assert address not in [other.data.ptr for other in others]
+    assert values(doubled) == {2}
+
+
+def test_an_ops_own_temporaries_are_reused_at_once(engine, cupy):
+    def addresses():
+        return {cupy.ones(SIZE).data.ptr for _ in range(10)}
+
+    assert len(push(engine, addresses).result(TIMEOUT)) == 1
+
+
+@pytest.fixture
+def limit(cupy):
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    yield lambda size: pool.set_limit(pool.used_bytes() + size)
+    pool.set_limit(0)
+
+
+def test_a_loop_that_fits_sequentially_still_fits(engine, gpu, cupy, limit):
+    gpu.fall_behind()
+    limit(3 * 2**20 + 2**19)
+    state, var = {"x": settled(cupy, 0, 2**17)}, engine.new_var()
+
+    def step(state):
+        gpu.delay()
+        state["x"] = state["x"] + 1
+
+    for _ in range(40):
+        push(engine, step, state, writes=var)
+    engine.wait_for_all(TIMEOUT)
+    assert values(state["x"]) == {40}
+
+
+def test_running_out_of_memory_fails_that_op_only(engine, cupy, limit):
+    limit(2**20)
+    with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
+        push(engine, cupy.empty, 2**20).result(TIMEOUT)
+    assert values(push(engine, cupy.ones, 8).result(TIMEOUT)) == {1}
+
+
+def test_scratch_is_on_the_device_and_not_shared_while_in_use(threaded, gpu, cupy):
+    addresses = []
+
+    def use(op_ctx, pause):
+        pause()
+        space = op_ctx.requested[0].get_space((2, 4), "f8")
+        assert isinstance(space, cupy.ndarray)
+        space.fill(1)
+        addresses.append(space.data.ptr)
+
+    options = {"ctx": GPU, "requests": de.ResourceRequest.TEMP_SPACE}
+    with gpu.stalls() as stall:
+        threaded.push(use, stall, **options)
+        eventually(lambda: addresses)
+        threaded.push(use, int, prop=UPLOAD, **options).result(TIMEOUT)
+    threaded.wait_for_all(TIMEOUT)
+    eventually(
+        lambda: threaded.push(use, int, **options).result(TIMEOUT) or addresses[-1] in addresses[:2]
+    )
+    assert addresses[0] != addresses[1]

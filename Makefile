@@ -35,6 +35,7 @@ lint: .venv-lint/installed
 bench: .venv-bench/installed .venv-mxnet/installed
 	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
 	.venv-bench/bin/python benchmarks/footprint.py
+	.venv-bench/bin/python benchmarks/arrays.py
 
 bench-gpu: .venv-gpu/installed
 	.venv-gpu/bin/python benchmarks/gpu.py

@@ -16,7 +16,14 @@ DIRECTIVES = {
     "freethreading_compatible": True,
 }
 
-HIDDEN_FROM_GC = {"depengine.engine.core.node"}  # the module says why
+# The records of pending ops. engine/core/node.py says why.
+HIDDEN_FROM_GC = {
+    f"depengine.engine.{module}"
+    for module in ("core.node", "arrays.footprint", "arrays.claims", "arrays.index")
+}
+
+# Cython miscompiles `flag and thing` when the value is used. The last flag makes that an error.
+C_FLAGS = ["-O2", "-g0", "-fno-plt", "-Werror=int-to-pointer-cast"]
 
 
 class BuildAllOrNone(build_ext):
@@ -59,7 +66,7 @@ setup(
         Extension(
             ".".join(("depengine", *pxd.with_suffix("").parts)),
             [pxd.with_suffix(".py").as_posix()],
-            extra_compile_args=["-O2", "-g0", "-fno-plt"] if sys.platform == "linux" else [],
+            extra_compile_args=C_FLAGS if sys.platform == "linux" else [],
         )
         for pxd in sorted(Path("engine").rglob("*.pxd"))
     ],

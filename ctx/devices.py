@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any
 
 from .context import Context
@@ -23,6 +24,12 @@ def load_cupy() -> Any:
             "CuPy is missing; install depengine's extra for your CUDA version, cuda12 or cuda13"
         ) from error
     return cupy
+
+
+def gpu_of(array: object) -> int | None:
+    """The device of a CuPy array, or None for anything else."""
+    cupy = sys.modules.get("cupy")
+    return array.device.id if cupy is not None and isinstance(array, cupy.ndarray) else None
 
 
 def _count_gpus() -> int:
@@ -77,7 +84,7 @@ class Device:
             return None if stream.done else self.record(stream)
 
     def record_foreign(self, stream: Any) -> Any:
-        """As `record`, for a stream of any library or device."""
+        """As `record`, for a CuPy stream of any device, or another library's on this one."""
         cuda = self.cupy.cuda
         if not isinstance(stream, cuda.Stream):
             stream = cuda.Stream.from_external(stream)

@@ -11,6 +11,7 @@ import gc
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -22,33 +23,46 @@ if TYPE_CHECKING:
 
 class _ThisThread(threading.local):
     launch: Launch | None = None
-    queues_work = True  # outside any op, on its current stream
 
 
 _this_thread = _ThisThread()
 
 
-def queues_no_work() -> None:
-    """Declare that this thread, outside ops, puts nothing on a GPU."""
-    _this_thread.queues_work = False
+def is_launching() -> bool:
+    return _this_thread.launch is not None
+
+
+def keep_until_finished(thing: object) -> None:
+    """If this thread is launching an op."""
+    if _this_thread.launch is not None:
+        _this_thread.launch.kept.append(thing)
+
+
+def _holders_in(fn: object) -> list[object]:
+    if isinstance(fn, partial):
+        return [*fn.args, *fn.keywords.values(), *_holders_in(fn.func)]
+    if isinstance(fn, MethodType):
+        return [fn.__self__]
+    if isinstance(fn, FunctionType):
+        defaults = [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
+        return defaults + gc.get_referents(*(fn.__closure__ or ()))
+    return [fn]
 
 
 class Launch:
-    def __init__(self, track: Track, make_room: Callable[[], None]) -> None:
+    def __init__(
+        self, track: Track, allocate_when_short: Callable[[Callable[[], Any]], Any]
+    ) -> None:
         self.track = track
         self.kept: list[object] = []  # until the device has done the op's work
-        self._make_room = make_room
+        self._allocate_when_short = allocate_when_short
         self._forks = 0
         self._kept_until_join: list[object] = []
 
     def keep(self, fn: object, args: Iterable[object], targets: Iterable[object]) -> None:
         """Keep these alive, and what they hold now, in case the op rebinds it."""
-        holders = [*args, *targets]
+        holders = [*args, *targets, *_holders_in(fn)]
         self.kept += (fn, holders)
-        if isinstance(fn, MethodType):
-            holders.append(fn.__self__)
-        elif isinstance(fn, FunctionType) and fn.__closure__:
-            holders += gc.get_referents(*fn.__closure__)
         held = gc.get_referents(*holders)
         self.kept += (held, gc.get_referents(*[part for part in held if type(part) is dict]))
 
@@ -56,11 +70,14 @@ class Launch:
         cuda = self.track.device.cupy.cuda
         outer, _this_thread.launch = _this_thread.launch, self
         self._allocator = cuda.get_allocator()
-        try:
-            with self.track.device.selected, self.track.stream, cuda.using_allocator(self._lease):
-                return fn(*args)
-        finally:
-            _this_thread.launch = outer
+        with self.track.device.selected:
+            current = cuda.get_current_stream()
+            try:
+                with self.track.stream, cuda.using_allocator(self._lease):
+                    return fn(*args)
+            finally:
+                _this_thread.launch = outer
+                current.use()  # leaving a `with` forgets a stream that was chosen by use()
 
     def fork(self) -> None:
         self.track.aux_stream.wait_event(self.track.device.record(self.track.stream))
@@ -83,8 +100,7 @@ class Launch:
         try:
             pointer = self._allocator(size)
         except MemoryError:
-            self._make_room()  # a sequential program would have freed what launched ops hold
-            pointer = self._allocator(size)
+            pointer = self._allocate_when_short(partial(self._allocator, size))
         if not size or pointer.device_id != device.ctx.device_id:
             return pointer
         cuda = device.cupy.cuda
@@ -107,7 +123,8 @@ class _Lease:
             return
         if _this_thread.launch is not None:
             _this_thread.launch.take_back(self._pointer, home)
-        elif _this_thread.queues_work:
+        else:
             with suppress(RuntimeError):  # a failed device, which waits report
                 if (event := home.device.record_if_busy()) is not None:
                     home.stream.wait_event(event)
+                    home.aux_stream.wait_event(event)

@@ -4,9 +4,13 @@ from .core import COMPILED
 from .core.errors import DeadlockError, DependencyError
 from .core.op import Op
 from .core.op_context import OpContext
+from .current import current_engine, current_op, set_default_engine
 from .engine import Engine
+from .marks import In, InOut, Out
+from .scripts import clear_failure, copy, wait
 from .settings import FnProperty
 from .targets import Var
+from .task import Task, task
 
 __all__ = [
     "COMPILED",
@@ -17,4 +21,15 @@ __all__ = [
     "Op",
     "OpContext",
     "Var",
+    "In",
+    "InOut",
+    "Out",
+    "Task",
+    "clear_failure",
+    "copy",
+    "current_engine",
+    "current_op",
+    "set_default_engine",
+    "task",
+    "wait",
 ]

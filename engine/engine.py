@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import contextmanager
+import weakref
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Self
 
+from . import current
+from .arrays.regions import Regions
 from .blas import BlasCap
 from .core import waits
 from .core.bulk import Bulk
@@ -38,6 +41,7 @@ class Engine(Pusher):
         blas_threads: Caps the threads of BLAS and OpenMP libraries until the engine closes.
         gpu_streams: How many compute streams each GPU has.
         seed: For random resources and the order of shuffle mode. By default a random one.
+        check: Checksum arrays to find missing declarations. By default ``DEPENGINE_CHECK``.
     """
 
     __module__ = "depengine"
@@ -51,6 +55,7 @@ class Engine(Pusher):
         blas_threads: int | None = None,
         gpu_streams: int = 2,
         seed: int | None = None,
+        check: bool | None = None,
     ) -> None:
         self._settings = settings = Settings(
             workers=workers,
@@ -59,12 +64,15 @@ class Engine(Pusher):
             blas_threads=blas_threads,
             gpu_streams=gpu_streams,
             seed=seed,
+            check=check,
         )
         install_hooks()
         scheduler = Scheduler(settings.max_pending, settings.seed)
+        scheduler.resolver = Regions(scheduler)
+        scheduler.front = weakref.ref(self)
         blas_cap = BlasCap(settings.blas_threads)
         router = Router(scheduler, settings, blas_cap.apply_to_this_thread)
-        super().__init__(scheduler, router)
+        super().__init__(scheduler, router, settings.check)
         self._lifecycle = Lifecycle(scheduler, router, blas_cap)
 
     def new_var(self, name: str | None = None, *, carries_failure: bool = True) -> Var:
@@ -85,6 +93,10 @@ class Engine(Pusher):
             self._bulks[thread].remove(bulk)  # tasks on one thread may leave in any order
             if not self._bulks[thread]:
                 del self._bulks[thread]
+
+    def activate(self) -> AbstractContextManager[Engine]:
+        """Make this the current engine inside a ``with`` block, which does not close it."""
+        return current.activated(self)
 
     def seed(self, n: int) -> None:
         """Restart the sequence of random resources, for later pushes."""
@@ -116,6 +128,7 @@ class Engine(Pusher):
         waits.raise_unreported(self._scheduler)
 
     def __enter__(self) -> Self:
+        current.enter(self)
         return self
 
     def __exit__(
@@ -124,6 +137,7 @@ class Engine(Pusher):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        current.leave(self)
         self._lifecycle.leave_block(error)
 
     def __del__(self) -> None:

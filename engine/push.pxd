@@ -1,5 +1,6 @@
 cimport cython
 
+from .arrays.claims cimport Claim
 from .core.bulk cimport Bulk
 from .core.lock cimport ThreadState
 from .core.node cimport FenceNode, OpNode
@@ -8,7 +9,7 @@ from .core.scheduler cimport Scheduler
 from .core.seams cimport Sink
 from .targets cimport Role
 
-cdef object _NORMAL, _NOTHING, _ZERO, _CALLER_DEPTH, _LAZY_FLAGS, _getframe, _entered
+cdef object _NORMAL, _NOTHING, _ZERO, _LAZY_FLAGS, _getframe, _entered
 cdef object _OP, _HOST, _FUNCTION, _copy_context, _this_thread
 cdef Role _READS, _WRITES, _OVERWRITES, _WAITED_FOR, _CLEARED, _DELETED
 
@@ -17,12 +18,18 @@ cdef class Pusher:
     cdef readonly dict _bulks
     cdef readonly object _router
     cdef Sink _sink
-    cdef object _normal_lane, _plain_code
+    cdef object _normal_lane, _plain_code, _user_code
+    cdef bint _check
 
     cdef FenceNode _new_fence(self, targets, bint for_all, bint for_write)
-    @cython.locals(op=OpNode)
     cdef OpNode _new_op(self, str kind, fn, name)
+    @cython.locals(op=OpNode)
+    cdef OpNode _new_node(self, str kind, fn, name)
     cdef _declare(self, OpNode op, reads, writes, overwrites)
     cdef _place(self, OpNode op, ctx, priority, prop, requests)
     @cython.locals(thread=ThreadState, bulk=Bulk, handle=Outcome)
     cdef _submit(self, OpNode op)
+    cdef _note_site(self, OpNode op)
+
+@cython.locals(claim=Claim)
+cdef _gpu_of_targets(list claims)

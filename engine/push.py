@@ -10,9 +10,11 @@ from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..ctx.context import ENTERED, HOST, Context, as_context
+from ..ctx.context import ENTERED, HOST, Context, DeviceType, as_context, gpu
 from ..ctx.resources import Resource, ResourceRequest
-from .core import COMPILED, waits
+from .arrays.check import Checked
+from .arrays.claims import Claim
+from .core import waits
 from .core.bulk import Bulk
 from .core.lock import ThreadState, this_thread
 from .core.node import FenceNode, OpNode
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _LAZY_FLAGS = CO_COROUTINE | CO_GENERATOR | CO_ASYNC_GENERATOR
-_CALLER_DEPTH = 0 if COMPILED else 2  # compiled functions have no frames
+_PACKAGE = __name__.partition(".")[0]
 _MOST_PRIORITY = 2**63 - 1
 
 # Defaults, recognised by identity, and lookups made once.
@@ -52,11 +54,13 @@ _DELETED = Role("var", reads=True, writes=True)
 
 
 class Pusher:
-    def __init__(self, scheduler: Scheduler, router: Router) -> None:
+    def __init__(self, scheduler: Scheduler, router: Router, check: bool) -> None:
         self._scheduler = scheduler
         self._sink: Sink = scheduler
         self._router = router
         self._normal_lane = router.normal
+        self._check = check
+        self._user_code: object = None  # the last that was found not to be ours
         self._plain_code: object = None  # the last that was found not to be async
         self._bulks: dict[ThreadState, list[Bulk]] = {}
 
@@ -166,7 +170,7 @@ class Pusher:
         for target in (*everything.variables(), *(everything.claims or ())):
             op = OpNode(scheduler, "clear", "clear_failure")
             op.no_skip = True
-            if isinstance(target, tuple):
+            if isinstance(target, Claim):
                 op.claims = [target]
             else:
                 op.add_use(target, False, True)
@@ -190,6 +194,9 @@ class Pusher:
                 name = type(function).__name__
         elif not isinstance(name, str):
             raise TypeError(f"name must be a string, not {name!r}")
+        return self._new_node(kind, fn, name)
+
+    def _new_node(self, kind: Kind, fn: Any, name: str) -> OpNode:
         op = OpNode.__new__(OpNode)
         op.set_up(self._scheduler, kind, name)
         op.fn = fn
@@ -205,6 +212,8 @@ class Pusher:
             _OVERWRITES.declare(op, overwrites)
 
     def _place(self, op: OpNode, ctx: Any, priority: Any, prop: Any, requests: Any) -> None:
+        if ctx is None and op.claims is not None:
+            ctx = _gpu_of_targets(op.claims)
         op.ctx = _HOST if ctx is None and _entered() is None else as_context(ctx)
         if op.ctx is _HOST and prop is _NORMAL:
             op.lane = self._normal_lane
@@ -219,13 +228,9 @@ class Pusher:
             op.resources = tuple([Resource(request, supplies) for request in _listed(requests)])
 
     def _submit(self, op: OpNode) -> Op[Any]:
-        try:
-            frame = _getframe(_CALLER_DEPTH)
-        except ValueError:
-            pass  # called straight from C, as an atexit hook or a thread's target
-        else:
-            op.code, op.lasti = frame.f_code, frame.f_lasti
-            del frame
+        self._note_site(op)
+        if self._check and op.claims is not None and op.fn is not None:
+            op.fn = Checked(op, self._scheduler.resolver)  # type: ignore[arg-type]
         thread = _this_thread()
         if self._bulks and thread in self._bulks:
             bulk = self._bulks[thread][-1]
@@ -240,10 +245,40 @@ class Pusher:
             return handle
         except BaseException:
             if op.seq < 0:
-                op.outcome = None  # refused, so nothing else will break this cycle
+                op.outcome = op.fn = None  # refused, so nothing else will break these cycles
             raise
         finally:
             del handle  # an op that ran inside the push has this frame in its traceback
+
+    def _note_site(self, op: OpNode) -> None:
+        """The innermost frame outside this library."""
+        try:
+            frame: Any = _getframe(0)
+        except ValueError:
+            return  # called straight from C, as an atexit hook or a thread's target
+        code = frame.f_code
+        if code is not self._user_code:
+            while frame.f_back is not None and _is_ours(frame):
+                frame = frame.f_back
+            code = self._user_code = frame.f_code
+        op.code, op.lasti = code, frame.f_lasti
+
+
+def _is_ours(frame: Any) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE
+
+
+def _gpu_of_targets(claims: list[Any]) -> Context | None:
+    """That of a written CuPy array, else of one that is read, else of an Op that is consumed."""
+    found = ran_on = None
+    for entry in claims:
+        if type(entry) is Claim:
+            claim = entry
+            if claim.gpu is not None and (claim.writes or found is None):
+                found = claim.gpu
+        elif isinstance(entry, Outcome) and (ctx := entry._node.ctx) is not None:
+            ran_on = ctx if ctx.device_type is DeviceType.GPU else ran_on
+    return ran_on if found is None else gpu(found)
 
 
 def _innermost(fn: Any) -> Any:

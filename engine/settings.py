@@ -72,6 +72,15 @@ def _gpu_streams(value: int) -> int:
     return integer(value, "gpu_streams", 1)
 
 
+def _check(value: bool | None) -> bool:
+    if value is not None:
+        return bool(value)
+    text = os.environ.get("DEPENGINE_CHECK", "").strip()
+    if text.lower() not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
+        raise ValueError(f"DEPENGINE_CHECK must be 1 or 0, not {text!r}")
+    return text.lower() in ("1", "true", "yes", "on")
+
+
 def _seed(value: int | None) -> int:
     return int.from_bytes(os.urandom(8)) if value is None else integer(value, "seed", 0)
 
@@ -84,3 +93,4 @@ class Settings:
     blas_threads: int | None = attrs.field(converter=_blas_threads)
     gpu_streams: int = attrs.field(converter=_gpu_streams)
     seed: int = attrs.field(converter=_seed)
+    check: bool = attrs.field(converter=_check)

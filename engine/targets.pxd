@@ -16,4 +16,5 @@ cdef class Role:
     cpdef declare(self, OpNode op, targets)
     @cython.locals(var=Var)
     cdef bint _try(self, OpNode op, target) except -1
-    cdef bint _try_other(self, OpNode op, target) except -1
+
+cdef _keep(OpNode op, target)

@@ -60,14 +60,6 @@ class Role:
                 raise ValueError(f"{self._argument}: {var!r} belongs to another engine")
             op.add_use(var._node, self._reads, self._writes)
             return True
-        if not self._try_other(op, target):
-            return False
-        if op.targets is None:
-            op.targets = []
-        op.targets.append(target)
-        return True
-
-    def _try_other(self, op: OpNode, target: Any) -> bool:
         scheduler = op.scheduler
         if isinstance(target, Outcome):
             if self._writes:
@@ -75,19 +67,27 @@ class Role:
             if target._node.scheduler is not scheduler:
                 raise ValueError(f"{self._argument}: {target!r} belongs to another engine")
             op.add_use(scheduler.lock.peek(scheduler.result_var, target._node), True, False)
+            _keep(op, target)
             return True
         if hasattr(target, "__depengine_var__") and not isinstance(target, type):
             inner = target.__depengine_var__()
             if type(inner) is not Var:
                 raise TypeError(f"{self._argument}: __depengine_var__() gave {inner!r}, not a Var")
+            _keep(op, target)
             return self._try(op, inner)
-        claim = None if scheduler.resolver is None else scheduler.resolver.claim(target)
+        claim = scheduler.resolver.claim(target, self._argument, self._reads, self._writes)
         if claim is None:
             return False
         if op.claims is None:
             op.claims = []
-        op.claims.append((claim, self._reads, self._writes))
+        op.claims.append(claim)
         return True
+
+
+def _keep(op: OpNode, target: object) -> None:
+    if op.targets is None:
+        op.targets = []
+    op.targets.append(target)
 
 
 def _is_iterable(value: object) -> bool:
@@ -100,5 +100,5 @@ def _is_iterable(value: object) -> bool:
 def _not_a_target(value: object, argument: str) -> TypeError:
     return TypeError(
         f"{argument}: a {type(value).__name__} is not a target; "
-        "use a Var from engine.new_var(), an Op, or an object with __depengine_var__()"
+        "use an array, a Var from engine.new_var(), an Op, or an object with __depengine_var__()"
     )

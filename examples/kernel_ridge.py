@@ -1,8 +1,8 @@
-"""Kernel ridge regression on scikit-learn's handwritten digits, pushed tile by tile."""
+"""Kernel ridge regression on scikit-learn's handwritten digits, tile by tile."""
 
 import argparse
 import time
-from itertools import product
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -31,68 +31,57 @@ def gaussian(a, b):
     return np.exp(-GAMMA * distances)
 
 
-def fill(op_ctx, tile, a, b, ridge):
+@de.task
+def fill(tile: de.Out, a, b, ridge):
     tile[:] = gaussian(a, b) + ridge * np.eye(*tile.shape)
 
 
-def factor(op_ctx, tile, inverse):
-    tile[:] = np.linalg.cholesky(tile)
-    inverse[:] = solve_triangular(tile, np.eye(len(tile)), lower=True)
+@de.task
+def factor(tile):
+    """The inverse of the tile's Cholesky factor."""
+    return solve_triangular(np.linalg.cholesky(tile), np.eye(len(tile)), lower=True)
 
 
-def multiply(op_ctx, out, a, b):
-    out[:] = a @ b
+@de.task
+def apply(inverse, x: de.InOut, transposed=False):
+    x[:] = (inverse.T if transposed else inverse) @ x
 
 
-def subtract_product(op_ctx, out, a, b):
+@de.task
+def subtract_product(out: de.InOut, a, b):
     out -= a @ b
 
 
-def fit(engine, x, targets):
-    """Solve (K + ridge I) w = targets, by the Cholesky factorisation K + ridge I = L L^T."""
-    rows = [slice(start, start + TILE) for start in range(0, len(x), TILE)]
-    n = len(rows)
-    matrix, weights = np.empty((len(x), len(x))), targets.copy()
-    tile = {(i, j): matrix[rows[i], rows[j]] for i, j in product(range(n), repeat=2) if j <= i}
-    inverse = [np.empty_like(tile[k, k]) for k in range(n)]
-    w = [weights[row] for row in rows]
-    tile_var = {index: engine.new_var(f"tile{index}") for index in tile}
-    w_var = [engine.new_var(f"w{i}") for i in range(n)]
+def fit(x, targets):
+    """Solve (K + ridge I) w = targets, by the Cholesky factorisation K + ridge I = U^T U."""
+    tiles = [slice(start, start + TILE) for start in range(0, len(x), TILE)]
+    u, w, inverses = np.empty((len(x), len(x))), targets.copy(), []
 
-    for i, j in tile:
-        ridge = RIDGE if i == j else 0
-        engine.push(fill, tile[i, j], x[rows[i]], x[rows[j]], ridge, overwrites=tile_var[i, j])
+    for i, j in combinations_with_replacement(tiles, 2):
+        fill(u[i, j], x[i], x[j], RIDGE if i == j else 0)
 
-    for k in range(n):
-        engine.push(factor, tile[k, k], inverse[k], writes=tile_var[k, k])
-        for i in range(k + 1, n):
-            args = tile[i, k], tile[i, k], inverse[k].T
-            engine.push(multiply, *args, reads=tile_var[k, k], writes=tile_var[i, k])
-            for j in range(k + 1, i + 1):
-                args = tile[i, j], tile[i, k], tile[j, k].T
-                reads = tile_var[i, k], tile_var[j, k]
-                engine.push(subtract_product, *args, reads=reads, writes=tile_var[i, j])
+    for n, k in enumerate(tiles):
+        inverses.append(factor(u[k, k]))
+        apply(inverses[n], w[k])
+        for j in tiles[n + 1 :]:
+            apply(inverses[n], u[k, j])
+            subtract_product(w[j], u[k, j].T, w[k])
+        for i, j in combinations_with_replacement(tiles[n + 1 :], 2):
+            subtract_product(u[i, j], u[k, i].T, u[k, j])
 
-    for k in range(n):
-        engine.push(multiply, w[k], inverse[k], w[k], reads=tile_var[k, k], writes=w_var[k])
-        for i in range(k + 1, n):
-            reads = tile_var[i, k], w_var[k]
-            engine.push(subtract_product, w[i], tile[i, k], w[k], reads=reads, writes=w_var[i])
+    for n, k in reversed(list(enumerate(tiles))):
+        apply(inverses[n], w[k], transposed=True)
+        for i in tiles[:n]:
+            subtract_product(w[i], u[i, k], w[k])
 
-    for k in reversed(range(n)):
-        engine.push(multiply, w[k], inverse[k].T, w[k], reads=tile_var[k, k], writes=w_var[k])
-        for i in range(k):
-            reads = tile_var[k, i], w_var[k]
-            engine.push(subtract_product, w[i], tile[k, i].T, w[k], reads=reads, writes=w_var[i])
-
-    engine.wait_for_all()
-    return weights
+    de.wait(w)
+    return w
 
 
 def timed_fit(mode, x, targets):
     with de.Engine(mode=mode, blas_threads=1) as engine:
         start = time.perf_counter()
-        weights = fit(engine, x, targets)
+        weights = fit(x, targets)
         seconds = time.perf_counter() - start
         print(f"{engine.stats()['done']} ops in {seconds:.2f} s on {engine}")
     return weights, seconds

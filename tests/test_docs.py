@@ -52,3 +52,7 @@ def test_kernel_ridge():
 def test_gpu_pipeline(tmp_path):
     output = run_python((ROOT / "examples/gpu_pipeline.py").read_text(), tmp_path).stdout
     assert "equal to NumPy: True" in output
+
+
+def test_heat():
+    assert "equal to the plain loop: True" in example("heat.py", "--size", "64")

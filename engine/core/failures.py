@@ -51,9 +51,9 @@ class Failure:
         root = self.cause or self
         skipped = "" if self.cause is None else f"op {self.op_label()} was skipped: "
         return DependencyError(
-            f"{skipped}this depends on op {root.op_label()}, which {root.summary}. To go on, push "
-            "an op that overwrites the failed variable, or call engine.clear_failure(); a failed "
-            "Op must be pushed again"
+            f"{skipped}this depends on op {root.op_label()}, which {root.summary}. To go on, "
+            "overwrite what it was to write, or call clear_failure() on that; an Op that failed "
+            "must be pushed again"
         )
 
     def forget_error(self) -> None:

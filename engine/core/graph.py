@@ -52,12 +52,37 @@ class Graph:
         if not op.blockers:
             self.unblocked.append(op)
 
+    def follow(self, op: OpNode, var: VarNode, writes: bool, since: int) -> None:
+        """Put an op that is about to be linked after the users of a variable that it does not use.
+
+        Those pushed before `since` are known to precede it anyway.
+        """
+        reader = var.readers if writes else None
+        if reader is None and var.writer is not None and var.writer.seq > since:
+            self._add_edge(var.writer, op, var)
+        while reader is not None and reader.op is not None and reader.op.seq > since:
+            self._add_edge(reader.op, op, var)
+            reader = reader.older_reader
+
+    def order(self, op: OpNode, other: OpNode) -> None:
+        """Put two linked ops in push order. The newer must still be blocked."""
+        if op.seq < other.seq:
+            self._add_edge(op, other, None)
+        else:
+            self._add_edge(other, op, None)
+
+    def add_reader(self, op: OpNode, var: VarNode) -> None:
+        """Make a linked op the reader of a new variable."""
+        op.add_use(var, True, False)
+        assert op.uses is not None
+        var.add_reader(op.uses, op)
+
     def link_fence(self, fence: FenceNode) -> None:
         """The variables are not told of a fence, which is why it delays nothing."""
         self._enlist(fence)
         for var in fence.variables():
             if var.writer is None:
-                fence.failures = merge(fence.failures, var.failures_in(fence.era))
+                fence.meet(var.failures_in(fence.era))
             else:
                 self._watch(fence, var.writer).append(var)
             reader = var.readers if fence.for_write else None
@@ -88,13 +113,16 @@ class Graph:
             use = use.next
         return failures
 
-    def launch(self, op: OpNode) -> None:
-        """Release the successors in `op`'s domain."""
+    def may_heal(self, op: OpNode) -> bool:
         use = op.uses
         while use is not None:
             if use.writes and use.var.failures_in(op.era):
-                return  # it may heal the variable, which only happens as it finishes
+                return True
             use = use.next
+        return False
+
+    def launch(self, op: OpNode) -> None:
+        """Release the successors in `op`'s domain."""
         op.launched = True
         edge: Edge | None = op.first_edge
         while edge is not None:
@@ -193,7 +221,7 @@ class Graph:
     def _observe(self, fence: FenceNode, op: OpNode) -> None:
         # Now, because a later write may heal the variable before the whole fence is ready.
         for var in fence.watched.pop(op):
-            fence.failures = merge(fence.failures, var.failures_in(fence.era))
+            fence.meet(var.failures_in(fence.era))
 
     def _publish(self, op: OpNode, use: Use) -> None:
         var = use.var

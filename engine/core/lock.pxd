@@ -9,7 +9,7 @@ cdef object _local
 cdef class ThreadState:
     cdef public bint locked, in_callback
     cdef public int waits
-    cdef public OpNode op
+    cdef public OpNode op, task
     cdef public Scope scope
     cdef public object worker_of, callbacks
     cdef public list holds, garbage, duties, backlog

@@ -29,6 +29,7 @@ class ThreadState:
         # One flag for all engines, so that no finaliser can take two locks in the wrong order.
         self.locked = False
         self.op: OpNode | None = None
+        self.task: OpNode | None = None  # the same, while that op is a task
         self.scope: Scope | None = None  # which its pushes join, inside an op or a callback
         self.holds: list[Scope] = []  # kept open for user code that outlasts its op
         self.worker_of: Lane | None = None

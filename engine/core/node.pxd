@@ -19,6 +19,7 @@ cdef class VarNode:
     cdef public long long version, version_seq, failed_era
     cdef public flag carries_failure, releases_at_launch, deleted, is_result
 
+    cdef set_up(self, scheduler, name, bint carries_failure)
     cpdef tuple failures_in(self, long long era)
     cdef add_reader(self, Use use, OpNode op)
     cdef remove_reader(self, Use use)
@@ -69,5 +70,7 @@ cdef class OpNode:
 @cython.final
 cdef class FenceNode(OpNode):
     cdef public flag for_all, for_write
-    cdef public dict watched
+    cdef public dict watched, met
     cdef public Scope watched_scope
+
+    cpdef meet(self, tuple failures)

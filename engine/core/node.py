@@ -36,6 +36,9 @@ class VarNode:
     """A variable: its unfinished users, and what the finished ones left behind."""
 
     def __init__(self, scheduler: Scheduler, name: str | None, carries_failure: bool) -> None:
+        self.set_up(scheduler, name, carries_failure)
+
+    def set_up(self, scheduler: Scheduler, name: str | None, carries_failure: bool) -> None:
         self.scheduler = scheduler
         self.name = name
         self.carries_failure = carries_failure
@@ -129,7 +132,7 @@ class OpNode:
 
         # What it touches.
         self.uses: Use | None = None
-        self.claims: list[tuple[object, bool, bool]] | None = None  # for the resolver
+        self.claims: list[Any] | None = None  # for the resolver
         self.targets: list[object] | None = None  # those that hold data, to keep them alive
         self.result_var: VarNode | None = None
 
@@ -233,6 +236,12 @@ class FenceNode(OpNode):
         # Each predecessor, with the variables whose failures count once it has finished.
         self.watched: dict[OpNode, list[VarNode]] = {}
         self.watched_scope: Scope | None = None
+        self.met: dict[Failure, None] | None = None  # all of them, unlike what an op passes on
+
+    def meet(self, failures: tuple[Failure, ...]) -> None:
+        if failures:
+            self.met = self.met or {}
+            self.met.update(dict.fromkeys(failures))
 
 
 def label(name: str, code: CodeType | None, lasti: int) -> str:

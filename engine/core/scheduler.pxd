@@ -9,7 +9,7 @@ from .lineage cimport Lineage
 from .lock cimport Lock, ThreadState
 from .node cimport FenceNode, OpNode, Use, VarNode
 from .scope cimport Scope
-from .seams cimport Lane, Sink, Waiter
+from .seams cimport Lane, Resolver, Sink, Waiter
 from .tally cimport Tally
 
 cdef class Scheduler(Sink):
@@ -18,7 +18,8 @@ cdef class Scheduler(Sink):
     cdef public Ledger ledger
     cdef public Lineage lineage
     cdef public Lane host_lane
-    cdef public object resolver, observer
+    cdef public Resolver resolver
+    cdef public object observer, front
     cdef public Epochs epochs
     cdef public Tally tally
     cdef public bint closing, closed, cancelling
@@ -36,6 +37,8 @@ cdef class Scheduler(Sink):
     cpdef settle(self, ThreadState thread)
     @cython.locals(lane=Lane)
     cdef _dispatch(self, OpNode op, ThreadState thread)
+
+    cdef tuple _input_failures(self, OpNode op)
 
     cpdef start(self, OpNode op)
     cpdef conclude(self, OpNode op, Failure failure, ThreadState thread)

@@ -11,7 +11,7 @@ calling thread, as a chore for after the unlock.
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...ctx.errors import EngineError
 from .collector import hide, reveal
@@ -24,13 +24,13 @@ from .lineage import Lineage
 from .lock import Lock, ThreadState, this_thread
 from .node import FenceNode, OpNode, Use, VarNode
 from .scope import Scope
-from .seams import Lane, Sink
+from .seams import Lane, Resolver, Sink
 from .tally import Tally
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .seams import Observer, Resolver
+    from .seams import Observer
 
 
 class Scheduler(Sink):
@@ -42,7 +42,8 @@ class Scheduler(Sink):
         self.tally = Tally(max_pending)
         self.lineage = Lineage(seed)
         self.host_lane = Lane()  # which may run ops on a waiting thread
-        self.resolver: Resolver | None = None
+        self.resolver = Resolver()
+        self.front: Callable[[], Any] = lambda: None  # a weak reference to the Engine
         self.observer: Observer | None = None
         self.closing = False  # only ops and callbacks may push
         self.closed = False
@@ -88,7 +89,7 @@ class Scheduler(Sink):
         self._link(op, thread)
 
     def _link(self, op: OpNode, thread: ThreadState) -> None:
-        if op.claims is not None and self.resolver is not None:
+        if op.claims is not None:
             self.resolver.resolve(op)
         if type(op) is FenceNode:
             fence = op
@@ -110,6 +111,7 @@ class Scheduler(Sink):
         self.epochs.admit(op, thread.scope)
         hide(op.outcome)
         hide(op.context_vars)
+        hide(op.claims)  # a list, which may be freed while hidden
         if op.kind == "op":
             op.lineage = self._lineage_of(thread.op)
             op.lineage_index = op.lineage.number(op.resources)
@@ -150,7 +152,7 @@ class Scheduler(Sink):
         if op.fn is None:
             op.ended = True
             return
-        causes = self.graph.input_failures(op)
+        causes = self._input_failures(op)
         if causes:
             if not op.no_skip:
                 op.failures = causes
@@ -164,6 +166,12 @@ class Scheduler(Sink):
         lane = op.lane
         assert lane is not None
         lane.submit(op, thread)
+
+    def _input_failures(self, op: OpNode) -> tuple[Failure, ...]:
+        failures = self.graph.input_failures(op)
+        if op.claims is not None and (spoiled := self.resolver.input_failures(op)):
+            return merge(failures, spoiled)
+        return failures
 
     # What lanes report
 
@@ -184,8 +192,10 @@ class Scheduler(Sink):
 
     def launch(self, op: OpNode, thread: ThreadState) -> None:
         """The op's work is queued in its domain, where its successors can queue behind it."""
-        self.graph.launch(op)
-        self.settle(thread)
+        # An op heals what it overwrites only as it finishes.
+        if not self.graph.may_heal(op) and (op.claims is None or self.resolver.launch(op)):
+            self.graph.launch(op)
+            self.settle(thread)
 
     def finish(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
         """The op's work is over. It finishes as soon as its predecessors have."""
@@ -211,9 +221,13 @@ class Scheduler(Sink):
         if not op.done:
             self._judge(op)
         elif op.kind != "fence":
-            op.failures = merge(self.graph.input_failures(op), op.failures)
+            op.failures = merge(self._input_failures(op), op.failures)
         if self.observer is not None:
             self.observer.finished(op)
+        if op.claims is not None:
+            self.resolver.retire(op, thread)
+            thread.garbage.append(op.claims)
+            op.claims = None
         self.graph.retire(op)
         if not op.done:
             self._announce(op, thread)
@@ -227,7 +241,7 @@ class Scheduler(Sink):
             self.tally.running -= 1
         if op.leaders is not None and not op.no_skip:
             # It started on its leaders' launch, and they may have failed since.
-            op.failures = self.graph.input_failures(op)
+            op.failures = self._input_failures(op)
         if op.failure is not None:
             op.failure.seq, op.failure.epoch = op.seq, op.epoch  # unknown to a refused push
             self.ledger.record(op.failure)
@@ -244,7 +258,11 @@ class Scheduler(Sink):
     def _judge_fence(self, fence: FenceNode) -> None:
         if fence.for_all and self.ledger.unreported:
             fence.failures = self.ledger.before(fence.seq, fence.epoch)
-        fence.watched_scope = None
+        elif fence.claims is not None:
+            self.resolver.show_failures(fence)
+        if fence.met is not None:
+            fence.failures = tuple(fence.met)
+        fence.watched_scope = fence.met = None
         fence.state = "failed" if fence.failures else "done"
 
     def _announce(self, op: OpNode, thread: ThreadState) -> None:
@@ -367,6 +385,9 @@ class Scheduler(Sink):
 
     def clear_all_failures(self) -> None:
         self.graph.era += 1
+        fence = FenceNode(self, True, False)
+        fence.callbacks = [partial(self.lock.call, self.resolver.forget_failures, self.graph.era)]
+        self._link(fence, this_thread())
 
     def reseed(self, seed: int) -> None:
         self.lineage = Lineage(seed)

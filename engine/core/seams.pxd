@@ -1,7 +1,12 @@
 cimport cython
 
 from .lock cimport ThreadState
-from .node cimport OpNode
+from .node cimport FenceNode, OpNode
+
+cdef class Resolver:
+    cpdef resolve(self, OpNode op)
+    cpdef tuple input_failures(self, OpNode op)
+    cpdef retire(self, OpNode op, ThreadState thread)
 
 cdef class Sink:
     cpdef bint accept(self, OpNode op, ThreadState thread) except -1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .lock import ThreadState
-from .node import OpNode
+from .node import FenceNode, OpNode
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -15,15 +15,36 @@ if TYPE_CHECKING:
 
 
 class Resolver:
-    """Turns targets of a kind that the graph does not know into variables."""
+    """Turns targets of a kind that the graph does not know into variables.
 
-    def claim(self, target: object) -> object | None:
-        """Describe `target` for `resolve`, or return None if it is no target. Without the lock."""
-        raise NotImplementedError
+    It hears only of ops with claims. Its methods need the lock unless they say otherwise.
+    """
+
+    def claim(self, target: object, argument: str, reads: bool, writes: bool) -> object | None:
+        """An entry for `op.claims`, or None if `target` is no target. Without the lock."""
+        return None
 
     def resolve(self, op: OpNode) -> None:
         """Turn `op.claims` into uses of variables, under the lock that links the op."""
         raise NotImplementedError
+
+    def input_failures(self, op: OpNode) -> tuple[Failure, ...]:
+        """What spoils the claims that `op` reads."""
+        return ()
+
+    def show_failures(self, fence: FenceNode) -> None:
+        """Let a fence that is about to finish meet what spoils its claims."""
+
+    def launch(self, op: OpNode) -> bool:
+        """Say whether `op` may release its successors before it finishes."""
+        return True
+
+    def retire(self, op: OpNode, thread: ThreadState) -> None:
+        """`op` has its final state, and is about to release its successors."""
+
+    def forget_failures(self, era: int) -> object:
+        """No op of an earlier era is left. Returns what to drop after the unlock."""
+        return None
 
 
 class Sink:

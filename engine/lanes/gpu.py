@@ -8,10 +8,11 @@ they are on another stream. Everything else waits until it has *finished* on the
 from __future__ import annotations
 
 import threading
+import time
 from typing import TYPE_CHECKING, Any
 
 from ...ctx.errors import DeviceError
-from ...ctx.launch import Launch, queues_no_work
+from ...ctx.launch import Launch
 from ...ctx.resources import Supplies
 from ...ctx.streams import HIGH_PRIORITY, Track
 from ..core.failures import raised
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 CUDA = object()  # the domain of all GPU ops
 MOST_LAUNCHED = 32  # per stream, since each holds on to its memory
+_MEMORY_PATIENCE_SECONDS = 5.0
 
 
 class Gpu:
@@ -45,6 +47,7 @@ class Gpu:
         self.inline = inline
         self.supplies = Supplies(device.cupy, device.selected)
         self.fault: str | None = None
+        self._short: set[OpNode | None] = set()  # of memory
         compute = [Track(device, f"compute {index}") for index in range(compute_streams)]
         tracks = {
             FnProperty.NORMAL: compute,
@@ -71,11 +74,35 @@ class Gpu:
             op.domain = CUDA
         return job
 
-    def make_room(self) -> None:
-        """Free what launched ops and idle scratch hold. Without the lock."""
-        for stream in self.streams:
-            stream.watcher.catch_up()
-        self.supplies.clear()
+    def allocate_when_short(self, allocate: Callable[[], Any]) -> Any:
+        """Wait for the memory that a sequential program would have freed. Without the lock."""
+        me = this_thread().op
+        self._short.add(me)
+        try:
+            deadline = time.monotonic() + _MEMORY_PATIENCE_SECONDS
+            while True:
+                is_last_try = time.monotonic() > deadline or not self._others_are_launching()
+                for stream in self.streams:
+                    stream.watcher.catch_up()
+                self.supplies.clear()
+                try:
+                    return allocate()
+                except MemoryError:
+                    if is_last_try:
+                        raise
+                time.sleep(0.002)  # nothing signals that a running function has dropped an array
+        finally:
+            self._short.discard(me)
+
+    def _others_are_launching(self) -> bool:
+        for op in self.scheduler.lock.call(self._ops):
+            if op.in_function and not op.awaiting and op not in self._short:
+                return True
+        return False
+
+    def _ops(self) -> list[OpNode]:
+        ops = self.scheduler.graph.ops()
+        return [op for op in ops if isinstance(op.job, GpuJob) and op.job.gpu is self]
 
     def explain(self, error: Exception) -> DeviceError:
         if self.device.is_fatal(error):
@@ -87,11 +114,7 @@ class Gpu:
     def fail(self, ops: list[OpNode], error: Exception, thread: ThreadState) -> None:
         """Fail `ops`, and after a fatal error all of this device's. Needs the lock."""
         if self.device.is_fatal(error):
-            ops = [
-                op
-                for op in self.scheduler.graph.ops()
-                if isinstance(op.job, GpuJob) and op.job.gpu is self and not op.in_function
-            ]
+            ops = [op for op in self._ops() if op.is_async or not op.in_function]
         for op in reversed(ops):  # or the newer ones would be skipped
             op.queued = False
             self.scheduler.finish(op, raised(op, self.explain(error)), thread)
@@ -138,11 +161,12 @@ class StreamLane(ThreadLane):
     def __init__(self, gpu: Gpu, track: Track) -> None:
         self.gpu = gpu
         self.track = track
-        self.watcher = Watcher(f"depengine-watcher {track.name}", self._report)
+        select = gpu.device.selected.use  # or each thread would open GPU 0 too
+        self.watcher = Watcher(f"depengine-watcher {track.name}", select, self._report)
         self.load = 0  # ops assigned and not yet done
         self._launched = 0
         self._starting = threading.Lock()
-        super().__init__(gpu.scheduler, 1, f"depengine-launcher {track.name}", queues_no_work)
+        super().__init__(gpu.scheduler, 1, f"depengine-launcher {track.name}", select)
 
     def start_watcher(self) -> None:
         with self._starting:
@@ -187,13 +211,14 @@ class GpuJob(Job):
         try:
             event = gpu.device.record_if_busy()
         except RuntimeError as error:
+            gpu.scheduler.lock.call_soon(gpu.fail, [], error, this_thread())
             raise gpu.explain(error) from error
         if event is not None:
             self._events.append(event)
 
     def assign(self, stream: StreamLane) -> None:
         self.stream = stream
-        self.launch = Launch(stream.track, self.gpu.make_room)
+        self.launch = Launch(stream.track, self.gpu.allocate_when_short)
 
     def call(
         self, op: OpNode, fn: Callable[..., Any], op_ctx: object, args: tuple[Any, ...]
@@ -221,6 +246,9 @@ class GpuJob(Job):
         try:
             if stream is not None:
                 track.stream.wait_event(track.device.record_foreign(stream))
+        except Exception as error:
+            self.failure = raised(op, self.gpu.explain(error))
+        try:
             mark = track.mark()
             if self.gpu.inline:
                 mark.record().synchronize()
@@ -232,10 +260,10 @@ class GpuJob(Job):
 
     def hand_over(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
         scheduler = self.gpu.scheduler
+        failure = failure or self.failure
         if self._error is not None:
+            self._error.__context__ = None if failure is None else failure.error
             self.gpu.fail([op], self._error, thread)
-            if not op.ended:  # an async op, completed from within its function
-                scheduler.finish(op, raised(op, self.gpu.explain(self._error)), thread)
         elif self.gpu.inline or self.mark is None or self.stream is None:
             scheduler.finish(op, failure, thread)
         else:

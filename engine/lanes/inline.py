@@ -47,6 +47,9 @@ class InlineLane(HostLane):
     def take(self, thread: ThreadState) -> OpNode | None:
         raise NotImplementedError
 
+    def annotate(self, error: BaseException) -> None:
+        """An op has raised `error`. Without the lock."""
+
     def may_run(self, thread: ThreadState) -> bool:
         return True
 
@@ -85,6 +88,8 @@ class InlineLane(HostLane):
             lock.release(thread)
         failure: Failure | None = self.run(op, thread)
         interrupt = None if failure is None else failure.error
+        if interrupt is not None:
+            self.annotate(interrupt)
         lock.acquire(thread)
         try:
             self.set_running(thread, False)

@@ -52,7 +52,10 @@ class Router:
 
     def place(self, op: OpNode, ctx: Context, prop: FnProperty) -> None:
         if ctx.device_type is DeviceType.GPU:
-            self._gpu(ctx).place(op, prop)
+            job = self._gpu(ctx).place(op, prop)
+            for other in {getattr(claim, "gpu", None) for claim in op.claims or ()}:
+                if other is not None and other != ctx.device_id:
+                    job.follow_pusher(self._gpu(Context.gpu(other)))
         else:
             op.lane = self._prioritized if prop is FnProperty.PRIORITIZED else self.normal
 

@@ -10,7 +10,7 @@ cdef class Bag(ReadyQueue):
     cpdef OpNode take(self)
 
 cdef class ShuffleLane(InlineLane):
-    cdef object _random
+    cdef object _seed, _random
     cdef Bag _ready
     cdef list _running
     cdef bint _orphaned, _draining

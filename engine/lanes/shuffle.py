@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from random import Random
 
@@ -37,6 +38,7 @@ class Bag(ReadyQueue):
 
 class ShuffleLane(InlineLane):
     def __init__(self, scheduler: Scheduler, seed: int) -> None:
+        self._seed = seed
         self._random = Random(seed)
         self._ready = Bag(self._random)
         self._orphaned = False
@@ -63,6 +65,13 @@ class ShuffleLane(InlineLane):
         if op is None:
             self._draining = False
         return op
+
+    def annotate(self, error: BaseException) -> None:
+        with suppress(Exception):  # a frozen exception takes no notes
+            error.add_note(
+                f"in shuffle mode with seed={self._seed}; if serial mode works, an op uses "
+                "something that it does not declare, such as a global: pass it as an argument"
+            )
 
     def may_run(self, thread: ThreadState) -> bool:
         return not self._running or self._running[-1] is thread

@@ -34,7 +34,7 @@ _CROWD = 16
 
 class ThreadLane(HostLane):
     def __init__(
-        self, scheduler: Scheduler, limit: int, name: str, on_start: Callable[[], None]
+        self, scheduler: Scheduler, limit: int, name: str, on_start: Callable[[], object]
     ) -> None:
         HostLane.__init__(self, scheduler)
         self._limit = limit

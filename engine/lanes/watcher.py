@@ -8,7 +8,6 @@ from collections import deque
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from ...ctx.launch import queues_no_work
 from ..core.lock import this_thread
 from ..core.seams import Lane
 
@@ -22,7 +21,13 @@ if TYPE_CHECKING:
 class Watcher(Lane):
     """It is a lane only so that a callback which waits on its thread gets a stand-in."""
 
-    def __init__(self, name: str, report: Callable[[list[OpNode], Exception | None], None]) -> None:
+    def __init__(
+        self,
+        name: str,
+        on_start: Callable[[], object],
+        report: Callable[[list[OpNode], Exception | None], None],
+    ) -> None:
+        self._on_start = on_start
         self._name = name
         self._report = report  # from the watching thread, without the lock
         self._inbox: SimpleQueue[tuple[OpNode, Mark] | threading.Event | None] = SimpleQueue()
@@ -75,7 +80,7 @@ class Watcher(Lane):
 
     def _work(self) -> None:
         this_thread().worker_of = self
-        queues_no_work()
+        self._on_start()
         line = self._line
         while self._threads and self._threads[-1] is threading.current_thread():
             while not line or not self._inbox.empty():

@@ -38,8 +38,8 @@ class ByNumber(Resolver):
     def __init__(self, scheduler):
         self.variables = [VarNode(scheduler, None, True) for _ in range(2)]
 
-    def claim(self, target):
-        return target if isinstance(target, int) else None
+    def claim(self, target, argument, reads, writes):
+        return (target, reads, writes) if isinstance(target, int) else None
 
     def resolve(self, op):
         for number, reads, writes in op.claims:

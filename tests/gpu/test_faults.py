@@ -94,3 +94,21 @@ def test_ctrl_c_ends_a_wait_for_the_device():
         print(op.state, threading.active_count())
     """)
     assert result.stdout == "False\ndone 1\n"
+
+
+def test_a_fault_that_a_push_finds_fails_the_waiting_ops():
+    result = run_gpu_script("""
+        engine, contexts = de.Engine(), []
+        op = engine.push_async(contexts.append, ctx="gpu")
+        while "async_on_complete" not in engine.describe():
+            pass
+        try:
+            gpu.trap()
+            gpu.cupy.cuda.get_current_stream().synchronize()
+        except RuntimeError:
+            try:
+                engine.push(id, ctx="gpu").result()
+            except de.DeviceError:
+                print(type(op.exception(30)).__name__)
+    """)
+    assert result.stdout == "DeviceError\n"

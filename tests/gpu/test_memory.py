@@ -1,5 +1,6 @@
 """CuPy's pool reuses a dropped block at once, whatever other streams still do with it."""
 
+import functools
 import threading
 import weakref
 
@@ -41,6 +42,8 @@ class Tensor:
 
     def double(self, op_ctx):
         self.array = self.array + self.array
+
+    __call__ = double
 
 
 @pytest.mark.parametrize("way", ["argument", "closure", "target", "rebound", "rebound in a dict"])
@@ -181,3 +184,49 @@ def test_scratch_is_on_the_device_and_not_shared_while_in_use(threaded, gpu, cup
         lambda: threaded.push(use, int, **options).result(TIMEOUT) or addresses[-1] in addresses[:2]
     )
     assert addresses[0] != addresses[1]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda t: t, lambda t: functools.partial(Tensor.double, t), lambda t: lambda c, t=t: t(c)],
+    ids=["callable", "partial", "default"],
+)
+def test_any_kind_of_function_may_rebind_what_it_holds(make_engine, gpu, cupy, wrap):
+    engine = make_engine(gpu_streams=1)
+    tensor = Tensor(engine, settled(cupy, 1, SIZE))
+    with gpu.stalls() as stall:
+        launch(engine, stall)
+        op = engine.push(wrap(tensor), ctx=GPU)
+        eventually(lambda: engine.describe().count("launched") == 2)
+        scribble(cupy)
+    op.result(TIMEOUT)
+    assert values(tensor.array) == {2}
+
+
+def test_pinned_memory_that_an_op_drops_lives_until_it_finishes(threaded, gpu, cupy):
+    x, refs = settled(cupy, 0), []
+
+    def upload():
+        stall()
+        refs.append(weakref.ref(de.empty(8, float, "cpu_pinned")))
+        x.set(refs[0]())
+
+    with gpu.stalls() as stall:
+        launch(threaded, upload)
+        assert refs[0]() is not None
+    eventually(lambda: refs[0]() is None)
+
+
+def test_an_op_waits_for_the_memory_of_a_running_one(threaded, cupy, limit):
+    limit(2**20 + 2**19)
+    holding = threading.Event()
+
+    def hold():
+        array = cupy.empty(2**17)
+        holding.set()
+        eventually(lambda: threaded._router._gpus[0]._short)
+        del array
+
+    push(threaded, hold, prop=UPLOAD)
+    assert holding.wait(TIMEOUT)
+    assert push(threaded, lambda: cupy.empty(2**17).size).result(TIMEOUT) == 2**17

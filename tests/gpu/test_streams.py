@@ -164,3 +164,12 @@ def test_empty_follows_the_current_context(cupy, ctx):
         array = de.empty(3)
     assert isinstance(array, cupy.ndarray if ctx == "gpu" else np.ndarray)
     assert (array.shape, array.dtype) == ((3,), float)
+
+
+def test_the_callers_stream_stays_current(engine, cupy):
+    stream = cupy.cuda.Stream().use()
+    try:
+        push(engine, int).result(TIMEOUT)
+        assert cupy.cuda.get_current_stream() is stream
+    finally:
+        cupy.cuda.Stream(null=True).use()

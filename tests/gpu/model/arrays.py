@@ -16,8 +16,8 @@ class ndarray:
     __array_ufunc__ = None
     __hash__ = None
 
-    def __init__(self, mem, view):
-        self._mem, self._view = mem, view
+    def __init__(self, mem, view, base=None):
+        self._mem, self._view, self.base = mem, view, base
 
     def __getattr__(self, name):
         if name in {"shape", "dtype", "ndim", "size", "nbytes", "strides", "flags", "itemsize"}:
@@ -48,7 +48,7 @@ class ndarray:
         result = getattr(self._view, name)(*args)
         if result.size and not np.may_share_memory(result, self._view):
             return compute(lambda data: getattr(data, name)(*args), self)
-        return ndarray(self._mem, result)
+        return ndarray(self._mem, result, self if self.base is None else self.base)
 
     reshape = partialmethod(_viewed, "reshape")
     transpose = partialmethod(_viewed, "transpose")

@@ -9,6 +9,9 @@ class Device:
     def __init__(self, device=None):
         self.id = Machine.current.thread.device if device is None else int(device)
 
+    def use(self):
+        Machine.current.thread.device = self.id
+
     def __enter__(self):
         thread = Machine.current.thread
         thread.devices.append(thread.device)
@@ -82,10 +85,16 @@ class Stream:
         if self.queue.device != thread.device:
             raise RuntimeError("the stream's device is not the current one")
         thread.streams.setdefault(thread.device, []).append(self)
-        return self
+        return self.use()
 
     def __exit__(self, *args):
-        self._machine.thread.streams[self.queue.device].pop()
+        stack = self._machine.thread.streams[self.queue.device]
+        stack.pop()
+        (stack[-1] if stack else Stream(null=True)).use()
+
+    def use(self):
+        self._machine.thread.current[self.queue.device] = self
+        return self
 
     @property
     def done(self):
@@ -111,5 +120,4 @@ class Stream:
 
 def get_current_stream(device_id=-1):
     thread = Machine.current.thread
-    stack = thread.streams.get(thread.device if device_id < 0 else device_id)
-    return stack[-1] if stack else Stream(null=True)
+    return thread.current.get(thread.device if device_id < 0 else device_id) or Stream(null=True)

@@ -49,7 +49,7 @@ class ThreadState(threading.local):
     allocator = None
 
     def __init__(self):
-        self.devices, self.streams = [], {}
+        self.devices, self.streams, self.current = [], {}, {}
 
 
 class Machine:

@@ -1,0 +1,21 @@
+cimport cython
+
+from .arrays.claims cimport Claim, claim_ndarray, claim_object
+from .arrays.contents cimport claim_whole, is_value
+from .core.node cimport OpNode
+from .core.outcome cimport Outcome
+from .targets cimport Role, Var
+
+cdef object _NDARRAY
+
+@cython.final
+cdef class Argument:
+    cdef readonly str name
+    cdef readonly bint is_marked, reads, writes
+    cdef Role _role
+
+    cpdef declare(self, OpNode op, value, tuple within)
+    cdef _claim(self, OpNode op, Claim claim, bint writes)
+    @cython.locals(producer=OpNode)
+    cdef _declare_op(self, OpNode op, Outcome handle)
+    cpdef prepare(self, value, int depth)

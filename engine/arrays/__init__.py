@@ -1,0 +1,1 @@
+"""Makes plain arrays, and other mutable objects, into targets."""

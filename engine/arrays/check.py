@@ -1,0 +1,105 @@
+"""Check mode: finds missing declarations by checksumming the arrays of each op."""
+
+from __future__ import annotations
+
+import ctypes
+import zlib
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from ...ctx.errors import EngineError
+from .claims import Claim
+from .contents import claims_of
+from .overlap import overlaps
+
+if TYPE_CHECKING:
+    from ..core.node import OpNode
+    from ..core.op_context import OpContext
+    from .regions import Regions
+
+
+def _checksum(claim: Claim) -> int:
+    if claim.gpu is not None:
+        return zlib.crc32(claim.holder.get().tobytes())
+    layout = claim.layout
+    memory: Any = (ctypes.c_char * layout.span).from_address(claim.start)
+    shape = [*[size for _, size in layout.dims], layout.run]
+    strides = [*[stride for stride, _ in layout.dims], 1]
+    return zlib.crc32(numpy.ndarray(shape, numpy.uint8, memory, 0, strides).tobytes())
+
+
+def _arrays(op: OpNode) -> list[Claim]:
+    return [
+        claim
+        for claim in op.claims or ()
+        if type(claim) is Claim
+        and not claim.layout.is_empty
+        and (claim.on_host or claim.gpu is not None)
+    ]
+
+
+class Checked:
+    """Stands in for an op's function."""
+
+    def __init__(self, op: OpNode, regions: Regions) -> None:
+        """On the pusher's thread, without the lock."""
+        assert op.fn is not None
+        self._op, self._fn = op, op.fn
+        # For each array, a list that holds its checksum by the time that the op starts, if known.
+        self._expected: dict[Claim, list[int]] = {}
+        self._left: dict[Claim, list[int]] = {claim: [] for claim in _arrays(op) if claim.writes}
+        self._writes = regions.writes
+        for claim in _arrays(op):
+            pending = op.scheduler.lock.peek(regions.writers_of, claim)
+            if not pending:
+                self._expected[claim] = [_checksum(claim)]
+            elif len(pending) == 1 and isinstance(writer := pending[0].fn, Checked):
+                for written, checksum in writer._left.items():
+                    if written.is_same(claim):
+                        self._expected[claim] = checksum
+
+    def __call__(self, op_ctx: OpContext, *args: Any) -> Any:
+        op = self._op
+        arrays = _arrays(op)
+        before = {claim: _checksum(claim) for claim in arrays}
+        for claim, expected in self._expected.items():
+            # Another thread may have pushed a writer between the checksum and the link.
+            if expected and expected[0] != before[claim] and claim.writes_before == self._writes:
+                raise EngineError(
+                    f"{_array(claim, op)} changed after the op was pushed. Call de.wait() on it "
+                    "before changing it, or declare it in the op that does"
+                )
+        result = self._fn(op_ctx, *args)
+        if not op.is_async:
+            if (stream := op_ctx.get_stream()) is not None:
+                stream.synchronize()
+            self._check_reads(before)
+            self._check_result(result, arrays)
+            for claim, checksum in self._left.items():
+                checksum.append(_checksum(claim))
+        return result
+
+    def _check_reads(self, before: dict[Claim, int]) -> None:
+        for claim, checksum in before.items():
+            is_written = any(overlaps(claim, written) for written in self._left)
+            if not is_written and _checksum(claim) != checksum:
+                raise EngineError(
+                    f"{_array(claim, self._op)} is declared as only read, but changed while the op "
+                    "ran. If the op changes it, mark it de.InOut or list it in writes"
+                )
+
+    def _check_result(self, result: object, arrays: list[Claim]) -> None:
+        for part in claims_of(result):
+            if part.layout.is_empty or any(part.holder is own.holder for own in self._left):
+                continue
+            for claim in arrays:
+                if overlaps(part, claim):
+                    raise EngineError(
+                        f"a view of {_array(claim, self._op)} was returned, and a later write "
+                        "would change that result. Return a copy"
+                    )
+
+
+def _array(claim: Claim, op: OpNode) -> str:
+    return f"argument {claim.argument!r} of op {op.name!r}"

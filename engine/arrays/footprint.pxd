@@ -1,0 +1,24 @@
+cimport cython
+
+cdef dict _layouts
+
+@cython.final
+cdef class Layout:
+    cdef readonly long long offset, run, span, pitch, rows, width
+    cdef readonly int depth
+    cdef readonly bint is_empty
+    cdef readonly tuple dims, size_class
+
+    cdef long long width_at(self, long long pitch)
+
+@cython.locals(layout=Layout)
+cpdef Layout layout_of(tuple shape, tuple strides, itemsize)
+
+cdef class Footprint:
+    cdef readonly long long start, end
+    cdef readonly Layout layout
+
+    cdef set_place(self, long long start, Layout layout)
+    @cython.locals(mine=Layout, theirs=Layout)
+    cpdef bint is_same(self, Footprint other) except -1
+    cdef bint covers(self, Footprint other) except -1

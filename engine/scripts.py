@@ -1,0 +1,85 @@
+"""What a script calls besides its tasks. All of it acts on the current engine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+from ..ctx.context import gpu
+from ..ctx.devices import gpu_of
+from ..ctx.memory import check_transfer, transfer
+from .arrays.contents import claim_whole, is_value, items_of
+from .core.lock import this_thread
+from .core.op import Op
+from .current import current_engine
+from .settings import FnProperty
+from .targets import Var
+from .task import task
+
+
+def wait(*targets: Any, timeout: float | None = None) -> None:
+    """Wait until the host may read and write these, and raise if they failed. With none, for all.
+
+    Inside a task it returns at once.
+    """
+    thread = this_thread()
+    if thread.task is not None and thread.task is thread.op:
+        return
+    if targets:
+        current_engine().wait_to_write(_targets(targets), timeout)
+    else:
+        current_engine().wait_for_all(timeout)
+
+
+def clear_failure(*targets: Any) -> None:
+    """From this point in push order, these (none given: all) are not failed."""
+    current_engine().clear_failure(*([_targets(targets)] if targets else []))
+
+
+def _targets(given: tuple[Any, ...]) -> list[Any]:
+    for target in given:
+        if is_value(target):
+            raise TypeError(f"{target!r} is not a target; pass an array, an Op or a mutable object")
+    targets, seen, things = [], set(), list(given)
+    while things:
+        thing = things.pop()
+        if is_value(thing) or id(thing) in seen:
+            continue
+        seen.add(id(thing))
+        if isinstance(thing, (Op, Var)) or hasattr(thing, "__depengine_var__"):
+            targets.append(thing)
+        else:
+            things += items_of(thing) or ()
+            targets.append(claim_whole(thing))
+    return targets
+
+
+_transfer = task(transfer, overwrites="dst").options(name="copy")
+_gather = task(lambda src: src.copy()).options(name="copy")
+
+
+def copy(dst: Any, src: Any) -> Op[None]:
+    """Overwrite `dst` with an array or an Op's result of the same shape, on a copy stream.
+
+    Either may be a NumPy array, or a CuPy array on any GPU.
+    """
+    is_op = isinstance(src, Op)
+    check_transfer(dst, dst if is_op else src)
+    target = gpu_of(dst)
+    source = _gpu_of_result(src) if is_op else gpu_of(src)
+    if target is None and source is None:
+        return _transfer.options(ctx="cpu")(dst, src)
+    if target is None:
+        assert source is not None
+        return _transfer.options(ctx=gpu(source), prop=FnProperty.COPY_FROM_GPU)(dst, src)
+    if source not in (None, target) and (is_op or not src.flags.c_contiguous):
+        src = _gather(src)  # only its own GPU can, and only a plain range crosses between them
+    return _transfer.options(ctx=gpu(target), prop=FnProperty.COPY_TO_GPU)(dst, src)
+
+
+def _gpu_of_result(op: Op[Any]) -> int | None:
+    if op.state == "done" and isinstance(op._value, numpy.ndarray):
+        return None
+    ctx = op._node.ctx
+    return ctx.device_id if ctx is not None and ctx.device_type.name == "GPU" else None

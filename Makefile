@@ -5,7 +5,7 @@ CUDA ?= cuda13
 SOURCE := setup.cfg setup.py pyproject.toml \
 	$(shell find api ctx engine tools -type f ! -path '*/__pycache__/*')
 
-.PHONY: demo test test-interpreted test-cupy test-gpu lint bench bench-gpu clean
+.PHONY: demo test test-interpreted test-peers test-gpu lint bench bench-gpu clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/kernel_ridge.py
@@ -17,10 +17,11 @@ test-interpreted: .venv-interpreted/installed
 	.venv-interpreted/bin/python -c 'import depengine; assert not depengine.COMPILED'
 	.venv-interpreted/bin/pytest $(ARGS)
 
-# Holds the model of CuPy against the real package, which needs no GPU.
-test-cupy: .venv-gpu/installed
-	.venv-gpu/bin/python -c 'import cupy'
-	.venv-gpu/bin/pytest tests/ctx
+# Against real CuPy and PyTorch, neither of which needs a GPU for this.
+test-peers: .venv-peers/installed
+	.venv-peers/bin/pip install --quiet --disable-pip-version-check torch==2.13.0
+	.venv-peers/bin/python -c 'import cupy, torch'
+	.venv-peers/bin/pytest tests/ctx tests/test_pytorch.py
 
 test-gpu: .venv-gpu/installed
 	REQUIRE_GPU=1 .venv-gpu/bin/pytest $(ARGS)
@@ -36,6 +37,7 @@ bench: .venv-bench/installed .venv-mxnet/installed
 	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
 	.venv-bench/bin/python benchmarks/footprint.py
 	.venv-bench/bin/python benchmarks/arrays.py
+	.venv-bench/bin/python benchmarks/awaiting.py
 
 bench-gpu: .venv-gpu/installed
 	.venv-gpu/bin/python benchmarks/gpu.py
@@ -44,7 +46,7 @@ clean:
 	rm -rf .venv-* build dist *.egg-info
 
 EXTRA = $*
-.venv-gpu/installed: EXTRA = test,$(CUDA)
+.venv-gpu/installed .venv-peers/installed: EXTRA = test,$(CUDA)
 .venv-interpreted/installed: EXTRA = test
 .venv-interpreted/installed .venv-lint/installed: export CC = no-compiler
 

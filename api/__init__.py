@@ -23,6 +23,7 @@ from .engine import (
     DependencyError,
     Engine,
     FnProperty,
+    Group,
     In,
     InOut,
     Op,
@@ -44,6 +45,7 @@ __all__ = [
     # When an op runs
     "Engine",
     "FnProperty",
+    "Group",
     "Op",
     "OpContext",
     "Var",

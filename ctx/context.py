@@ -117,7 +117,7 @@ HOST = Context(DeviceType.CPU)
 
 def cpu(device_id: int = 0) -> Context:
     """The host."""
-    return Context.cpu(device_id)
+    return HOST if type(device_id) is int and not device_id else Context.cpu(device_id)
 
 
 def gpu(device_id: int = 0) -> Context:

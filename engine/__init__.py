@@ -6,6 +6,7 @@ from .core.op import Op
 from .core.op_context import OpContext
 from .current import current_engine, current_op, set_default_engine
 from .engine import Engine
+from .group import Group
 from .marks import In, InOut, Out
 from .scripts import clear_failure, copy, wait
 from .settings import FnProperty
@@ -18,6 +19,7 @@ __all__ = [
     "DependencyError",
     "Engine",
     "FnProperty",
+    "Group",
     "Op",
     "OpContext",
     "Var",

@@ -14,8 +14,8 @@ cdef class Argument:
     cdef readonly bint is_marked, reads, writes
     cdef Role _role
 
-    cpdef declare(self, OpNode op, value, tuple within)
+    cpdef declare(self, OpNode op, value, dict seen)
     cdef _claim(self, OpNode op, Claim claim, bint writes)
     @cython.locals(producer=OpNode)
     cdef _declare_op(self, OpNode op, Outcome handle)
-    cpdef prepare(self, value, int depth)
+    cpdef prepare(self, value, dict seen)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy
 
+from ..ctx.errors import EngineError
 from .arrays.claims import Claim, claim_ndarray, claim_object
 from .arrays.contents import claim_whole, is_changed_by_use, is_value, items_of
 from .core.node import OpNode
@@ -16,7 +17,9 @@ from .marks import Mark
 from .targets import Role, Var
 
 _NDARRAY = numpy.ndarray
-_MOST_DEPTH = 16  # of containers in containers
+
+# By the id of each container met so far: what stands in for it, its items and its parameter.
+Seen = dict[int, tuple[Any, list[Any], str]]
 
 
 class Argument:
@@ -29,19 +32,19 @@ class Argument:
         self.writes = mark is Mark.InOut or mark is Mark.Out
         self._role = Role(name, self.reads, self.writes)
 
-    def declare(self, op: OpNode, value: Any, within: tuple[int, ...]) -> Any:
+    def declare(self, op: OpNode, value: Any, seen: Seen | None) -> Any:
         """Returns what to pass: `value`, or a copy of a container that the caller may reuse."""
         if type(value) is _NDARRAY:
             self._claim(op, claim_ndarray(value), self.writes)
         elif is_value(value):
-            if self.writes and not within and isinstance(value, numpy.generic):
+            if self.writes and seen is None and isinstance(value, numpy.generic):
                 raise TypeError(f"{self.name}: a NumPy scalar cannot be written; pass a[i:i + 1]")
         elif isinstance(value, Outcome):
             return self._declare_op(op, value)
-        elif type(value) is Var or hasattr(value, "__depengine_var__"):
+        elif type(value) is Var or hasattr(type(value), "__depengine_var__"):
             self._role.declare(op, [value])
-        elif (items := items_of(value)) is not None:
-            return self._declare_container(op, value, items, within)
+        elif isinstance(value, (list, tuple, dict)):
+            return self._declare_container(op, value, {} if seen is None else seen)
         else:
             writes = self.writes or (not self.is_marked and is_changed_by_use(value))
             self._claim(op, claim_whole(value), writes)
@@ -60,56 +63,78 @@ class Argument:
             )
         producer: OpNode = handle._node
         if producer.scheduler is not op.scheduler and producer.state == "done":
-            return self.declare(op, handle._value, ())
+            return self.declare(op, handle._value, None)
         self._role.declare(op, [handle])
         if op.claims is None:
             op.claims = []
         op.claims.append(handle)
         return handle
 
-    def _declare_container(
-        self, op: OpNode, container: Any, items: list[Any], within: tuple[int, ...]
-    ) -> Any:
-        if id(container) in within:
-            return container
-        if len(within) == _MOST_DEPTH:
-            raise ValueError(f"{self.name}: containers are nested more than {_MOST_DEPTH} deep")
+    def _declare_container(self, op: OpNode, container: Any, seen: Seen) -> Any:
+        if id(container) in seen:
+            return seen[id(container)][0]
+        seen[id(container)] = container, [], self.name
         is_live = self.writes
         if not isinstance(container, tuple):
             claim = claim_object(container)
             self._claim(op, claim, self.writes)
             regions: Any = op.scheduler.resolver
             is_live = is_live or bool(op.scheduler.lock.peek(regions.writers_of, claim))
-            if not is_live:
-                items = items_of(container) or []  # a writer may have finished since the first look
-        within = (*within, id(container))
-        declared = [self.declare(op, item, within) for item in items]
-        if is_live or all(map(is_value, items)):
+        items = items_of(container) or []
+        declared = [self.declare(op, item, seen) for item in items]
+        if is_live or len(items) != len(container):
             return container
-        return _rebuild(container, declared)
+        seen[id(container)] = _rebuild(container, declared), [], self.name
+        return seen[id(container)][0]
 
-    def prepare(self, value: Any, depth: int) -> Any:
+    def prepare(self, value: Any, seen: Seen) -> Any:
         """Replace Ops by their results, and arrays that are only read by read-only views."""
         if self.writes:
             return value
         if isinstance(value, Outcome):
-            node = value._node
-            value = value._value if node.launched or node.done else value.result()  # type: ignore[attr-defined]
+            value = self._result_of(value)
         if isinstance(value, _NDARRAY):
             view = value.view()
             view.setflags(write=False)
             return view
-        if is_value(value) or depth == _MOST_DEPTH or not (items := items_of(value)):
+        if not isinstance(value, (list, tuple, dict)):
             return value
-        prepared = [item if item is value else self.prepare(item, depth + 1) for item in items]
-        if all(map(operator.is_, prepared, items)):
-            return value
-        return _rebuild(value, prepared)
+        if id(value) not in seen:
+            items = items_of(value) or []
+            seen[id(value)] = value, items, self.name
+            prepared = [self.prepare(item, seen) for item in items]
+            if not all(map(operator.is_, prepared, items)):
+                seen[id(value)] = _rebuild(value, prepared), prepared, self.name
+        return seen[id(value)][0]
+
+    def _result_of(self, handle: Any) -> Any:
+        node = handle._node
+        result = handle._value if node.launched or node.done else handle.result()
+        if not self.is_marked and not is_value(result) and is_changed_by_use(result):
+            raise EngineError(
+                f"{self.name}: using a {type(result).__name__} changes it, but an Op can only be "
+                "read; pass its result()"
+            )
+        return result
+
+
+def check_unchanged(seen: Seen) -> None:
+    """A change to a container that is only read may have gone to a copy, and would be lost."""
+    for container, items, name in seen.values():
+        now = items_of(container) or []
+        if isinstance(container, tuple):
+            continue
+        if len(now) != len(items) or not all(map(operator.is_, now, items)):
+            raise EngineError(f"the task changed {name}, which it only reads; mark it de.InOut")
 
 
 def _rebuild(container: Any, items: list[Any]) -> Any:
     if isinstance(container, tuple):
-        return getattr(container, "_make", type(container))(items)
+        if all(map(operator.is_, container, items)):
+            return container
+        # A subclass with attributes of its own cannot be made from its items.
+        is_plain = not getattr(container, "__dict__", None)
+        return tuple.__new__(type(container), items) if is_plain else container
     rebuilt = copy.copy(container)
     if isinstance(container, dict):
         for key, item in zip(container, items, strict=True):

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Self
 from . import current
 from .arrays.regions import Regions
 from .blas import BlasCap
-from .core import waits
+from .core import awaiting, waits
 from .core.bulk import Bulk
+from .core.cancelling import cancel_pending
 from .core.describe import describe_all
 from .core.lock import this_thread
 from .core.node import VarNode
 from .core.scheduler import Scheduler
+from .group import Group
 from .lanes.routing import Router
 from .lifecycle import Lifecycle
 from .process import install_hooks
@@ -94,6 +96,18 @@ class Engine(Pusher):
             if not self._bulks[thread]:
                 del self._bulks[thread]
 
+    def group(self) -> Group:
+        """A block that owns the ops pushed inside it, and those that they push.
+
+        Leaving it waits for just those, and raises their failures. If its body raises or is
+        cancelled, so are they. Under trio, ``async with`` runs its async ops on the caller's loop.
+        """
+        return Group(self._scheduler)
+
+    async def capacity(self) -> None:
+        """Wait until fewer than ``max_pending`` ops are unfinished."""
+        await awaiting.until_room(self._scheduler)
+
     def activate(self) -> AbstractContextManager[Engine]:
         """Make this the current engine inside a ``with`` block, which does not close it."""
         return current.activated(self)
@@ -104,7 +118,7 @@ class Engine(Pusher):
 
     def cancel_pending(self) -> None:
         """Cancel every op that has not started, except ``no_skip`` ops and deletes."""
-        self._scheduler.lock.call_soon(self._scheduler.cancel_pending)
+        self._scheduler.lock.call_soon(cancel_pending, self._scheduler)
 
     def describe(self) -> str:
         """Every unfinished op, with its push site and what it is waiting for."""
@@ -139,6 +153,13 @@ class Engine(Pusher):
     ) -> None:
         current.leave(self)
         self._lifecycle.leave_block(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        current.leave(self)
+        await self._lifecycle.leave_async_block(error)
 
     def __del__(self) -> None:
         if hasattr(self, "_lifecycle"):  # else __init__ refused its arguments

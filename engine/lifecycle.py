@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import weakref
+from functools import partial
 from typing import TYPE_CHECKING
 
-from .core import waits
+from .core import awaiting, waits
+from .core.bells import make_bell
+from .core.cancelling import cancel_everything, cancel_pending
 from .core.describe import describe_all
 from .core.errors import LOGGER
+from .core.forking import disown
 from .core.lock import this_thread
 from .core.node import FenceNode
 
@@ -37,7 +41,7 @@ class Lifecycle:
         scheduler = self._scheduler
         waits.refuse_inside_op(scheduler, "close()")
         if cancel:
-            scheduler.lock.call(scheduler.cancel_pending)
+            scheduler.lock.call(cancel_pending, scheduler)
         try:
             while not scheduler.lock.call(self._try_to_stop):
                 waits.wait_for_fence(FenceNode(scheduler, True, False), None)
@@ -66,11 +70,24 @@ class Lifecycle:
         if error is None:
             waits.raise_unreported(self._scheduler)
 
+    async def leave_async_block(self, error: BaseException | None) -> None:
+        waits.refuse_inside_op(self._scheduler, "close()")
+        bell = make_bell()
+        try:
+            if not is_interrupt(error):
+                await awaiting.until_fence(FenceNode(self._scheduler, True, False))
+        except BaseException as interrupt:
+            error = interrupt
+            raise
+        finally:
+            self._blas_cap.lift()  # here, since OpenMP's limit is per thread
+            await bell.shielded(partial(bell.in_thread, partial(self.leave_block, error)))
+
     def _close_after_interrupt(self) -> None:
         """Cancel what has not started, and wait only while some op is visibly at work."""
         scheduler = self._scheduler
         self._given_up = True  # so that a second Ctrl-C is the last one needed
-        scheduler.lock.call(self._cancel_everything)
+        scheduler.lock.call(cancel_everything, scheduler)
         if self._wait_aloud("after an interrupt", waits.PAUSE_SECONDS, self._is_at_work):
             self.close()
         else:
@@ -107,13 +124,6 @@ class Lifecycle:
         self._blas_cap.lift()
         self._router.release_memory()
         _open.pop(id(self), None)
-
-    def _cancel_everything(self) -> None:
-        self._scheduler.cancelling = True
-        self._scheduler.cancel_pending()
-        for op in self._scheduler.graph.ops():
-            if op.state == "running" and not op.no_skip:
-                self._scheduler.request_cancel(op)
 
     def _is_at_work(self) -> bool:
         ops = self._scheduler.lock.call(self._scheduler.graph.ops)
@@ -163,7 +173,7 @@ class Lifecycle:
 
     def give_up(self) -> None:
         self._given_up = True
-        self._scheduler.lock.call(self._cancel_everything)
+        self._scheduler.lock.call(cancel_everything, self._scheduler)
 
     def log_unreported(self) -> None:
         waits.report_to_log(self._scheduler, "never reported before the program ended")
@@ -176,7 +186,7 @@ class Lifecycle:
 
     def start_afresh(self) -> None:
         # The parent's objects are kept: their finalisers might remove files that it still uses.
-        _inherited.append(self._scheduler.disown())
+        _inherited.append(disown(self._scheduler))
         _inherited.append(self._router.after_fork())
 
 

@@ -22,9 +22,10 @@ cdef class Pusher:
     cdef bint _check
 
     cdef FenceNode _new_fence(self, targets, bint for_all, bint for_write)
+    @cython.locals(is_coroutine=bint)
     cdef OpNode _new_op(self, str kind, fn, name)
     @cython.locals(op=OpNode)
-    cdef OpNode _new_node(self, str kind, fn, name)
+    cdef OpNode _new_node(self, str kind, fn, name, bint is_coroutine)
     cdef _declare(self, OpNode op, reads, writes, overwrites)
     cdef _place(self, OpNode op, ctx, priority, prop, requests)
     @cython.locals(thread=ThreadState, bulk=Bulk, handle=Outcome)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextvars import copy_context
 from functools import partial
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
@@ -17,6 +17,7 @@ from .arrays.claims import Claim
 from .core import waits
 from .core.bulk import Bulk
 from .core.lock import ThreadState, this_thread
+from .core.members import innermost
 from .core.node import FenceNode, OpNode
 from .core.op import Op
 from .core.outcome import Outcome
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_LAZY_FLAGS = CO_COROUTINE | CO_GENERATOR | CO_ASYNC_GENERATOR
+_LAZY_FLAGS = CO_GENERATOR | CO_ASYNC_GENERATOR
 _PACKAGE = __name__.partition(".")[0]
 _MOST_PRIORITY = 2**63 - 1
 
@@ -66,7 +67,7 @@ class Pusher:
 
     def push(
         self,
-        fn: Callable[..., T],
+        fn: Callable[..., Coroutine[Any, Any, T] | T],
         /,
         *args: Any,
         reads: Any = (),
@@ -86,6 +87,8 @@ class Pusher:
         `reads`, `writes` and `overwrites` each take a target or an iterable of them. An overwrite
         is a write that does not need the old contents, so it heals a failed variable. Among ready
         ops a higher `priority` goes first. With `no_skip` the op runs despite failed inputs.
+
+        An ``async def`` function runs as a trio task, and occupies no worker.
         """
         op = self._new_op("op", fn, name)
         op.args = args
@@ -118,6 +121,8 @@ class Pusher:
         op = self._new_op("op", fn, name)
         op.args = args
         op.is_async = True
+        if op.lane is not None:
+            raise TypeError("fn is an async function, so use push: it finishes when it returns")
         self._declare(op, reads, writes, overwrites)
         self._place(op, ctx, priority, prop, requests)
         op.is_train, op.need_grad, op.no_skip = bool(is_train), bool(need_grad), bool(no_skip)
@@ -184,23 +189,29 @@ class Pusher:
 
     def _new_op(self, kind: Kind, fn: Any, name: str | None) -> OpNode:
         function = fn if type(fn) is _FUNCTION else _innermost(fn)
+        is_coroutine = False
         if type(function) is _FUNCTION and (code := function.__code__) is not self._plain_code:
             if code.co_flags & _LAZY_FLAGS:
                 raise TypeError("fn must be a plain function: calling this one runs none of it")
-            self._plain_code = code
+            is_coroutine = bool(code.co_flags & CO_COROUTINE)
+            self._plain_code = None if is_coroutine else code
         if name is None:
             name = getattr(function, "__name__", None)
-            if type(name) is not str:
-                name = type(function).__name__
+            if type(name) is not str or name == "__call__":
+                name = type(fn).__name__
         elif not isinstance(name, str):
             raise TypeError(f"name must be a string, not {name!r}")
-        return self._new_node(kind, fn, name)
+        return self._new_node(kind, fn, name, is_coroutine)
 
-    def _new_node(self, kind: Kind, fn: Any, name: str) -> OpNode:
+    def _new_node(self, kind: Kind, fn: Any, name: str, is_coroutine: bool) -> OpNode:
         op = OpNode.__new__(OpNode)
         op.set_up(self._scheduler, kind, name)
         op.fn = fn
         op.context_vars = _copy_context()
+        if self._scheduler.has_groups:
+            op.group = innermost(self._scheduler)
+        if is_coroutine:
+            op.lane = self._router.loop_for(op)
         return op
 
     def _declare(self, op: OpNode, reads: Any, writes: Any, overwrites: Any) -> None:
@@ -215,7 +226,7 @@ class Pusher:
         if ctx is None and op.claims is not None:
             ctx = _gpu_of_targets(op.claims)
         op.ctx = _HOST if ctx is None and _entered() is None else as_context(ctx)
-        if op.ctx is _HOST and prop is _NORMAL:
+        if op.ctx is _HOST and prop is _NORMAL and op.lane is None:
             op.lane = self._normal_lane
         elif isinstance(prop, FnProperty):
             self._router.place(op, op.ctx, prop)
@@ -286,7 +297,8 @@ def _innermost(fn: Any) -> Any:
         raise TypeError(f"fn must be callable, not {fn!r}")
     while isinstance(fn, (MethodType, partial)):
         fn = fn.func if isinstance(fn, partial) else fn.__func__
-    return fn
+    call = type(fn).__call__
+    return call if type(call) is FunctionType and not hasattr(fn, "__name__") else fn
 
 
 def _check_priority(priority: Any) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import numpy
@@ -9,7 +10,7 @@ import numpy
 from ..ctx.context import gpu
 from ..ctx.devices import gpu_of
 from ..ctx.memory import check_transfer, transfer
-from .arrays.contents import claim_whole, is_value, items_of
+from .arrays.contents import claim_whole, claims_of, is_value, items_of
 from .core.lock import this_thread
 from .core.op import Op
 from .current import current_engine
@@ -26,10 +27,15 @@ def wait(*targets: Any, timeout: float | None = None) -> None:
     thread = this_thread()
     if thread.task is not None and thread.task is thread.op:
         return
-    if targets:
-        current_engine().wait_to_write(_targets(targets), timeout)
-    else:
-        current_engine().wait_for_all(timeout)
+    engine, start = current_engine(), time.monotonic()
+    if not targets:
+        engine.wait_for_all(timeout)
+        return
+    flat = _targets(targets)
+    engine.wait_to_write(flat, timeout)
+    results = [claim for op in flat if isinstance(op, Op) for claim in claims_of(op._value)]
+    if results:
+        engine.wait_to_write(results, timeout and max(timeout - time.monotonic() + start, 0))
 
 
 def clear_failure(*targets: Any) -> None:
@@ -47,7 +53,7 @@ def _targets(given: tuple[Any, ...]) -> list[Any]:
         if is_value(thing) or id(thing) in seen:
             continue
         seen.add(id(thing))
-        if isinstance(thing, (Op, Var)) or hasattr(thing, "__depengine_var__"):
+        if isinstance(thing, (Op, Var)) or hasattr(type(thing), "__depengine_var__"):
             targets.append(thing)
         else:
             things += items_of(thing) or ()

@@ -11,11 +11,14 @@ cdef object _this_thread, _current_engine
 @cython.final
 cdef class Plan:
     cdef object fn
+    cdef readonly bint is_task, is_async
     cdef Py_ssize_t count
     cdef tuple keywords
     cdef list arguments, implied
 
     @cython.locals(argument=Argument, index=Py_ssize_t, prepared=list)
+    cdef start(self, tuple values, dict seen)
+    @cython.locals(seen=dict)
     cdef run(self, tuple values)
 
 @cython.final

@@ -6,13 +6,14 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy
 
-from .arguments import Argument
+from ..ctx.errors import EngineError
+from .arguments import Argument, Seen, check_unchanged
 from .arrays.claims import Claim
 from .arrays.contents import is_value
 from .core.lock import ThreadState, this_thread
@@ -45,6 +46,8 @@ class Plan:
     ) -> None:
         slots, defaults = parameters.bind(count, keywords)
         self.fn = fn
+        self.is_task = True
+        self.is_async = inspect.iscoroutinefunction(fn)
         self.count = count
         self.keywords = keywords
         self.arguments = [Argument(*slot) for slot in slots]
@@ -53,6 +56,8 @@ class Plan:
             self.implied.append((Argument("self", Mark.InOut), fn.__self__))
 
     def __call__(self, op_ctx: object, *values: Any) -> Any:
+        if self.is_async:
+            return self.run_async(values)
         thread: ThreadState = _this_thread()
         outer, thread.task = thread.task, thread.op
         try:
@@ -60,26 +65,43 @@ class Plan:
         finally:
             thread.task = outer
 
+    async def run_async(self, values: tuple[Any, ...]) -> Any:
+        seen: Seen = {}
+        try:
+            result = await self.start(values, seen)
+        except ValueError as error:
+            self.explain(error, values)
+            raise
+        check_unchanged(seen)
+        return result
+
     def run(self, values: tuple[Any, ...]) -> Any:
+        seen: Seen = {}
+        try:
+            result = self.start(values, seen)
+        except ValueError as error:
+            self.explain(error, values)
+            raise
+        if seen:
+            check_unchanged(seen)
+        return result
+
+    def start(self, values: tuple[Any, ...], seen: Seen) -> Any:
         prepared = []
         for index in range(len(values)):
             argument: Argument = self.arguments[index]
-            prepared.append(argument.prepare(values[index], 0))
-        try:
-            if not self.keywords:
-                return self.fn(*prepared)
-            keywords = dict(zip(self.keywords, prepared[self.count :], strict=True))
-            return self.fn(*prepared[: self.count], **keywords)
-        except ValueError as error:
-            self.explain(error, prepared)
-            raise
+            prepared.append(argument.prepare(values[index], seen))
+        if not self.keywords:
+            return self.fn(*prepared)
+        keywords = dict(zip(self.keywords, prepared[self.count :], strict=True))
+        return self.fn(*prepared[: self.count], **keywords)
 
-    def explain(self, error: ValueError, prepared: list[Any]) -> None:
+    def explain(self, error: ValueError, values: tuple[Any, ...]) -> None:
         if re.search("read-?only|writ(e)?able", str(error), re.IGNORECASE):
             names = [
                 argument.name
-                for argument, value in zip(self.arguments, prepared, strict=True)
-                if not argument.writes and isinstance(value, (numpy.ndarray, list, tuple, dict))
+                for argument, value in zip(self.arguments, values, strict=True)
+                if not argument.writes and isinstance(value, (numpy.ndarray, Op, list, tuple, dict))
             ]
             if names:
                 error.add_note(
@@ -142,16 +164,21 @@ class Recipe:
             values += tuple(keywords.values())
         thread: ThreadState = _this_thread()
         if thread.task is not None and thread.task is thread.op:
+            if plan.is_async:
+                raise EngineError(
+                    f"{self.name} is async, so it cannot run there and then inside another task; "
+                    f"await {self.name}.__wrapped__(...) instead"
+                )
             return _finished_op(thread.task, self.name, plan.run(values))
 
         pusher: Pusher = _current_engine()
-        op = pusher._new_node("op", plan, self.name)
+        op = pusher._new_node("op", plan, self.name, plan.is_async)
         passed = []
         for index in range(len(values)):
             argument: Argument = plan.arguments[index]
-            passed.append(argument.declare(op, values[index], ()))
+            passed.append(argument.declare(op, values[index], None))
         for argument, value in plan.implied:
-            argument.declare(op, value, ())
+            argument.declare(op, value, None)
         op.args = tuple(passed)
         op.no_skip = self.no_skip
         pusher._place(op, self.ctx, self.priority, self.prop, self.requests)
@@ -229,6 +256,14 @@ class Task(Generic[T_co]):
         return f"<Task {self._recipe.name}>"
 
 
+@overload
+def task(
+    fn: Callable[..., Coroutine[Any, Any, T]],
+    /,
+    *,
+    writes: Selection = (),
+    overwrites: Selection = (),
+) -> Task[T]: ...
 @overload
 def task(
     fn: Callable[..., T], /, *, writes: Selection = (), overwrites: Selection = ()

@@ -56,3 +56,9 @@ def test_gpu_pipeline(tmp_path):
 
 def test_heat():
     assert "equal to the plain loop: True" in example("heat.py", "--size", "64")
+
+
+def test_mini_framework():
+    output = example("mini_framework.py")
+    first, last = map(float, re.findall(r"\d\.\d+", output))
+    assert last < first / 2 and "overlapped the backward pass: True" in output

@@ -47,12 +47,17 @@ class Model:
         return 1
 
 
+async def fetch(op_ctx: de.OpContext) -> bytes:
+    return b""
+
+
 x = np.zeros(3)
 assert_type(update(x, x, x, x).result(), float)
 assert_type(update.options(priority=1)(x, x, x, Model().step(x)), de.Op[float])
 with de.Engine() as engine:
     assert_type(engine.push(lambda op_ctx: "text", reads=x).result(), str)
     de.task(np.matmul, overwrites=["out"])(x, x, out=x)
+    assert_type(engine.push(fetch), de.Op[bytes])
     de.wait(x)
 """
 

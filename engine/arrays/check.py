@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import inspect
 import zlib
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import numpy
 
 from ...ctx.errors import EngineError
 from .claims import Claim
-from .contents import claims_of
+from .contents import claim_whole, claims_of
 from .overlap import overlaps
 
 if TYPE_CHECKING:
@@ -22,7 +23,11 @@ if TYPE_CHECKING:
 def _checksum(claim: Claim) -> int:
     if claim.gpu is not None:
         return zlib.crc32(claim.holder.get().tobytes())
+    if claim.twin is not None:
+        claim = claim_whole(claim.holder)  # its memory may have moved
     layout = claim.layout
+    if layout.is_empty:
+        return 0
     memory: Any = (ctypes.c_char * layout.span).from_address(claim.start)
     shape = [*[size for _, size in layout.dims], layout.run]
     strides = [*[stride for stride, _ in layout.dims], 1]
@@ -46,6 +51,7 @@ class Checked:
         """On the pusher's thread, without the lock."""
         assert op.fn is not None
         self._op, self._fn = op, op.fn
+        self.is_task = getattr(op.fn, "is_task", False)
         # For each array, a list that holds its checksum by the time that the op starts, if known.
         self._expected: dict[Claim, list[int]] = {}
         self._left: dict[Claim, list[int]] = {claim: [] for claim in _arrays(op) if claim.writes}
@@ -71,7 +77,7 @@ class Checked:
                     "before changing it, or declare it in the op that does"
                 )
         result = self._fn(op_ctx, *args)
-        if not op.is_async:
+        if not op.is_async and not inspect.iscoroutine(result):
             if (stream := op_ctx.get_stream()) is not None:
                 stream.synchronize()
             self._check_reads(before)

@@ -19,7 +19,8 @@ cdef Layout _ONE_BYTE
 cdef class Claim(Footprint):
     cdef public object holder, gpu, argument, region
     cdef public long long writes_before
-    cdef public bint on_host, reads, writes, is_suspect
+    cdef public bint on_host, reads, writes, is_suspect, only_orders
+    cdef public Claim twin
 
     cdef set_up(self, holder, long long address, Layout layout)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from types import ModuleType
 from typing import Any
 
 import numpy
@@ -30,6 +31,8 @@ class Claim(Footprint):
         self.reads = True
         self.writes = False
         self.is_suspect = False  # its op failed by writing to this or another read-only view
+        self.twin: Claim | None = None  # by identity, for what can move its memory
+        self.only_orders = False
         self.region: Any = None
         self.writes_before = 0  # how many had been pushed before its op
 
@@ -41,7 +44,8 @@ class Claim(Footprint):
         owner = self.holder
         while not self.is_object():
             if hasattr(owner, "untyped_storage"):
-                return owner.untyped_storage()
+                storage = owner.untyped_storage()
+                return storage if storage.resizable() else [storage]  # a list is kept alive
             base = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
             if base is None:
                 break
@@ -73,7 +77,9 @@ def claim_array(array: Any) -> Claim | None:
     """None if it is no array."""
     if issubclass(type(array), _NDARRAY):
         return claim_ndarray(array)
-    if isinstance(array, (numpy.generic, type)):
+    if isinstance(array, numpy.void) and array.base is not None:
+        return claim_ndarray(numpy.asarray(array))  # a record is a view
+    if isinstance(array, (numpy.generic, type, ModuleType)):
         return None
     if (gpu := gpu_of(array)) is not None:
         layout = layout_of(array.shape, array.strides, array.itemsize)
@@ -89,7 +95,7 @@ def claim_array(array: Any) -> Claim | None:
     if view is not None:
         claim = claim_ndarray(view)
         claim.holder = array  # a view that lived on would stop a bytearray from growing
-        return claim
+        return claim if isinstance(array, memoryview) else _with_twin(claim)
     if hasattr(array, "__dlpack__") and array.__dlpack_device__()[0] in _DLPACK_CUDA:
         return _claim_cuda_array(array, load_cupy().from_dlpack(array).__cuda_array_interface__)
     return None
@@ -113,6 +119,12 @@ def _claim_tensor(tensor: Any, torch: Any) -> Claim:
     strides = tuple([stride * itemsize for stride in tensor.stride()])
     claim = _new_claim(tensor, tensor.data_ptr(), layout_of(tuple(tensor.shape), strides, itemsize))
     claim.on_host = tensor.is_cpu
+    return _with_twin(claim)
+
+
+def _with_twin(claim: Claim) -> Claim:
+    claim.twin = claim_object(claim.holder)
+    claim.twin.only_orders = not claim.layout.is_empty
     return claim
 
 

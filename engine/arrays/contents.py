@@ -7,6 +7,7 @@ import io
 import numbers
 import os
 import random
+import sys
 import types
 from typing import Any
 
@@ -19,8 +20,8 @@ _MOST_TYPES = 1024
 _LONG = 32  # a longer container that starts with a number or a string is not scanned
 
 _VALUES = (
-    *(type(None), numbers.Number, str, bytes, range, slice, frozenset, enum.Enum, os.PathLike),
-    *(type, types.FunctionType, types.ModuleType, types.EllipsisType, numpy.ufunc),
+    *(type(None), numbers.Number, str, bytes, range, slice, frozenset, enum.Enum),
+    *(types.FunctionType, types.EllipsisType, numpy.ufunc),
     *(numpy.bool_, numpy.datetime64, numpy.dtype, Context),
 )
 _CHANGED_BY_USE = (io.IOBase, random.Random, numpy.random.RandomState, numpy.random.BitGenerator)
@@ -78,6 +79,8 @@ def claims_of(thing: object) -> list[Claim]:
 
 
 def claim_whole(thing: object) -> Claim:
-    """By its memory if it is an array, else by its identity."""
+    """By its memory if it is an array, a path by its text, and anything else by its identity."""
+    if isinstance(thing, os.PathLike):
+        return claim_object(sys.intern(os.fsdecode(thing)))
     claim = claim_array(thing)
     return claim_object(thing) if claim is None else claim

@@ -72,6 +72,9 @@ class Regions(Resolver):
                 continue
             claim = entry
             claim.writes_before = writes
+            if (twin := claim.twin) is not None:
+                twin.argument, twin.reads, twin.writes = claim.argument, claim.reads, claim.writes
+                claims.append(twin)
             if type(op) is FenceNode:
                 self._watch(op, claim)
             elif not claim.layout.is_empty:
@@ -167,7 +170,7 @@ class Regions(Resolver):
             claim = entry if type(entry) is Claim else None
             if claim is None or claim.region is None:
                 continue
-            if op.failures and (claim.writes or claim.is_suspect):
+            if op.failures and (claim.writes or claim.is_suspect) and not claim.only_orders:
                 self._spoilage.spoil(claim, op)
             elif (
                 not claim.reads and self._spoilage.spoils and (op.kind == "clear" or not op.no_skip)

@@ -9,7 +9,7 @@ from .node import FenceNode, OpNode, label
 def upstream(target: OpNode) -> dict[OpNode, OpNode | None]:
     """Every unfinished op that `target` needs, each with the op that it directly holds up.
 
-    An op needs its predecessors and whatever it is waiting for; a fence for all needs its scope.
+    An op needs its predecessors and whatever it is waiting for; a fence needs its scope, if any.
     """
     found: dict[OpNode, OpNode | None] = {target: None}
     fresh = [target]
@@ -52,6 +52,8 @@ def _needs_besides_edges(op: OpNode) -> list[OpNode]:
     if isinstance(op, FenceNode) and op.for_all:
         ops = op.scheduler.graph.ops()
         return [other for other in ops if other.scope is not None and other.epoch < op.epoch]
+    if isinstance(op, FenceNode) and op.group is not None:
+        return list(op.group.ops)
     return [awaited for awaited in op.awaiting or () if not awaited.done]
 
 

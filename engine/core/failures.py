@@ -27,6 +27,7 @@ class Failure:
     ) -> None:
         self.seq = op.seq
         self.epoch = op.epoch
+        self.group = op.group
         self.site = (op.name, op.code, op.lasti)
         self.summary = summary
         self.error = error

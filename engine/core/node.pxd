@@ -47,7 +47,7 @@ cdef class OpNode:
     cdef public Use uses
     cdef public OpNode older, newer, next_in_bulk, outer
     cdef public object scheduler, name, code, fn, context_vars, ctx, lane, job, bulk, bulk_run, domain
-    cdef public object failure, input_error
+    cdef public object failure, input_error, group
     cdef public str kind, state
     cdef public Outcome outcome
     cdef public tuple args, resources, failures

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ...ctx.resources import Resource
     from .bulk import Bulk, Run
     from .failures import Failure
+    from .members import Members
     from .scheduler import Scheduler
     from .seams import Job, Lane, Waiter
 
@@ -142,6 +143,7 @@ class OpNode:
         self.older: OpNode | None = None
         self.newer: OpNode | None = None
         self.scope: Scope | None = None
+        self.group: Members | None = None  # for a fence, the one that it waits for
         self.epoch = 0
         self.blockers = 0  # edges that keep it from starting
         self.predecessors = 0  # edges that keep it from finishing

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from . import waits
-from .awaiting import until_done
+from .awaiting import until
+from .cancelling import cancel
+from .future import OpFuture
 from .node import State, label
 from .outcome import Outcome
 
@@ -80,9 +82,12 @@ class Op(Outcome, Generic[T_co]):
             del self  # an op that ran on this thread has this frame in its traceback
 
     def cancel(self) -> bool:
-        """Cancel the op unless it has started. If it is running, set its ``cancel_requested``."""
+        """Cancel the op unless it has started. If it is running, set its ``cancel_requested``.
+
+        A running ``async def`` op is then cancelled at its next checkpoint.
+        """
         scheduler = self._node.scheduler
-        return bool(scheduler.lock.call_soon(scheduler.cancel, self._node))
+        return bool(scheduler.lock.call_soon(cancel, self._node))
 
     def add_done_callback(self, fn: Callable[[Op[T_co]], object]) -> None:
         """Call ``fn(op)`` on the thread that finishes the op, or on this one if it is done."""
@@ -91,9 +96,13 @@ class Op(Outcome, Generic[T_co]):
         scheduler = self._node.scheduler
         scheduler.lock.call_soon(scheduler.add_callback, self._node, partial(fn, self))
 
+    def as_future(self) -> Future[T_co]:
+        """A real `concurrent.futures.Future`. A failure counts as reported once it is set there."""
+        return OpFuture(self)
+
     def __await__(self) -> Generator[Any, None, T_co]:
         try:
-            yield from until_done(self._node).__await__()
+            yield from until(self._node.scheduler, self._node).__await__()
             return self.result()
         finally:
             del self

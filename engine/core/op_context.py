@@ -5,8 +5,10 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING, Any
 
+from ...ctx.context import HOST
 from ...ctx.errors import EngineError
 from ...ctx.run_context import RunContext
+from .cancelling import add_cancel_callback
 from .failures import Failure, raised
 from .lock import this_thread
 from .node import OpNode, label
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
     from ...ctx.aux_stream import SyncedGPUAuxStream
     from ...ctx.resources import Resource
+
+_ON_HOST = RunContext(HOST)
 
 
 class OpContext:
@@ -39,6 +43,8 @@ class OpContext:
         """Where the op is running."""
         assert self._op.ctx is not None
         job = self._op.job
+        if self._op.ctx is HOST and self._op.bulk_run is None:
+            return _ON_HOST
         launch = None if job is None else job.launch
         return RunContext(self._op.ctx, self._op.bulk_run is not None, launch)
 
@@ -71,7 +77,7 @@ class OpContext:
         if not callable(fn):
             raise TypeError(f"fn must be callable, not {fn!r}")
         scheduler = self._op.scheduler
-        scheduler.lock.call_soon(scheduler.add_cancel_callback, self._op, fn)
+        scheduler.lock.call_soon(add_cancel_callback, self._op, fn)
 
     def async_on_complete(
         self, error: BaseException | None = None, *, result: Any = None, stream: Any = None

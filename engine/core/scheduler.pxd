@@ -22,16 +22,17 @@ cdef class Scheduler(Sink):
     cdef public object observer, front
     cdef public Epochs epochs
     cdef public Tally tally
-    cdef public bint closing, closed, cancelling
+    cdef public bint closing, closed, cancelling, has_groups
+    cdef public list loop_threads
 
     cpdef bint accept(self, OpNode op, ThreadState thread) except -1
     cdef bint _may_block(self, OpNode op, ThreadState thread) except -1
     @cython.locals(use=Use)
     cpdef check(self, OpNode op, ThreadState thread)
-    @cython.locals(fence=FenceNode)
+    @cython.locals(fence=FenceNode, cancelled=bint)
     cdef _link(self, OpNode op, ThreadState thread)
     @cython.locals(bulk=Bulk)
-    cdef _admit(self, OpNode op, ThreadState thread)
+    cdef bint _admit(self, OpNode op, ThreadState thread) except -1
     cdef Lineage _lineage_of(self, OpNode parent)
     @cython.locals(op=OpNode, unblocked=list)
     cpdef settle(self, ThreadState thread)
@@ -44,10 +45,10 @@ cdef class Scheduler(Sink):
     cpdef conclude(self, OpNode op, Failure failure, ThreadState thread)
     cpdef launch(self, OpNode op, ThreadState thread)
     cpdef finish(self, OpNode op, Failure failure, ThreadState thread)
-    cdef _fail(self, OpNode op, Failure failure)
+    cpdef fail(self, OpNode op, Failure failure)
 
     @cython.locals(scope=Scope)
-    cdef _retire(self, OpNode op, ThreadState thread)
+    cpdef retire(self, OpNode op, ThreadState thread)
     cdef _judge(self, OpNode op)
     cdef _judge_fence(self, FenceNode fence)
     @cython.locals(waiter=Waiter)
@@ -55,5 +56,5 @@ cdef class Scheduler(Sink):
     cdef bint _is_users(self, OpNode op) except -1
 
     @cython.locals(scope=Scope)
-    cdef _queue_callbacks(self, OpNode op, list callbacks, ThreadState thread)
-    cdef _cancel(self, OpNode op, ThreadState thread)
+    cpdef queue_callbacks(self, OpNode op, list callbacks, ThreadState thread)
+    cpdef call_off(self, OpNode op, ThreadState thread)

@@ -48,6 +48,8 @@ class Scheduler(Sink):
         self.closing = False  # only ops and callbacks may push
         self.closed = False
         self.cancelling = False  # after Ctrl-C, new ops are cancelled as they come
+        self.has_groups = False
+        self.loop_threads: list[ThreadState] = []  # whose event loops run ops or groups
 
     # From the push to the lane
 
@@ -67,7 +69,9 @@ class Scheduler(Sink):
             self.lock.release(thread)
 
     def _may_block(self, op: OpNode, thread: ThreadState) -> bool:
-        return op.kind == "op" and thread.scope is None and thread.worker_of is None
+        if op.kind != "op" or thread in self.loop_threads:
+            return False
+        return thread.scope is None and thread.worker_of is None
 
     def check(self, op: OpNode, thread: ThreadState) -> None:
         if (self.closed or (self.closing and thread.scope is None)) and self._is_users(op):
@@ -85,29 +89,33 @@ class Scheduler(Sink):
         except (EngineError, ValueError) as error:
             op.drop_uses()
             op.claims = None
-            self._fail(op, raised(op, error))
+            self.fail(op, raised(op, error))
         self._link(op, thread)
 
     def _link(self, op: OpNode, thread: ThreadState) -> None:
         if op.claims is not None:
             self.resolver.resolve(op)
+        cancelled = False
         if type(op) is FenceNode:
             fence = op
             if fence.for_all:
                 self.epochs.watch(fence)
+            elif fence.group is not None:
+                fence.group.watch(fence)
             self.graph.link_fence(fence)
         else:
-            self._admit(op, thread)
+            cancelled = self._admit(op, thread)
             self.graph.link(op)
         if self.observer is not None:
             self.observer.pushed(op)
         if op.blockers and op.scope is not None and op.scope is not self.epochs.open:
             self._break_cycles(op)
-        if self.cancelling and not (op.no_skip or (thread.op is not None and thread.op.no_skip)):
-            self._cancel(op, thread)
+        if cancelled and not (op.no_skip or (thread.op is not None and thread.op.no_skip)):
+            self.call_off(op, thread)
         self.settle(thread)
 
-    def _admit(self, op: OpNode, thread: ThreadState) -> None:
+    def _admit(self, op: OpNode, thread: ThreadState) -> bool:
+        """Returns whether it comes into a cancelled group or engine."""
         self.epochs.admit(op, thread.scope)
         hide(op.outcome)
         hide(op.context_vars)
@@ -122,6 +130,7 @@ class Scheduler(Sink):
             op.uses.var.deleted = True
         if self._is_users(op):
             self.tally.unfinished += 1
+        return (op.group is not None and op.group.admit(op)) or self.cancelling
 
     def _lineage_of(self, parent: OpNode | None) -> Lineage:
         if parent is None or parent.scheduler is not self or parent.lineage is None:
@@ -133,7 +142,7 @@ class Scheduler(Sink):
     def _break_cycles(self, op: OpNode) -> None:
         while (cycle := fence_in_cycle(op)) is not None:
             fence, error = cycle
-            self._fail(fence, raised(fence, error))
+            self.fail(fence, raised(fence, error))
             self.graph.withdraw(fence)
 
     def settle(self, thread: ThreadState) -> None:
@@ -145,7 +154,7 @@ class Scheduler(Sink):
             if not op.ended:
                 self._dispatch(op, thread)
             if op.ended and not op.predecessors and not op.retired:
-                self._retire(op, thread)
+                self.retire(op, thread)
         unblocked.clear()
 
     def _dispatch(self, op: OpNode, thread: ThreadState) -> None:
@@ -202,13 +211,13 @@ class Scheduler(Sink):
         if op.ended:
             return  # it ran on in a forked child
         if failure is not None:
-            self._fail(op, failure)
+            self.fail(op, failure)
         op.ended = True
         if not op.predecessors:
-            self._retire(op, thread)
+            self.retire(op, thread)
             self.settle(thread)
 
-    def _fail(self, op: OpNode, failure: Failure) -> None:
+    def fail(self, op: OpNode, failure: Failure) -> None:
         op.failure = failure
         op.ended = True
         if op.outcome is not None:
@@ -217,7 +226,7 @@ class Scheduler(Sink):
 
     # Finishing
 
-    def _retire(self, op: OpNode, thread: ThreadState) -> None:
+    def retire(self, op: OpNode, thread: ThreadState) -> None:
         if not op.done:
             self._judge(op)
         elif op.kind != "fence":
@@ -272,6 +281,8 @@ class Scheduler(Sink):
         reveal(op.context_vars)
         if self._is_users(op):
             self.tally.count_done(op, thread)
+            if op.group is not None:
+                op.group.retire(op)
         # Dropping these can run finalisers, which is better done after the unlock.
         if op.fn is not None or op.cancel_callbacks is not None:
             thread.garbage.append((op.fn, op.args, op.context_vars, op.cancel_callbacks))
@@ -292,7 +303,7 @@ class Scheduler(Sink):
                 waiter.wake(thread)
             op.waiters = None
         if op.callbacks is not None:
-            self._queue_callbacks(op, op.callbacks, thread)
+            self.queue_callbacks(op, op.callbacks, thread)
             op.callbacks = None
 
     def _is_users(self, op: OpNode) -> bool:
@@ -304,7 +315,7 @@ class Scheduler(Sink):
         self.epochs.leave(scope)
         self.settle(this_thread())
 
-    def _queue_callbacks(
+    def queue_callbacks(
         self, op: OpNode, callbacks: list[Callable[[], object]], thread: ThreadState
     ) -> None:
         # Each holds the op's scope open, so that a wait for all covers it and what it pushes.
@@ -330,7 +341,7 @@ class Scheduler(Sink):
 
     def add_callback(self, op: OpNode, callback: Callable[[], object]) -> None:
         if op.done:
-            self._queue_callbacks(op, [callback], this_thread())
+            self.queue_callbacks(op, [callback], this_thread())
         elif op.callbacks is None:
             op.callbacks = [callback]
         else:
@@ -338,23 +349,10 @@ class Scheduler(Sink):
 
     # Cancelling and clearing
 
-    def cancel(self, op: OpNode) -> bool:
-        thread = this_thread()
+    def call_off(self, op: OpNode, thread: ThreadState) -> None:
+        """Cancel an op that has not started, or has stopped. The caller must then `settle`."""
         if op.state == "running":
-            self.request_cancel(op)
-        elif not op.done and op.seq >= 0:
-            self._cancel(op, thread)
-            self.settle(thread)
-        return op.state == "cancelled"
-
-    def cancel_pending(self) -> None:
-        thread = this_thread()
-        ops = [op for op in self.graph.ops() if op.state == "pending" and not op.no_skip]
-        for op in ops:
-            self._cancel(op, thread)
-        self.settle(thread)
-
-    def _cancel(self, op: OpNode, thread: ThreadState) -> None:
+            self.tally.running -= 1
         failure = Failure(op, "was cancelled (CancelledError)", None, None)
         failure.reported_at = self.graph.pushes
         op.failures = (failure,)
@@ -364,18 +362,6 @@ class Scheduler(Sink):
         self._announce(op, thread)
         if not op.blockers:
             self.graph.unblocked.append(op)
-
-    def request_cancel(self, op: OpNode) -> None:
-        op.cancel_requested = True
-        if op.cancel_callbacks is not None:
-            self._queue_callbacks(op, op.cancel_callbacks, this_thread())
-            op.cancel_callbacks = None
-
-    def add_cancel_callback(self, op: OpNode, callback: Callable[[], object]) -> None:
-        if not op.done:
-            op.cancel_callbacks = [*(op.cancel_callbacks or ()), callback]
-            if op.cancel_requested:
-                self.request_cancel(op)
 
     def withdraw(self, fence: FenceNode) -> None:
         """Drop the fence of a wait that has given up."""
@@ -405,28 +391,6 @@ class Scheduler(Sink):
 
     def claim(self, failures: tuple[Failure, ...] | None) -> list[Failure]:
         return self.ledger.claim(failures, self.graph.pushes)
-
-    def disown(self) -> list[object]:
-        """In a forked child, fail the parent's ops. Returns what they held, for keeping alive."""
-        thread = this_thread()
-        ops = self.graph.ops()
-        held: list[object] = [[op.callbacks for op in ops]]
-        for op in ops:
-            op.callbacks = op.waiters = op.scope = None
-            op.queued = False
-            if not op.done:
-                failure = raised(op, EngineError("this op belongs to the parent of this process"))
-                failure.reported_at = self.graph.pushes
-                self._fail(op, failure)
-        self.tally.throttled = []
-        self.epochs = Epochs(self, self.graph, self.epochs.open.epoch + 1)
-        for op in ops:
-            self._retire(op, thread)
-        self.graph.unblocked.clear()
-        held.append([failure.error for failure in self.claim(None)])
-        held.append(thread.garbage)
-        thread.garbage = []
-        return held
 
 
 def _deleted_error(op: OpNode, use: Use) -> ValueError:

@@ -16,6 +16,7 @@ cdef class Waiter:
     cdef public OpNode target
     cdef public object ring
     cdef public bint over, stalled, known_to_lane
+    cdef public long long room_at
     cdef public list ops
 
     cdef wake(self, ThreadState thread)

@@ -61,6 +61,7 @@ class Waiter:
     def __init__(self, target: OpNode | None, ring: Callable[[], object]) -> None:
         self.target = target
         self.ring = ring  # makes it look again; from any thread, any number of times
+        self.room_at = 0  # with no target, how few unfinished ops it waits for
         self.over = False
         self.stalled = False
         self.known_to_lane = False
@@ -78,6 +79,10 @@ class Lane:
     def submit(self, op: OpNode, thread: ThreadState) -> None:
         """Take a ready op. Needs the lock, so it must not run the op."""
         raise NotImplementedError
+
+    def runs_on(self, thread: ThreadState) -> bool:
+        """Whether this lane can do nothing while `thread` blocks."""
+        return False
 
     def promote(self, op: OpNode) -> None:
         """Start `op` soon, as a worker is waiting for it. Needs the lock."""

@@ -34,10 +34,11 @@ class Tally:
         else:
             self.cancelled += 1
         self.unfinished -= 1
-        if self.throttled and self.unfinished <= self.low_water:
+        if self.throttled and self.unfinished < self.max_pending:
             for waiter in self.throttled:
-                waiter.wake(thread)
-            self.throttled = []
+                if self.unfinished <= waiter.room_at:
+                    waiter.wake(thread)
+            self.throttled = [waiter for waiter in self.throttled if not waiter.over]
 
     def progress(self) -> int:
         """Rises whenever an op finishes."""

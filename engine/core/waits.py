@@ -95,11 +95,15 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
     deadline = monotonic() + limit
     bell: SimpleQueue[None] = SimpleQueue()
     waiter = Waiter(target, partial(bell.put, None))
+    waiter.room_at = scheduler.tally.low_water
     _refuse_if_locked(thread)
     try:
         begin(scheduler, waiter, thread)
         patience = PAUSE_SECONDS
         while not waiter.over:
+            if scheduler.loop_threads and target is not None and thread in scheduler.loop_threads:
+                scheduler.lock.call(_refuse_to_block_loop, target, thread)
+                patience = PAUSE_SECONDS  # what it waits for may yet come to need the loop
             ran = scheduler.host_lane.run_for(waiter, thread)
             remaining = deadline - monotonic()
             if remaining <= 0:
@@ -127,6 +131,13 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
 def _refuse_if_locked(thread: ThreadState) -> None:
     if thread.locked:
         raise EngineError("a finaliser or signal handler that interrupts the engine cannot wait")
+
+
+def _refuse_to_block_loop(target: OpNode, thread: ThreadState) -> None:
+    found = upstream(target)
+    for op in found:
+        if op.lane is not None and not op.done and op.lane.runs_on(thread):
+            raise deadlock_error("this wait blocks the loop that it needs, so use await", found, op)
 
 
 def collect_lost_callbacks(scheduler: Scheduler) -> None:
@@ -157,7 +168,7 @@ def begin(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:
 def _register(scheduler: Scheduler, waiter: Waiter, thread: ThreadState, crowded: bool) -> None:
     target = waiter.target
     if target is None:
-        waiter.over = scheduler.tally.unfinished <= scheduler.tally.low_water
+        waiter.over = scheduler.tally.unfinished <= waiter.room_at
         if not waiter.over:
             scheduler.tally.throttled.append(waiter)
         return
@@ -222,8 +233,10 @@ def report(scheduler: Scheduler, failures: tuple[Failure, ...] | None) -> BaseEx
     return _tell(scheduler, failures, choose_error)
 
 
-def report_to_log(scheduler: Scheduler, why: str) -> None:
-    _tell(scheduler, None, partial(log_failures, why=why))
+def report_to_log(
+    scheduler: Scheduler, why: str, failures: tuple[Failure, ...] | None = None
+) -> None:
+    _tell(scheduler, failures, partial(log_failures, why=why))
 
 
 def error_of(op: OpNode) -> BaseException | None:
@@ -268,5 +281,7 @@ def _tell(
         scheduler.lock.call(scheduler.ledger.reopen, fresh)
         raise
     for failure in fresh:
+        if failure.group is not None and not failure.group.closed:
+            failure.group.notice_report(failure)
         failure.forget_error()
     return error

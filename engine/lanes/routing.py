@@ -43,20 +43,36 @@ class Router:
         scheduler.host_lane = self.normal
         self._supplies = Supplies(numpy)
         self._gpus: dict[int, Gpu] = {}
+        self._loops: dict[None, Lane] = {}  # at most one
 
     def lanes(self) -> list[Lane]:
-        lanes = list(dict.fromkeys([self.normal, self._prioritized]))
+        lanes = list(dict.fromkeys([self.normal, self._prioritized, *self._loops.values()]))
         for gpu in list(self._gpus.values()):
             lanes += [lane for stream in gpu.streams for lane in (stream, stream.watcher)]
         return lanes
 
+    def loop_for(self, op: OpNode) -> Lane:
+        if op.group is not None and op.group.loop is not None:
+            return op.group.loop
+        if not self._loops:
+            from .trio_loop import OwnLoopLane  # trio is slow to import
+
+            self._loops.setdefault(None, OwnLoopLane(self._scheduler))
+        return self._loops[None]
+
     def place(self, op: OpNode, ctx: Context, prop: FnProperty) -> None:
+        """An ``async def`` op has its lane already."""
+        if op.lane is not None and ctx.device_type is DeviceType.GPU:
+            raise ValueError(
+                f"ctx: an async function cannot run on {ctx}, since CuPy's current stream belongs "
+                "to the thread; pass ctx='cpu', or use push_async"
+            )
         if ctx.device_type is DeviceType.GPU:
             job = self._gpu(ctx).place(op, prop)
             for other in {getattr(claim, "gpu", None) for claim in op.claims or ()}:
                 if other is not None and other != ctx.device_id:
                     job.follow_pusher(self._gpu(Context.gpu(other)))
-        else:
+        elif op.lane is None:
             op.lane = self._prioritized if prop is FnProperty.PRIORITIZED else self.normal
 
     def supplies_for(self, ctx: Context) -> Supplies:
@@ -68,11 +84,12 @@ class Router:
             gpu.supplies.clear()
 
     def after_fork(self) -> object:
-        """Returns the parent's GPUs, to keep alive: the child must not destroy their streams."""
+        """Returns the parent's GPUs and loop, to keep alive: the child must not close them."""
         for lane in self.lanes():
             lane.after_fork()
-        gpus, self._gpus = self._gpus, {}
-        return gpus
+        inherited = self._gpus, self._loops
+        self._gpus, self._loops = {}, {}
+        return inherited
 
     def _gpu(self, ctx: Context) -> Gpu:
         gpu = self._gpus.get(ctx.device_id)

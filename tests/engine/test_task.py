@@ -2,6 +2,7 @@ import collections
 import functools
 import inspect
 import io
+import pathlib
 import random
 import sys
 import threading
@@ -304,3 +305,56 @@ def test_copy_between_host_arrays():
         de.copy(matrix, np.zeros(3))
     with pytest.raises(TypeError, match="src must be a NumPy or CuPy array"):
         de.copy(matrix, [1])
+
+
+def test_a_buffer_that_grows_stays_ordered(serial):
+    buffer = bytearray()
+    assert role(lambda: de.task(bytearray.append, writes=0)(buffer, 1), buffer) == "writes"
+    with held(serial, writes=buffer):
+        buffer.extend(bytes(10**6))
+        assert not de.task(len)(buffer).done()
+
+
+def test_records_paths_and_classes_are_tracked():
+    records, change = np.zeros(2, [("x", float)]), de.task(lambda x: None, writes=0)
+    assert role(lambda: change(records[1]), records) == "writes"
+    assert role(lambda: change(records[1]), records[:1]) == "none"
+    assert role(lambda: change(pathlib.Path("a")), pathlib.Path("a")) == "writes"
+    assert role(lambda: change(Boom), Boom) == "writes"
+
+
+@pytest.mark.parametrize("store", [{}, {"w": np.ones(1)}, {"nested": [1]}], ids=str)
+def test_changing_a_container_that_is_only_read_is_an_error(store):
+    with pytest.raises(de.EngineError, match="changed d, which it only reads"):
+        de.task(lambda d: d.get("nested", d).__setitem__(0, 2))(store).result(0)
+
+
+def test_a_dict_of_settings_may_be_reused(serial):
+    settings, ops = {}, []
+    with held(serial) as gate:
+        for settings["rate"] in (1, 2):
+            ops.append(de.task(lambda d, _: d["rate"])(settings, gate))
+    assert [op.result(0) for op in ops] == [1, 2]
+
+
+def test_back_references_and_odd_tuples_are_passed():
+    class Result(tuple):
+        def __new__(cls, x, extra):
+            self = super().__new__(cls, [x])
+            self.extra = extra
+            return self
+
+    root = {"data": np.ones(1)}
+    root["children"] = [{"parent": root} for _ in range(200)]
+    assert de.task(lambda a, b: (len(a), b.extra))(root, Result(np.ones(1), 5)).result(0) == (2, 5)
+
+
+def test_a_generator_cannot_arrive_as_an_op():
+    with pytest.raises(de.EngineError, match=r"pass its result\(\)"):
+        de.task(lambda rng: rng.random())(de.task(np.random.default_rng)(0)).result(0)
+
+
+def test_waiting_for_an_op_covers_its_result(serial):
+    op = de.task(np.ones)(1)
+    with held(serial, reads=op.result(0)), pytest.raises(TimeoutError):
+        de.wait(op, timeout=0)

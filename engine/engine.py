@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from . import current
 from .arrays.regions import Regions
@@ -25,8 +25,13 @@ from .settings import Mode, Settings, integer
 from .targets import Var
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Coroutine, Iterator
     from types import TracebackType
+
+    from .core.op import Op
+    from .settings import PushOptions
+
+T = TypeVar("T")
 
 
 class Engine(Pusher):
@@ -76,6 +81,22 @@ class Engine(Pusher):
         router = Router(scheduler, settings, blas_cap.apply_to_this_thread)
         super().__init__(scheduler, router, settings.check)
         self._lifecycle = Lifecycle(scheduler, router, blas_cap)
+
+    if TYPE_CHECKING:  # a compiled class cannot have overloads
+
+        @overload
+        def push(
+            self,
+            fn: Callable[..., Coroutine[Any, Any, T]],
+            /,
+            *args: Any,
+            **options: Unpack[PushOptions],
+        ) -> Op[T]: ...
+        @overload
+        def push(
+            self, fn: Callable[..., T], /, *args: Any, **options: Unpack[PushOptions]
+        ) -> Op[T]: ...
+        def push(self, fn: Any, /, *args: Any, **options: Any) -> Any: ...
 
     def new_var(self, name: str | None = None, *, carries_failure: bool = True) -> Var:
         """Make a variable. Without `carries_failure` it only orders ops, and is never failed."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from functools import partial
 from typing import TYPE_CHECKING
 
 from .core import awaiting, waits
@@ -72,16 +71,25 @@ class Lifecycle:
 
     async def leave_async_block(self, error: BaseException | None) -> None:
         waits.refuse_inside_op(self._scheduler, "close()")
-        bell = make_bell()
+        scheduler = self._scheduler
+
+        async def wait_for_all() -> None:
+            await awaiting.until_fence(FenceNode(scheduler, True, False))
+
         try:
             if not is_interrupt(error):
-                await awaiting.until_fence(FenceNode(self._scheduler, True, False))
+                await wait_for_all()
         except BaseException as interrupt:
             error = interrupt
             raise
         finally:
-            self._blas_cap.lift()  # here, since OpenMP's limit is per thread
-            await bell.shielded(partial(bell.in_thread, partial(self.leave_block, error)))
+            try:
+                if is_interrupt(error) and not is_interrupt(error, KeyboardInterrupt):
+                    scheduler.lock.call(cancel_everything, scheduler)
+                    await make_bell().shielded(wait_for_all)
+            finally:
+                # After Ctrl-C this blocks the loop, so that a second one can reach it.
+                self.leave_block(error)
 
     def _close_after_interrupt(self) -> None:
         """Cancel what has not started, and wait only while some op is visibly at work."""
@@ -190,11 +198,11 @@ class Lifecycle:
         _inherited.append(self._router.after_fork())
 
 
-def is_interrupt(error: BaseException | None) -> bool:
+def is_interrupt(error: BaseException | None, kind: type[BaseException] = BaseException) -> bool:
     """Ctrl-C, also as an event loop delivers it: in a group, or by cancelling the task."""
     if isinstance(error, BaseExceptionGroup):
-        return any(map(is_interrupt, error.exceptions))
-    return error is not None and not isinstance(error, (Exception, SystemExit, GeneratorExit))
+        return any(is_interrupt(part, kind) for part in error.exceptions)
+    return isinstance(error, kind) and not isinstance(error, (Exception, SystemExit, GeneratorExit))
 
 
 def open_engines() -> list[Lifecycle]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from functools import partial
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
@@ -67,7 +67,7 @@ class Pusher:
 
     def push(
         self,
-        fn: Callable[..., Coroutine[Any, Any, T] | T],
+        fn: Callable[..., T],
         /,
         *args: Any,
         reads: Any = (),

@@ -5,9 +5,14 @@ from __future__ import annotations
 import enum
 import operator
 import os
-from typing import Literal, SupportsIndex, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypedDict, cast, get_args
 
 import attrs
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from ..ctx import Context, ResourceRequest
 
 Mode = Literal["threaded", "serial", "shuffle"]
 
@@ -21,6 +26,20 @@ class FnProperty(enum.Enum):
     PRIORITIZED = enum.auto()
     COPY_TO_GPU = enum.auto()
     COPY_FROM_GPU = enum.auto()
+
+
+class PushOptions(TypedDict, total=False):
+    reads: Any
+    writes: Any
+    overwrites: Any
+    ctx: Context | str | None
+    priority: int
+    prop: FnProperty
+    name: str | None
+    requests: ResourceRequest | Iterable[ResourceRequest]
+    is_train: bool
+    need_grad: bool
+    no_skip: bool
 
 
 def integer(value: SupportsIndex, argument: str, at_least: int) -> int:

@@ -22,7 +22,7 @@ async def until(scheduler: Scheduler, target: OpNode | None) -> None:
         return
     thread = this_thread()
     waiter = Waiter(target, bell.ring)
-    waiter.room_at = scheduler.tally.max_pending - 1
+    waiter.is_task = True
     waiter.stalled = True  # there is no timer here to find that out
     try:
         waits.begin(scheduler, waiter, thread)
@@ -49,6 +49,14 @@ async def until_fence(fence: FenceNode) -> None:
 
 
 async def until_room(scheduler: Scheduler) -> None:
-    await until(scheduler, None)
-    while scheduler.tally.unfinished >= scheduler.tally.max_pending:  # another task took it
+    thread, tally = this_thread(), scheduler.tally
+    if thread.op is not None and thread.op.scheduler is scheduler:
+        await make_bell().checkpoint()  # the ops that take up the room may all be waiting here
+        return
+    try:
         await until(scheduler, None)
+        while tally.unfinished >= tally.max_pending:  # another task took it
+            await until(scheduler, None)
+    finally:
+        if tally.in_line:
+            scheduler.lock.call(tally.admit_next, thread)

@@ -88,9 +88,6 @@ class TrioBell:
         with self._trio.CancelScope(shield=True):
             await fn()
 
-    async def in_thread(self, fn: Callable[[], object]) -> None:
-        await self._trio.to_thread.run_sync(fn)
-
 
 class AsyncioBell:
     def __init__(self) -> None:
@@ -122,9 +119,6 @@ class AsyncioBell:
         task.result()
         if cancellation is not None:
             raise cancellation
-
-    async def in_thread(self, fn: Callable[[], object]) -> None:
-        await self._asyncio.to_thread(fn)
 
 
 def make_bell() -> TrioBell | AsyncioBell:

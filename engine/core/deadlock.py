@@ -76,15 +76,33 @@ def deadlock_error(subject: str, found: dict[OpNode, OpNode | None], op: OpNode)
     return DeadlockError(f"{subject}: it needs " + ", which needs ".join(names))
 
 
+def could_hold_up(ops: list[OpNode], target: OpNode) -> bool:
+    """A quick test that spares most waits the search: does anything at all need these ops?"""
+    for op in ops:
+        fences = _fences_over(op)
+        for group in () if op.group is None else op.group.nesting:
+            fences += group.scope.fences
+        for needed in [op, *fences]:
+            if needed is target or _holds_up_an_op(needed):
+                return True
+    return False
+
+
+def _holds_up_an_op(op: OpNode) -> bool:
+    return op.first_edge is not None or any([waiter.ops for waiter in op.waiters or ()])  # noqa: C419
+
+
+def _fences_over(op: OpNode) -> list[OpNode]:
+    fences, scope = [], op.scope
+    while scope is not None:
+        fences += scope.fences
+        scope = scope.outer
+    return fences
+
+
 def fence_in_cycle(op: OpNode) -> tuple[FenceNode, DeadlockError] | None:
     """A new op joins its pusher's scope. Does it also depend on a fence that covers that scope?"""
-    scope = op.scope
-    at_risk = []
-    while scope is not None:
-        for fence in scope.fences:
-            if fence.first_edge or any([waiter.ops for waiter in fence.waiters or ()]):  # noqa: C419
-                at_risk.append(fence)
-        scope = scope.outer
+    at_risk = [fence for fence in _fences_over(op) if _holds_up_an_op(fence)]
     if at_risk:
         found = upstream(op)
         for fence in at_risk:

@@ -8,6 +8,7 @@ from ...ctx.errors import EngineError
 from .epochs import Epochs
 from .failures import raised
 from .lock import this_thread
+from .members import ENTERED
 
 if TYPE_CHECKING:
     from .scheduler import Scheduler
@@ -19,7 +20,10 @@ def disown(scheduler: Scheduler) -> list[object]:
     ops = scheduler.graph.ops()
     held: list[object] = [[op.callbacks for op in ops]]
     scheduler.tally.throttled = []
+    scheduler.tally.in_line.clear()
     scheduler.loop_threads.clear()
+    for group in ENTERED.get():
+        group.loop = None
     scheduler.epochs = Epochs(scheduler, scheduler.graph, scheduler.epochs.open.epoch + 1)
     for op in ops:
         op.callbacks = op.waiters = op.scope = None

@@ -41,11 +41,11 @@ class OpFuture(Future[T]):
 
     def result(self, timeout: float | None = None) -> T:
         self._wait(timeout)
-        return super().result()
+        return super().result(timeout)
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         self._wait(timeout)
-        return super().exception()
+        return super().exception(timeout)
 
     def _wait(self, timeout: float | None) -> None:
         if (op := self._op) is not None:

@@ -15,11 +15,10 @@ cdef class Sink:
 cdef class Waiter:
     cdef public OpNode target
     cdef public object ring
-    cdef public bint over, stalled, known_to_lane
-    cdef public long long room_at
+    cdef public bint is_task, over, stalled, known_to_lane
     cdef public list ops
 
-    cdef wake(self, ThreadState thread)
+    cpdef wake(self, ThreadState thread)
 
 cdef class Lane:
     cpdef submit(self, OpNode op, ThreadState thread)

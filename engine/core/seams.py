@@ -61,7 +61,7 @@ class Waiter:
     def __init__(self, target: OpNode | None, ring: Callable[[], object]) -> None:
         self.target = target
         self.ring = ring  # makes it look again; from any thread, any number of times
-        self.room_at = 0  # with no target, how few unfinished ops it waits for
+        self.is_task = False
         self.over = False
         self.stalled = False
         self.known_to_lane = False

@@ -9,6 +9,7 @@ cdef class Tally:
     cdef public long long max_pending, low_water
     cdef public long long unfinished, running, succeeded, failed, skipped, cancelled
     cdef public list throttled
+    cdef public object in_line
 
     @cython.locals(waiter=Waiter)
     cdef count_done(self, OpNode op, ThreadState thread)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
+
 from .lock import ThreadState
 from .node import OpNode
 from .seams import Waiter
@@ -17,6 +19,7 @@ class Tally:
         # Waking a pusher for each free place would make it fight the workers for the GIL.
         self.low_water = self.max_pending // 2
         self.throttled: list[Waiter] = []
+        self.in_line: OrderedDict[Waiter, None] = OrderedDict()  # tasks, for any room at all
         self.unfinished = 0
         self.running = 0
         self.succeeded = 0
@@ -34,11 +37,17 @@ class Tally:
         else:
             self.cancelled += 1
         self.unfinished -= 1
-        if self.throttled and self.unfinished < self.max_pending:
+        if self.throttled and self.unfinished <= self.low_water:
             for waiter in self.throttled:
-                if self.unfinished <= waiter.room_at:
-                    waiter.wake(thread)
-            self.throttled = [waiter for waiter in self.throttled if not waiter.over]
+                waiter.wake(thread)
+            self.throttled = []
+        if self.in_line:
+            self.admit_next(thread)
+
+    def admit_next(self, thread: ThreadState) -> None:
+        """One at a time, or each free place would wake them all. The woken one calls it again."""
+        if self.in_line and self.unfinished < self.max_pending:
+            self.in_line.popitem(last=False)[0].wake(thread)
 
     def progress(self) -> int:
         """Rises whenever an op finishes."""

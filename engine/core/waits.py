@@ -13,7 +13,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
-from .deadlock import deadlock_error, upstream
+from .deadlock import could_hold_up, deadlock_error, upstream
 from .describe import describe_all, describe_wait
 from .errors import LOGGER
 from .failures import by_push_order
@@ -95,7 +95,6 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
     deadline = monotonic() + limit
     bell: SimpleQueue[None] = SimpleQueue()
     waiter = Waiter(target, partial(bell.put, None))
-    waiter.room_at = scheduler.tally.low_water
     _refuse_if_locked(thread)
     try:
         begin(scheduler, waiter, thread)
@@ -167,8 +166,13 @@ def begin(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:
 
 def _register(scheduler: Scheduler, waiter: Waiter, thread: ThreadState, crowded: bool) -> None:
     target = waiter.target
+    if target is None and waiter.is_task:
+        waiter.over = scheduler.tally.unfinished < scheduler.tally.max_pending
+        if not waiter.over:
+            scheduler.tally.in_line[waiter] = None
+        return
     if target is None:
-        waiter.over = scheduler.tally.unfinished <= waiter.room_at
+        waiter.over = scheduler.tally.unfinished <= scheduler.tally.low_water
         if not waiter.over:
             scheduler.tally.throttled.append(waiter)
         return
@@ -176,7 +180,7 @@ def _register(scheduler: Scheduler, waiter: Waiter, thread: ThreadState, crowded
         waiter.over = True
         return
     stack = _ops_on_stack(scheduler, thread)
-    if stack or crowded:
+    if crowded or (stack and could_hold_up(stack, target)):
         found = upstream(target)
         for op in stack:
             if op in found and not op.done:
@@ -217,6 +221,7 @@ def _unregister(scheduler: Scheduler, waiter: Waiter) -> None:
     waiters = scheduler.tally.throttled if target is None else target.waiters
     if waiters and waiter in waiters:
         waiters.remove(waiter)
+    scheduler.tally.in_line.pop(waiter, None)
     for op in waiter.ops:
         assert op.awaiting is not None and target is not None
         op.awaiting.remove(target)

@@ -115,7 +115,7 @@ class LoopLane(Lane):
         except BaseException as error:
             failure, cancelled = raised(op, error), False
         stepper.after_task_step(None)  # callbacks are no part of the op
-        self._end(op, failure, cancelled)
+        contextvars.Context().run(self._end, op, failure, cancelled)
 
     def _end(self, op: OpNode, failure: Failure | None, cancelled: bool = False) -> None:
         self._scheduler.lock.call(self._finish, op, failure, cancelled, this_thread())
@@ -131,6 +131,7 @@ class LoopLane(Lane):
             self._scheduler.finish(op, failure, thread)
 
 
+@trio.lowlevel.disable_ki_protection
 async def _call(op: OpNode) -> None:
     fn, args = op.fn, op.args
     op.fn, op.args = None, ()

@@ -10,6 +10,7 @@ import trio
 import trio.testing
 
 import depengine as de
+from depengine.engine.core import waits
 from tests.support import TIMEOUT, Boom, boom, eventually, held, notes, nothing, occupied, started
 
 
@@ -256,3 +257,45 @@ def test_a_running_future_cannot_be_cancelled(single):
         return await asyncio.wrap_future(future)
 
     assert asyncio.run(asyncio.wait_for(wrapped(), TIMEOUT)) is None
+
+
+async def test_a_cancelled_close_still_waits_for_running_ops(mode, monkeypatch, nursery):
+    async def complete_later():
+        await trio.testing.wait_all_tasks_blocked(0.05)
+        op_ctx.async_on_complete()
+
+    monkeypatch.setattr(waits, "PAUSE_SECONDS", 0.001)
+    with trio.CancelScope() as scope:
+        async with de.Engine(mode=mode) as engine:
+            op, op_ctx = started(engine)
+            nursery.start_soon(complete_later)
+            scope.cancel()
+    assert op.state == "done"
+
+
+async def test_capacity_wakes_every_task_even_if_none_pushes(make_engine):
+    engine = make_engine(max_pending=1)
+    contexts = []
+
+    async def inside(op_ctx):
+        await engine.capacity()
+
+    await engine.push(inside)
+    engine.push_async(contexts.append)
+    eventually(lambda: contexts)
+    with trio.fail_after(TIMEOUT):
+        async with trio.open_nursery() as nursery:
+            for _ in range(50):
+                nursery.start_soon(engine.capacity)
+            await trio.testing.wait_all_tasks_blocked()
+            assert len(nursery.child_tasks) == 50
+            contexts.pop().async_on_complete()
+
+
+async def test_a_callback_is_no_part_of_a_cancelled_group(threaded):
+    pushed = []
+    async with threaded.group() as group:
+        threaded.push(forever).add_done_callback(lambda _: pushed.append(threaded.push(id)))
+        await trio.testing.wait_all_tasks_blocked(0.01)
+        group.cancel()
+    assert pushed[0].exception(TIMEOUT) is None

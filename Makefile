@@ -3,7 +3,7 @@
 PYTHON ?= python3
 CUDA ?= cuda13
 SOURCE := setup.cfg setup.py pyproject.toml \
-	$(shell find api ctx engine tools -type f ! -path '*/__pycache__/*')
+	$(shell find api ctx engine operators tools -type f ! -path '*/__pycache__/*')
 
 .PHONY: demo test test-interpreted test-peers test-gpu lint bench bench-gpu clean
 
@@ -38,6 +38,7 @@ bench: .venv-bench/installed .venv-mxnet/installed
 	.venv-bench/bin/python benchmarks/footprint.py
 	.venv-bench/bin/python benchmarks/arrays.py
 	.venv-bench/bin/python benchmarks/awaiting.py
+	.venv-bench/bin/python benchmarks/operators.py --mxnet-python .venv-mxnet/bin/python
 
 bench-gpu: .venv-gpu/installed
 	.venv-gpu/bin/python benchmarks/gpu.py

@@ -29,13 +29,26 @@ def run(steps: list[Step], fn: Callable[[int, int], None]) -> float:
     return time.perf_counter() - start
 
 
+def add_tiny_arrays(ops: int) -> float:
+    a, b = mxnet.nd.ones(4), mxnet.nd.ones(4)
+    mxnet.nd.waitall()
+    start = time.perf_counter()
+    for _ in range(ops):
+        a + b
+    mxnet.nd.waitall()
+    return time.perf_counter() - start
+
+
 def main() -> None:
     calls: list[None] = []
     run(GRAPHS["random"](1000), lambda run_ctx, param: calls.append(None))
     assert len(calls) == 1000, "MXNet did not run the callbacks"
     for line in sys.stdin:
         graph, ops = line.split()
-        print(run(GRAPHS[graph](int(ops)), lambda run_ctx, param: None), flush=True)
+        if graph == "add":
+            print(add_tiny_arrays(int(ops)), flush=True)
+        else:
+            print(run(GRAPHS[graph](int(ops)), lambda run_ctx, param: None), flush=True)
 
 
 if __name__ == "__main__":

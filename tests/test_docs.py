@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import run
+from tests.support import MODES, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -62,3 +62,11 @@ def test_mini_framework():
     output = example("mini_framework.py")
     first, last = map(float, re.findall(r"\d\.\d+", output))
     assert last < first / 2 and "overlapped the backward pass: True" in output
+
+
+def test_train_digits():
+    results = [example("train_digits.py", "--mode", mode) for mode in MODES]
+    assert len({re.search(r"checksum: (\w+)", output)[1] for output in results}) == 1
+    assert float(re.search(r"accuracy: ([\d.]+)%", results[0])[1]) >= 95
+    first, last = map(int, re.search(r"(\d+) after the second epoch, (\d+)", results[0]).groups())
+    assert last < first + 500

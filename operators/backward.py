@@ -1,0 +1,89 @@
+"""Pushes the backward pass."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from .buffer import Buffer
+from .options import OpReq, assign
+from .tape import Leaf, Origin, Output, Step, Target
+
+if TYPE_CHECKING:
+    from ..engine import Engine, OpContext, Var
+
+
+def push_backward(engine: Engine, origin: Output, out_grad: Buffer, is_private: bool) -> None:
+    steps = _steps_behind(origin.step)
+    for step in steps:
+        step.check()  # all of them first, so that an error changes no gradient
+    pending = {origin.step: {origin.position: out_grad}}
+    written: set[Leaf] = set()
+
+    def target_for(origin: Leaf | Output, spare: Buffer) -> Target:
+        if isinstance(origin, Leaf):
+            adds = origin.adds or origin in written
+            written.add(origin)
+            origin.grad.writes += 1
+            return origin.grad, OpReq.ADD if adds else OpReq.WRITE
+        grad = pending.setdefault(origin.step, {}).setdefault(origin.position, spare)
+        return grad, OpReq.WRITE if grad is spare else OpReq.ADD
+
+    for step in steps:
+        out_grads = pending.pop(step)
+        targets: list[Target] = []
+        repeats: list[tuple[Leaf | Output, Buffer]] = []
+        for position, source in enumerate(step.origins):
+            spare = Buffer(engine, *step.input_kinds[position])
+            if source is None:
+                targets.append((spare, OpReq.NULL))
+            elif source in step.origins[:position]:
+                # One function must not be handed the same gradient twice.
+                targets.append((spare, OpReq.WRITE))
+                repeats.append((source, spare))
+            else:
+                reusable = out_grads.get(0)
+                if reusable is out_grad and not is_private:
+                    reusable = None
+                if position == 0 and reusable is not None and _may_reuse(step, reusable):
+                    spare = reusable
+                grad, req = target_for(source, spare)
+                targets.append((grad, OpReq.WRITE_INPLACE if grad is reusable else req))
+        step.push_backward(engine, out_grads, targets)
+        for source, part in repeats:
+            total = target_for(source, part)[0]
+            reads, writes = part.var_in(engine), total.var_in(engine)
+            engine.push(add_gradient, total, part, reads=reads, writes=writes, ctx=total.ctx)
+
+
+def _may_reuse(step: Step, grad: Buffer) -> bool:
+    return step.may_overwrite_out_grad() and step.input_kinds[0] == (
+        grad.shape,
+        grad.dtype,
+        grad.ctx,
+    )
+
+
+def add_gradient(op_ctx: OpContext, total: Buffer, part: Buffer) -> None:
+    assign(total.array, OpReq.ADD, part.array)
+
+
+def _steps_behind(last: Step) -> list[Step]:
+    """Newest first, so that each comes after all that use its outputs."""
+    found, fresh = {last}, [last]
+    while fresh:
+        origins: list[Origin] = fresh.pop().origins
+        for origin in origins:
+            if isinstance(origin, Output) and origin.step not in found:
+                found.add(origin.step)
+                fresh.append(origin.step)
+    return sorted(found, key=attrgetter("serial"), reverse=True)
+
+
+def declare(engine: Engine, reads: list[Buffer], targets: list[Target]) -> dict[str, list[Var]]:
+    """The target arguments of a push."""
+    roles: dict[str, list[Var]] = {"reads": [], "writes": [], "overwrites": []}
+    roles["reads"] = [buffer.var_in(engine) for buffer in reads]
+    for buffer, req in targets:
+        roles["writes" if req is OpReq.ADD else "overwrites"].append(buffer.var_in(engine))
+    return roles

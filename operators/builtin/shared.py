@@ -1,0 +1,35 @@
+"""NumPy's rules for shapes and dtypes, as the built-in operators need them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+from ..buffer import Shape
+from ..options import Env
+
+Array = Any  # NumPy's or CuPy's
+DType = numpy.dtype[Any]
+
+
+def floating(dtype: DType, env: Env) -> DType:
+    return numpy.exp.resolve_dtypes((dtype, None))[-1]
+
+
+def broadcast(a: Shape, b: Shape, env: Env) -> Shape:
+    if a == b:
+        return a
+    try:
+        return numpy.broadcast_shapes(a, b)
+    except ValueError:
+        raise ValueError(f"the shapes {a} and {b} do not broadcast") from None
+
+
+def unbroadcast(grad: Array, shape: Shape) -> Array:
+    """Sum over the axes along which an input of this shape was repeated."""
+    extra = grad.ndim - len(shape)
+    axes = [
+        axis for axis, size in enumerate(grad.shape) if axis < extra or size != shape[axis - extra]
+    ]
+    return grad.sum(tuple(axes)).reshape(shape) if axes else grad

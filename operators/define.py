@@ -1,0 +1,68 @@
+"""Registers an elementwise operator in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from ..ctx import DevMask
+from .entry import SimpleOpRegEntry
+from .options import Inplace, Needs, OpReq, assign
+from .registry import register
+from .spec import Spec, count_parameters
+
+ANYWHERE = DevMask.CPU | DevMask.GPU
+
+
+def define(
+    name: str, fn: Callable[..., Any], grad: Callable[..., Any] | None = None
+) -> SimpleOpRegEntry:
+    """Register ``fn(*inputs) -> array``, pure and elementwise in one or two arrays, on all devices.
+
+    ``grad(out_grad, *inputs)`` returns an array for each input.
+    """
+    arity = fn.nin if isinstance(fn, numpy.ufunc) else count_parameters(fn)
+    if arity not in (1, 2):
+        raise TypeError(f"{name}: fn must take one or two arrays, not {arity}")
+
+    def fill(out: Any, req: OpReq, value: Any) -> None:
+        if not numpy.can_cast(
+            numpy.result_type(getattr(value, "dtype", value)), out.dtype, "same_kind"
+        ):
+            raise TypeError(f"{name}: its result does not fit its input's dtype, {out.dtype}")
+        assign(out, req, value)
+
+    def unary(x: Any, env: Any, out: Any, req: OpReq, run_ctx: Any) -> None:
+        fill(out, req, fn(x))
+
+    def binary(a: Any, b: Any, env: Any, out: Any, req: OpReq, run_ctx: Any) -> None:
+        fill(out, req, fn(a, b))
+
+    def gradients(*arrays: Any) -> tuple[Any, ...]:
+        assert grad is not None
+        parts = grad(*arrays)
+        parts = tuple(parts) if isinstance(parts, (tuple, list)) else (parts,)
+        if len(parts) != arity:
+            raise ValueError(f"{name}: grad must return {arity} array(s), not {len(parts)}")
+        return parts
+
+    def unary_back(g: Any, x: Any, env: Any, dx: Any, req: OpReq, run_ctx: Any) -> None:
+        assign(dx, req, *gradients(g, x))
+
+    def binary_back(
+        g: Any, a: Any, b: Any, env: Any, da: Any, db: Any, req_a: OpReq, req_b: OpReq, run_ctx: Any
+    ) -> None:
+        for out, req, part in zip((da, db), (req_a, req_b), gradients(g, a, b), strict=True):
+            assign(out, req, part)
+
+    entry = register(name)
+    entry._restore(Spec(name))
+    if arity == 1:
+        entry.set_function(ANYWHERE, unary, Inplace.IN_OUT)
+    else:
+        entry.set_function(ANYWHERE, binary, Inplace.LHS_OUT)
+    if grad is not None:
+        entry.set_gradient(ANYWHERE, unary_back if arity == 1 else binary_back, needs=Needs.INPUTS)
+    return entry.describe(fn.__doc__ or "")

@@ -1,0 +1,48 @@
+"""Copies a buffer to another context."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..engine import FnProperty
+from .backward import add_gradient
+from .buffer import Buffer
+from .options import OpReq
+from .tape import Step, Target
+
+if TYPE_CHECKING:
+    from ..engine import Engine, OpContext
+
+
+def push_copy(engine: Engine, target: Buffer, source: Buffer) -> None:
+    if target.is_on_gpu():
+        ctx, prop = target.ctx, FnProperty.COPY_TO_GPU
+    else:
+        ctx, prop = source.ctx, FnProperty.COPY_FROM_GPU
+    reads, overwrites = source.var_in(engine), target.var_in(engine)
+    engine.push(copy, target, source, reads=reads, overwrites=overwrites, ctx=ctx, prop=prop)
+
+
+def copy(op_ctx: OpContext, target: Buffer, source: Buffer) -> None:
+    """Buffers are always contiguous."""
+    array = target.allocated()
+    if target.is_on_gpu() and source.is_on_gpu():
+        array.data.copy_from_device_async(source.array.data, array.nbytes)
+    elif target.is_on_gpu():
+        array.set(source.array)
+    elif source.is_on_gpu():
+        source.array.get(out=array)
+    else:
+        array[...] = source.array
+
+
+class MoveStep(Step):
+    def push_backward(
+        self, engine: Engine, out_grads: dict[int, Buffer], targets: list[Target]
+    ) -> None:
+        ((grad, req),) = targets
+        landing = grad.like(engine) if req is OpReq.ADD else grad
+        push_copy(engine, landing, out_grads[0])
+        if landing is not grad:
+            reads, writes = landing.var, grad.var_in(engine)
+            engine.push(add_gradient, grad, landing, reads=reads, writes=writes, ctx=grad.ctx)

@@ -1,0 +1,100 @@
+"""What is recorded during the forward pass, for the backward pass to follow."""
+
+from __future__ import annotations
+
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from typing import TYPE_CHECKING, NamedTuple
+
+from .buffer import Anchor, Buffer
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ..engine import Engine
+    from .options import OpReq
+
+# Outside `record` None, and inside it `is_train`.
+RECORDING: ContextVar[bool | None] = ContextVar("depengine.recording", default=None)
+_serials = count()
+
+
+@contextmanager
+def record(is_train: bool = True) -> Iterator[None]:
+    """Record the operators that this thread or task calls, for ``Tensor.backward``."""
+    token = RECORDING.set(bool(is_train))
+    try:
+        yield
+    finally:
+        RECORDING.reset(token)
+
+
+class Leaf:
+    """The origin of a tensor with ``attach_grad``."""
+
+    def __init__(self, grad: Buffer, adds: bool) -> None:
+        self.grad = grad
+        self.adds = adds
+
+
+class Output(NamedTuple):
+    step: Step
+    position: int
+
+
+Origin = Leaf | Output | None
+Target = tuple[Buffer, "OpReq"]
+
+
+class Step:
+    """One recorded call. It holds buffers rather than tensors, which hold it."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        name: str,
+        origins: list[Origin],
+        inputs: list[Buffer],
+        needed: list[Buffer],
+    ) -> None:
+        self.serial = next(_serials)
+        self.name = name
+        self.origins = origins
+        self.forward = Anchor(
+            engine, True
+        )  # written by the forward op, whose `saved` may be needed
+        self.input_kinds = [(buffer.shape, buffer.dtype, buffer.ctx) for buffer in inputs]
+        self.needed = needed
+        self.writes = [buffer.writes for buffer in needed]
+        self.versions: list[tuple[object, int]] = []
+
+    def check(self) -> None:
+        """Raise unless its backward op can be pushed."""
+        if self.writes != [buffer.writes for buffer in self.needed]:
+            raise self._overwritten()
+
+    def note_versions(self, written: list[Buffer]) -> None:
+        """In the forward op. Versions also count the writes of ops that are not operators."""
+        self.versions = [(kept.var, kept.var.version + (kept in written)) for kept in self.needed]
+
+    def check_versions(self) -> None:
+        """In the backward op. On a GPU versions lag behind the launches, and tell nothing."""
+        for kept, (var, version) in zip(self.needed, self.versions, strict=True):
+            if kept.var is var and not kept.is_on_gpu() and kept.var.version != version:
+                raise self._overwritten()
+
+    def may_overwrite_out_grad(self) -> bool:
+        return False
+
+    def push_backward(
+        self, engine: Engine, out_grads: dict[int, Buffer], targets: list[Target]
+    ) -> None:
+        """`out_grads` is by position, and `targets` has a distinct buffer for each input."""
+        raise NotImplementedError
+
+    def _overwritten(self) -> RuntimeError:
+        return RuntimeError(
+            f"{self.name}: a value that its gradient needs has been overwritten; make that change "
+            "after backward(), or to a new tensor"
+        )

@@ -9,6 +9,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, ExecError, PlatformError
 
+FOLDERS = ["engine", "operators"]
+
 DIRECTIVES = {
     "language_level": 3,
     "annotation_typing": False,  # annotations are for mypy; C types are in the .pxd files
@@ -18,8 +20,12 @@ DIRECTIVES = {
 
 # The records of pending ops. engine/core/node.py says why.
 HIDDEN_FROM_GC = {
-    f"depengine.engine.{module}"
-    for module in ("core.node", "arrays.footprint", "arrays.claims", "arrays.index")
+    "depengine.engine.core.node",
+    "depengine.engine.targets",
+    "depengine.engine.arrays.footprint",
+    "depengine.engine.arrays.claims",
+    "depengine.engine.arrays.index",
+    "depengine.operators.buffer",
 }
 
 # Cython miscompiles `flag and thing` when the value is used. The last flag makes that an error.
@@ -48,7 +54,8 @@ class BuildAllOrNone(build_ext):
 
         # Cython finds cimports by installed name, which differs from the layout on disk.
         staging = Path(self.build_temp, "source")
-        shutil.copytree("engine", staging / "depengine/engine", dirs_exist_ok=True)
+        for folder in FOLDERS:
+            shutil.copytree(folder, staging / "depengine" / folder, dirs_exist_ok=True)
         shutil.copy2("api/__init__.py", staging / "depengine")
         for extension in self.extensions:
             (translated,) = cythonize(
@@ -68,6 +75,7 @@ setup(
             [pxd.with_suffix(".py").as_posix()],
             extra_compile_args=C_FLAGS if sys.platform == "linux" else [],
         )
-        for pxd in sorted(Path("engine").rglob("*.pxd"))
+        for folder in FOLDERS
+        for pxd in sorted(Path(folder).rglob("*.pxd"))
     ],
 )

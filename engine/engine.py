@@ -14,7 +14,6 @@ from .core.bulk import Bulk
 from .core.cancelling import cancel_pending
 from .core.describe import describe_all
 from .core.lock import this_thread
-from .core.node import VarNode
 from .core.scheduler import Scheduler
 from .group import Group
 from .lanes.routing import Router
@@ -22,7 +21,6 @@ from .lifecycle import Lifecycle
 from .process import install_hooks
 from .push import Pusher
 from .settings import Mode, Settings, integer
-from .targets import Var
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine, Iterator
@@ -97,12 +95,6 @@ class Engine(Pusher):
             self, fn: Callable[..., T], /, *args: Any, **options: Unpack[PushOptions]
         ) -> Op[T]: ...
         def push(self, fn: Any, /, *args: Any, **options: Any) -> Any: ...
-
-    def new_var(self, name: str | None = None, *, carries_failure: bool = True) -> Var:
-        """Make a variable. Without `carries_failure` it only orders ops, and is never failed."""
-        if name is not None and not isinstance(name, str):
-            raise TypeError(f"name must be a string, not {name!r}")
-        return Var(VarNode(self._scheduler, name, bool(carries_failure)))
 
     @contextmanager
     def bulk(self, size: int) -> Iterator[None]:

@@ -7,7 +7,7 @@ from .core.node cimport FenceNode, OpNode
 from .core.outcome cimport Outcome
 from .core.scheduler cimport Scheduler
 from .core.seams cimport Sink
-from .targets cimport Role
+from .targets cimport Role, make_var
 
 cdef object _NORMAL, _NOTHING, _ZERO, _LAZY_FLAGS, _getframe, _entered
 cdef object _OP, _HOST, _FUNCTION, _copy_context, _this_thread
@@ -27,6 +27,7 @@ cdef class Pusher:
     @cython.locals(op=OpNode)
     cdef OpNode _new_node(self, str kind, fn, name, bint is_coroutine)
     cdef _declare(self, OpNode op, reads, writes, overwrites)
+    @cython.locals(is_host=bint)
     cdef _place(self, OpNode op, ctx, priority, prop, requests)
     @cython.locals(thread=ThreadState, bulk=Bulk, handle=Outcome)
     cdef _submit(self, OpNode op)

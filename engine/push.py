@@ -24,7 +24,7 @@ from .core.outcome import Outcome
 from .core.scheduler import Scheduler
 from .core.seams import Sink
 from .settings import FnProperty, integer
-from .targets import Role, Var
+from .targets import Role, Var, make_var
 
 if TYPE_CHECKING:
     from .core.node import Kind
@@ -64,6 +64,12 @@ class Pusher:
         self._user_code: object = None  # the last that was found not to be ours
         self._plain_code: object = None  # the last that was found not to be async
         self._bulks: dict[ThreadState, list[Bulk]] = {}
+
+    def new_var(self, name: str | None = None, *, carries_failure: bool = True) -> Var:
+        """Make a variable. Without `carries_failure` it only orders ops, and is never failed."""
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name must be a string, not {name!r}")
+        return make_var(self._scheduler, name, bool(carries_failure))
 
     def push(
         self,
@@ -225,7 +231,8 @@ class Pusher:
     def _place(self, op: OpNode, ctx: Any, priority: Any, prop: Any, requests: Any) -> None:
         if ctx is None and op.claims is not None:
             ctx = _gpu_of_targets(op.claims)
-        op.ctx = _HOST if ctx is None and _entered() is None else as_context(ctx)
+        is_host = ctx is _HOST or (ctx is None and _entered() is None)
+        op.ctx = _HOST if is_host else as_context(ctx)
         if op.ctx is _HOST and prop is _NORMAL and op.lane is None:
             op.lane = self._normal_lane
         elif isinstance(prop, FnProperty):

@@ -17,4 +17,6 @@ cdef class Role:
     @cython.locals(var=Var)
     cdef bint _try(self, OpNode op, target) except -1
 
+@cython.locals(var=Var)
+cpdef Var make_var(scheduler, name, bint carries_failure)
 cdef _keep(OpNode op, target)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from .core.node import OpNode, VarNode
 from .core.outcome import Outcome
+
+if TYPE_CHECKING:
+    from .core.scheduler import Scheduler
 
 
 class Var:
     """A token that ops read and write. It holds no data. Make one with ``engine.new_var()``."""
 
-    def __init__(self, node: VarNode | None = None) -> None:
-        if not isinstance(node, VarNode):
-            raise TypeError("a Var is made by an engine: engine.new_var(name)")
-        self._node = node
+    _node: VarNode
+
+    def __init__(self, *args: object) -> None:
+        raise TypeError("a Var is made by an engine: engine.new_var(name)")
 
     @property
     def name(self) -> str | None:
@@ -32,6 +35,13 @@ class Var:
     def __repr__(self) -> str:
         name = "" if self.name is None else f" {self.name!r}"
         return f"<Var{name}, version {self.version}>"
+
+
+def make_var(scheduler: Scheduler, name: str | None, carries_failure: bool) -> Var:
+    var = Var.__new__(Var)
+    var._node = VarNode.__new__(VarNode)
+    var._node.set_up(scheduler, name, carries_failure)
+    return var
 
 
 class Role:

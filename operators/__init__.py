@@ -28,7 +28,8 @@ from .builtin import (
 from .checking import check_gradient
 from .define import define
 from .entry import SimpleOpRegEntry
-from .options import Argument, Env, Inplace, Needs, OpReq, ScalarOrder, assign
+from .env import Env
+from .options import Argument, Inplace, Needs, OpReq, ScalarOrder, assign
 from .registry import get, load_library, register, register_stateful, unregister
 from .stateful import CustomStatefulOp, OpResource
 from .tape import record

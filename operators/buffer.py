@@ -13,12 +13,11 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 _CPU, _GPU = DeviceType.CPU, DeviceType.GPU
+_empty_on_host = numpy.empty
 
 
 class Anchor:
     """A variable that follows its owner from one engine to the next."""
-
-    __slots__ = ("carries_failure", "engine", "var")
 
     def __init__(self, engine: Engine, carries_failure: bool) -> None:
         self.engine = engine
@@ -33,8 +32,6 @@ class Anchor:
 
 
 class Buffer(Anchor):
-    __slots__ = ("array", "ctx", "dtype", "shape", "writes")
-
     def __init__(self, engine: Engine, shape: Shape, dtype: numpy.dtype[Any], ctx: Context) -> None:
         self.engine, self.var, self.carries_failure = engine, engine.new_var(), True
         self.shape, self.dtype, self.ctx = shape, dtype, ctx
@@ -59,7 +56,7 @@ class Buffer(Anchor):
         """Only in an op that writes it."""
         if self.array is None:
             if self.ctx.device_type is _CPU:
-                self.array = numpy.empty(self.shape, self.dtype)
+                self.array = _empty_on_host(self.shape, self.dtype)
             else:
                 self.array = empty(self.shape, self.dtype, self.ctx)
         return self.array

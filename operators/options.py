@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import enum
 import numbers
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy
-
-if TYPE_CHECKING:
-    from ..ctx import Resource
 
 
 class OpReq(enum.Enum):
@@ -96,15 +92,3 @@ class Argument:
 
     def _type_text(self) -> str:
         return " or ".join([kind.__name__ for kind in self._types()])
-
-
-@attrs.define
-class Env:
-    """What an operator's functions get besides arrays. Forward and backward share `saved`."""
-
-    scalar: Any
-    kwargs: Mapping[str, Any]
-    is_train: bool
-    need_grad: bool
-    saved: dict[Any, Any]
-    resource: tuple[Resource, ...] = ()

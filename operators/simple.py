@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import attrs
 import numpy
 
 from ..ctx import DevMask
 from ..engine import current_engine
 from .backward import declare
 from .buffer import Buffer
-from .options import Env, Inplace, Needs, OpReq
+from .env import Env, make_env
+from .options import Inplace, Needs, OpReq
 from .spec import Function, Spec, blame
 from .tape import RECORDING, Leaf, Output, Step, Target
 from .tensor import Tensor, as_context, wrap
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from ..engine import Engine, OpContext
 
 _CPU, _GPU, _WRITE = DevMask.CPU, DevMask.GPU, OpReq.WRITE
-_recording = RECORDING.get
+_TENSOR, _recording, _current_engine = Tensor, RECORDING.get, current_engine
 
 
 def call(spec: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
-    engine = current_engine()
+    engine = _current_engine()
     recording = _recording()
     out: Tensor | None = kwargs.pop("out", None)
     try:
@@ -110,19 +110,22 @@ def _forward(
 def buffers_of(inputs: tuple[Any, ...]) -> list[Buffer]:
     buffers: list[Buffer] = []
     for tensor in inputs:
-        if type(tensor) is not Tensor:
+        if type(tensor) is not _TENSOR:
             raise TypeError(f"an input is a {type(tensor).__name__}; wrap it with ops.tensor")
-        if buffers and not tensor._buffer.is_beside(buffers[0].ctx):
+        buffer = tensor._buffer
+        if buffers and not buffer.is_beside(buffers[0].ctx):
             raise ValueError(
                 f"the inputs are on {buffers[0].ctx} and {tensor.ctx}; move one with to()"
             )
-        buffers.append(tensor._buffer)
+        buffers.append(buffer)
     return buffers
 
 
 def _infer_dtype(spec: Spec, inputs: list[Buffer], env: Env) -> numpy.dtype[Any]:
     if spec.dtype_function is not None:
-        return numpy.dtype(spec.dtype_function(*[buffer.dtype for buffer in inputs], env))  # type: ignore[no-any-return]
+        dtype: Any = spec.dtype_function(*[buffer.dtype for buffer in inputs], env)
+        is_known = inputs and dtype is inputs[0].dtype
+        return inputs[0].dtype if is_known else numpy.dtype(dtype)
     if inputs and inputs[0].dtype != inputs[-1].dtype:
         raise TypeError(f"the dtypes {inputs[0].dtype} and {inputs[-1].dtype} differ")
     return inputs[0].dtype if inputs else numpy.dtype(float)
@@ -204,10 +207,13 @@ class SimpleStep(Step):
     def _backward(self, op_ctx: OpContext, out_grad: Buffer, targets: list[Target]) -> None:
         assert self._gradient is not None
         self.check_versions()
+        forward = self._env
+        env = make_env(forward.scalar, forward.kwargs, forward.is_train, forward.need_grad)
+        env.saved, env.resource = forward.saved, op_ctx.requested
         self._gradient.fn(
             out_grad.array,
             *[buffer.array for buffer in self.needed],
-            attrs.evolve(self._env, resource=op_ctx.requested),
+            env,
             *[buffer.allocated() for buffer, _ in targets],
             *[req for _, req in targets],
             op_ctx.run_ctx,

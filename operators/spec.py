@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from .options import REQUIRED, Argument, Env, Inplace, Needs, ScalarOrder
+from .env import Env, make_env
+from .options import REQUIRED, Argument, Inplace, Needs, ScalarOrder
 
 if TYPE_CHECKING:
     from ..ctx import DevMask, ResourceRequest
@@ -128,7 +129,7 @@ class Spec:
             raise TypeError(f"it takes no keywords, but was given {', '.join(kwargs)}")
         if len(args) != arity:
             raise TypeError(f"it takes {arity} tensor(s), not {len(args)}")
-        return args, Env(scalar, keywords, is_train, need_grad, {})
+        return args, make_env(scalar, keywords, is_train, need_grad)
 
     def _check_keywords(self, extra: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         given = dict(zip(self.arguments, extra, strict=False))

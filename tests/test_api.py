@@ -32,6 +32,7 @@ def test_importing_starts_and_loads_nothing():
 
 
 def test_the_hot_path_is_compiled_whole_or_not_at_all():
-    declared = {pxd.stem for pxd in (Path(__file__).parents[1] / "engine").rglob("*.pxd")}
+    root = Path(__file__).parents[1]
+    declared = {pxd.stem for top in ("engine", "operators") for pxd in (root / top).rglob("*.pxd")}
     built = {file.name.split(".")[0] for file in Path(de.__file__).parent.rglob("*.so")}
     assert built == (declared if de.COMPILED else set())

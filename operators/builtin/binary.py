@@ -11,7 +11,8 @@ import numpy
 from ...ctx import RunContext
 from ..define import ANYWHERE
 from ..entry import SimpleOpRegEntry
-from ..options import Env, Inplace, Needs, OpReq, ScalarOrder, assign
+from ..env import Env
+from ..options import Inplace, Needs, OpReq, ScalarOrder, assign
 from ..registry import register
 from .shared import Array, DType, broadcast, unbroadcast
 

@@ -11,7 +11,8 @@ from ...ctx import RunContext
 from ..buffer import Shape
 from ..define import ANYWHERE
 from ..entry import SimpleOpRegEntry
-from ..options import Argument, Env, Needs, OpReq, assign
+from ..env import Env
+from ..options import Argument, Needs, OpReq, assign
 from ..registry import register
 from .shared import Array, broadcast, unbroadcast
 

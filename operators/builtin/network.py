@@ -5,7 +5,8 @@ from __future__ import annotations
 from ...ctx import ResourceRequest, RunContext
 from ..buffer import Shape
 from ..define import ANYWHERE
-from ..options import Argument, Env, Inplace, Needs, OpReq, assign
+from ..env import Env
+from ..options import Argument, Inplace, Needs, OpReq, assign
 from ..registry import register
 from .shared import Array, DType, floating
 

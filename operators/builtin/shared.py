@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from ..buffer import Shape
-from ..options import Env
+from ..env import Env
 
 Array = Any  # NumPy's or CuPy's
 DType = numpy.dtype[Any]

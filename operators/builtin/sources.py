@@ -7,7 +7,8 @@ from collections.abc import Callable
 from ...ctx import ResourceRequest
 from ..define import ANYWHERE
 from ..entry import SimpleOpRegEntry
-from ..options import Argument, Env, assign
+from ..env import Env
+from ..options import Argument, assign
 from ..registry import register
 from .shared import Array
 

@@ -1,0 +1,3 @@
+from .env cimport make_env
+
+cdef object _NO_KEYWORDS

@@ -5,10 +5,11 @@ CUDA ?= cuda13
 SOURCE := setup.cfg setup.py pyproject.toml \
 	$(shell find api ctx engine operators tools -type f ! -path '*/__pycache__/*')
 
-.PHONY: demo test test-interpreted test-peers test-gpu lint bench bench-gpu clean
+.PHONY: demo test test-interpreted test-peers test-viewers test-gpu lint bench bench-gpu clean
 
 demo: .venv-demo/installed
-	.venv-demo/bin/python examples/kernel_ridge.py
+	.venv-demo/bin/python examples/kernel_ridge.py --trace .venv-demo/demo.json
+	.venv-demo/bin/depengine trace summary .venv-demo/demo.json
 
 test: .venv-test/installed
 	.venv-test/bin/pytest $(ARGS)
@@ -22,6 +23,10 @@ test-peers: .venv-peers/installed
 	.venv-peers/bin/pip install --quiet --disable-pip-version-check torch==2.13.0
 	.venv-peers/bin/python -c 'import cupy, torch'
 	.venv-peers/bin/pytest tests/ctx tests/test_pytorch.py
+
+# Traces in Perfetto's trace processor and reports in a browser. Needs node and chromium.
+test-viewers: .venv-viewers/installed
+	REQUIRE_VIEWERS=1 .venv-viewers/bin/pytest tests/tools/viewers
 
 test-gpu: .venv-gpu/installed
 	REQUIRE_GPU=1 .venv-gpu/bin/pytest $(ARGS)
@@ -38,6 +43,7 @@ bench: .venv-bench/installed .venv-mxnet/installed
 	.venv-bench/bin/python benchmarks/footprint.py
 	.venv-bench/bin/python benchmarks/arrays.py
 	.venv-bench/bin/python benchmarks/awaiting.py
+	.venv-bench/bin/python benchmarks/tracing.py
 	.venv-bench/bin/python benchmarks/operators.py --mxnet-python .venv-mxnet/bin/python
 
 bench-gpu: .venv-gpu/installed
@@ -48,6 +54,7 @@ clean:
 
 EXTRA = $*
 .venv-gpu/installed .venv-peers/installed: EXTRA = test,$(CUDA)
+.venv-viewers/installed: EXTRA = test,viewers
 .venv-interpreted/installed: EXTRA = test
 .venv-interpreted/installed .venv-lint/installed: export CC = no-compiler
 

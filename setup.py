@@ -9,7 +9,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, ExecError, PlatformError
 
-FOLDERS = ["engine", "operators"]
+FOLDERS = ["engine", "operators", "tools"]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -25,6 +25,7 @@ HIDDEN_FROM_GC = {
     "depengine.engine.arrays.footprint",
     "depengine.engine.arrays.claims",
     "depengine.engine.arrays.index",
+    "depengine.engine.trace.records",
     "depengine.operators.buffer",
 }
 

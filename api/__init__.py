@@ -33,9 +33,12 @@ from .engine import (
     Var,
     clear_failure,
     copy,
+    counter,
     current_engine,
     current_op,
+    mark,
     set_default_engine,
+    span,
     task,
     wait,
 )
@@ -75,6 +78,10 @@ __all__ = [
     "empty",
     "gpu",
     "num_gpus",
+    # Traces
+    "counter",
+    "mark",
+    "span",
     # Errors
     "DeadlockError",
     "DependencyError",

@@ -12,6 +12,7 @@ from .scripts import clear_failure, copy, wait
 from .settings import FnProperty
 from .targets import Var
 from .task import Task, task
+from .trace.notes import counter, mark, span
 
 __all__ = [
     "COMPILED",
@@ -34,4 +35,7 @@ __all__ = [
     "set_default_engine",
     "task",
     "wait",
+    "counter",
+    "mark",
+    "span",
 ]

@@ -18,6 +18,11 @@ def _libraries() -> list[Any]:
     return list(ThreadpoolController().lib_controllers)
 
 
+def blas_threads() -> int:
+    """The most threads that a call of a loaded library may use."""
+    return max([library.num_threads for library in _libraries()], default=1)
+
+
 def _apply() -> None:
     for library in _libraries():
         original = _originals.setdefault(library.filepath, library.num_threads)

@@ -21,8 +21,10 @@ from .lifecycle import Lifecycle
 from .process import install_hooks
 from .push import Pusher
 from .settings import Mode, Settings, integer
+from .trace.recording import traced, whole_program
 
 if TYPE_CHECKING:
+    import os
     from collections.abc import Callable, Coroutine, Iterator
     from types import TracebackType
 
@@ -71,6 +73,7 @@ class Engine(Pusher):
             seed=seed,
             check=check,
         )
+        recording = whole_program()
         install_hooks()
         scheduler = Scheduler(settings.max_pending, settings.seed)
         scheduler.resolver = Regions(scheduler)
@@ -79,6 +82,8 @@ class Engine(Pusher):
         router = Router(scheduler, settings, blas_cap.apply_to_this_thread)
         super().__init__(scheduler, router, settings.check)
         self._lifecycle = Lifecycle(scheduler, router, blas_cap)
+        if recording is not None:
+            recording.watch(scheduler, settings)
 
     if TYPE_CHECKING:  # a compiled class cannot have overloads
 
@@ -120,6 +125,13 @@ class Engine(Pusher):
     async def capacity(self) -> None:
         """Wait until fewer than ``max_pending`` ops are unfinished."""
         await awaiting.until_room(self._scheduler)
+
+    def trace(self, path: str | os.PathLike[str]) -> AbstractContextManager[None]:
+        """Record the ops pushed during a ``with`` block, and those that they push.
+
+        Leaving it waits for them and writes the file, compressed if its name ends in ``.gz``.
+        """
+        return traced(self._scheduler, self._settings, path)
 
     def activate(self) -> AbstractContextManager[Engine]:
         """Make this the current engine inside a ``with`` block, which does not close it."""

@@ -115,7 +115,7 @@ class Lifecycle:
     def _close_if_idle(self) -> None:
         if self._scheduler.lock.call(self._try_to_stop):
             self._clean_up()
-            waits.report_to_log(self._scheduler, "never reported, and its engine is gone")
+            self.log_unreported("never reported, and its engine is gone")
         else:
             self.abandon()
 
@@ -183,8 +183,11 @@ class Lifecycle:
         self._given_up = True
         self._scheduler.lock.call(cancel_everything, self._scheduler)
 
-    def log_unreported(self) -> None:
-        waits.report_to_log(self._scheduler, "never reported before the program ended")
+    def log_unreported(self, why: str = "never reported before the program ended") -> None:
+        scheduler = self._scheduler
+        if (observer := scheduler.observer) is not None:
+            observer.lost(len(scheduler.ledger.unreported))
+        waits.report_to_log(scheduler, why)
 
     def freeze(self) -> None:
         self._scheduler.lock.freeze()

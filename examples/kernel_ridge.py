@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from contextlib import nullcontext
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -78,11 +79,12 @@ def fit(x, targets):
     return w
 
 
-def timed_fit(mode, x, targets):
-    with de.Engine(mode=mode, blas_threads=1) as engine:
-        start = time.perf_counter()
-        weights = fit(x, targets)
-        seconds = time.perf_counter() - start
+def timed_fit(x, targets, trace=None, **settings):
+    with de.Engine(blas_threads=1, **settings) as engine:
+        with engine.trace(trace) if trace else nullcontext():
+            start = time.perf_counter()
+            weights = fit(x, targets)
+            seconds = time.perf_counter() - start
         print(f"{engine.stats()['done']} ops in {seconds:.2f} s on {engine}")
     return weights, seconds
 
@@ -90,12 +92,14 @@ def timed_fit(mode, x, targets):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--copies", type=int, choices=range(1, 6), default=5, help="of each image")
-    x, targets, test_x, test_labels = load(parser.parse_args().copies)
+    parser.add_argument("--trace", metavar="FILE", help="where to record the parallel run")
+    options = parser.parse_args()
+    x, targets, test_x, test_labels = load(options.copies)
     print(f"Kernel ridge regression on {len(x)} images, in tiles of {TILE}")
 
-    timed_fit("threaded", x, targets)  # or the first timed run would pay for warming up
-    serial_weights, serial_seconds = timed_fit("serial", x, targets)
-    weights, seconds = timed_fit("threaded", x, targets)
+    timed_fit(x, targets, mode="threaded")  # or the first timed run would pay for warming up
+    serial_weights, serial_seconds = timed_fit(x, targets, mode="serial")
+    weights, seconds = timed_fit(x, targets, options.trace, mode="threaded")
 
     predicted = (gaussian(test_x, x) @ weights).argmax(1)
     same = weights.tobytes() == serial_weights.tobytes()

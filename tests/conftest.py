@@ -60,6 +60,12 @@ def single(make_engine):
 
 
 @pytest.fixture
+def file(tmp_path):
+    """For a trace."""
+    return tmp_path / "trace.json"
+
+
+@pytest.fixture
 def eager_switching():
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)

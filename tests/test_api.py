@@ -8,6 +8,7 @@ EXPORTS = """
     In InOut Out Task clear_failure copy current_engine current_op set_default_engine task wait
     Context DevMask DeviceType Resource ResourceRequest RunContext SyncedGPUAuxStream
     cpu cpu_pinned current_context empty gpu num_gpus
+    counter mark span
     DeadlockError DependencyError DeviceError EngineError
 """
 
@@ -33,6 +34,8 @@ def test_importing_starts_and_loads_nothing():
 
 def test_the_hot_path_is_compiled_whole_or_not_at_all():
     root = Path(__file__).parents[1]
-    declared = {pxd.stem for top in ("engine", "operators") for pxd in (root / top).rglob("*.pxd")}
+    declared = {
+        pxd.stem for top in ("engine", "operators", "tools") for pxd in (root / top).rglob("*.pxd")
+    }
     built = {file.name.split(".")[0] for file in Path(de.__file__).parent.rglob("*.so")}
     assert built == (declared if de.COMPILED else set())

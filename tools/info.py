@@ -13,7 +13,7 @@ from ..engine import COMPILED
 from ..engine.settings import usable_cpus
 
 
-def print_info() -> None:
+def print_info() -> int:
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
     pools = [f"{pool['num_threads']} ({pool['internal_api']})" for pool in threadpool_info()]
     rows = {
@@ -26,3 +26,4 @@ def print_info() -> None:
     }
     for name, value in rows.items():
         print(f"{name + ':':<14}{value}")
+    return 0

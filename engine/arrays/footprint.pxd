@@ -18,7 +18,7 @@ cdef class Footprint:
     cdef readonly long long start, end
     cdef readonly Layout layout
 
-    cdef set_place(self, long long start, Layout layout)
+    cpdef set_place(self, long long start, Layout layout)
     @cython.locals(mine=Layout, theirs=Layout)
     cpdef bint is_same(self, Footprint other) except -1
-    cdef bint covers(self, Footprint other) except -1
+    cpdef bint covers(self, Footprint other) except -1

@@ -246,11 +246,15 @@ class FenceNode(OpNode):
             self.met.update(dict.fromkeys(failures))
 
 
-def label(name: str, code: CodeType | None, lasti: int) -> str:
-    """How messages name an op."""
+def site(code: CodeType | None, lasti: int) -> str | None:
     if code is None:
-        return repr(name)
+        return None
     for start, end, line in code.co_lines():
         if start <= lasti < end and line is not None:
-            return f"{name!r} pushed at {code.co_filename}:{line}"
-    return f"{name!r} pushed at {code.co_filename}:{code.co_firstlineno}"
+            return f"{code.co_filename}:{line}"
+    return f"{code.co_filename}:{code.co_firstlineno}"
+
+
+def label(name: str, code: CodeType | None, lasti: int) -> str:
+    """How messages name an op."""
+    return repr(name) if code is None else f"{name!r} pushed at {site(code, lasti)}"

@@ -65,6 +65,8 @@ class Op(Outcome, Generic[T_co]):
                 waits.check_timeout(timeout)
             if not node.done:
                 waits.wait_for_op(node, timeout)
+            else:
+                waits.pass_by(node)
             if node.state == "done":
                 return None
             if node.state == "cancelled":

@@ -9,7 +9,7 @@ from .lineage cimport Lineage
 from .lock cimport Lock, ThreadState
 from .node cimport FenceNode, OpNode, Use, VarNode
 from .scope cimport Scope
-from .seams cimport Lane, Resolver, Sink, Waiter
+from .seams cimport Lane, Observer, Resolver, Sink, Waiter
 from .tally cimport Tally
 
 cdef class Scheduler(Sink):
@@ -19,7 +19,8 @@ cdef class Scheduler(Sink):
     cdef public Lineage lineage
     cdef public Lane host_lane
     cdef public Resolver resolver
-    cdef public object observer, front
+    cdef public Observer observer
+    cdef public object front
     cdef public Epochs epochs
     cdef public Tally tally
     cdef public bint closing, closed, cancelling, has_groups

@@ -24,13 +24,11 @@ from .lineage import Lineage
 from .lock import Lock, ThreadState, this_thread
 from .node import FenceNode, OpNode, Use, VarNode
 from .scope import Scope
-from .seams import Lane, Resolver, Sink
+from .seams import Lane, Observer, Resolver, Sink
 from .tally import Tally
 
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-    from .seams import Observer
 
 
 class Scheduler(Sink):
@@ -95,6 +93,8 @@ class Scheduler(Sink):
     def _link(self, op: OpNode, thread: ThreadState) -> None:
         if op.claims is not None:
             self.resolver.resolve(op)
+        if self.observer is not None:
+            self.observer.pushed(op)
         cancelled = False
         if type(op) is FenceNode:
             fence = op
@@ -106,8 +106,6 @@ class Scheduler(Sink):
         else:
             cancelled = self._admit(op, thread)
             self.graph.link(op)
-        if self.observer is not None:
-            self.observer.pushed(op)
         if op.blockers and op.scope is not None and op.scope is not self.epochs.open:
             self._break_cycles(op)
         if cancelled and not (op.no_skip or (thread.op is not None and thread.op.no_skip)):
@@ -382,7 +380,7 @@ class Scheduler(Sink):
         """The variable that stands for `op` as a target."""
         if op.result_var is None:
             var = op.result_var = VarNode(self, op.name, True)
-            var.is_result = True
+            var.is_result, var.version_seq = True, op.seq
             if op.retired:
                 var.failures = op.failures
             else:

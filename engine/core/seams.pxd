@@ -20,6 +20,12 @@ cdef class Waiter:
 
     cpdef wake(self, ThreadState thread)
 
+cdef class Observer:
+    cpdef pushed(self, OpNode op)
+    cpdef ready(self, OpNode op)
+    cpdef started(self, OpNode op)
+    cpdef finished(self, OpNode op)
+
 cdef class Lane:
     cpdef submit(self, OpNode op, ThreadState thread)
     cpdef bint run_for(self, Waiter waiter, ThreadState thread) except -1

@@ -76,6 +76,10 @@ class Waiter:
 class Lane:
     """Runs ready ops, and tells the scheduler when each starts, is launched and finishes."""
 
+    def describe(self) -> str:
+        """What traces call it."""
+        raise NotImplementedError
+
     def submit(self, op: OpNode, thread: ThreadState) -> None:
         """Take a ready op. Needs the lock, so it must not run the op."""
         raise NotImplementedError
@@ -139,12 +143,19 @@ class Job:
     def release(self, thread: ThreadState) -> None:
         """The op is done. Needs the lock."""
 
+    def time_work(self, name: str) -> None:
+        """Prepare to answer `timing`. Needs the lock."""
+
+    def timing(self) -> tuple[str, int, int] | None:
+        """Where the finished work ran, and its first and last ``perf_counter_ns``."""
+        return None
+
 
 class Observer:
-    """Watches ops go by. Every call is made under the lock."""
+    """Watches ops go by. Calls are made under the lock unless they say otherwise."""
 
     def pushed(self, op: OpNode) -> None:
-        """`op` has its place in push order and its variables."""
+        """`op` has its variables, and is about to take the next place in push order."""
 
     def ready(self, op: OpNode) -> None:
         """`op` goes to its lane."""
@@ -154,3 +165,9 @@ class Observer:
 
     def finished(self, op: OpNode) -> None:
         """`op` has its final state and is about to leave the graph."""
+
+    def waited(self, target: OpNode | None, began: int) -> None:
+        """This thread has waited since `began`, a ``perf_counter_ns``. Without the lock."""
+
+    def lost(self, failures: int) -> None:
+        """No wait will ever report this many failures. Without the lock."""

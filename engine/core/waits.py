@@ -9,7 +9,7 @@ import gc
 from functools import partial
 from queue import Empty, SimpleQueue
 from threading import TIMEOUT_MAX
-from time import monotonic
+from time import monotonic, perf_counter_ns
 from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
@@ -60,9 +60,17 @@ def wait_for_fence(fence: FenceNode, timeout: float | None) -> None:
         scheduler.accept(fence, thread)
         if not fence.done:
             wait_for_op(fence, timeout)
+        else:
+            pass_by(fence)
     finally:
         if not fence.done:
             scheduler.lock.call(scheduler.withdraw, fence)
+
+
+def pass_by(op: OpNode) -> None:
+    """A wait has found `op` done, which with other timing it might not have been."""
+    if (observer := op.scheduler.observer) is not None:
+        observer.waited(op, perf_counter_ns())
 
 
 def wait_for_room(scheduler: Scheduler) -> None:
@@ -96,6 +104,7 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
     bell: SimpleQueue[None] = SimpleQueue()
     waiter = Waiter(target, partial(bell.put, None))
     _refuse_if_locked(thread)
+    began = perf_counter_ns()
     try:
         begin(scheduler, waiter, thread)
         patience = PAUSE_SECONDS
@@ -124,6 +133,8 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
                     patience = TIMEOUT_MAX
     finally:
         end(scheduler, waiter, thread)
+        if (observer := scheduler.observer) is not None:
+            observer.waited(target, began)
     return waiter.over
 
 

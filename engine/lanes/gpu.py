@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ...ctx.errors import DeviceError
 from ...ctx.launch import Launch
 from ...ctx.resources import Supplies
+from ...ctx.stopwatch import Stopwatch
 from ...ctx.streams import HIGH_PRIORITY, Track
 from ..core.failures import raised
 from ..core.lock import ThreadState, this_thread
@@ -126,6 +127,9 @@ class GpuLane(Lane):
     def __init__(self, streams: list[StreamLane]) -> None:
         self.streams = streams
 
+    def describe(self) -> str:
+        return "stream"
+
     def submit(self, op: OpNode, thread: ThreadState) -> None:
         job = op.job
         assert isinstance(job, GpuJob)
@@ -205,6 +209,7 @@ class GpuJob(Job):
         self.failure: Failure | None = None
         self._events: list[object] = []  # of streams that are not the engine's
         self._error: Exception | None = None  # from one of the engine's own CUDA calls
+        self._stopwatch: Stopwatch | None = None
 
     def follow_pusher(self, gpu: Gpu) -> None:
         """Start after what this thread has queued on that device."""
@@ -232,7 +237,11 @@ class GpuJob(Job):
             launch.track.follow(self.after)
             for event in self._events:
                 launch.track.stream.wait_event(event)
-            value = launch.run(fn, op_ctx, *args)
+            if self._stopwatch is None:
+                value = launch.run(fn, op_ctx, *args)
+            else:
+                with self._stopwatch.launching(launch.track):
+                    value = launch.run(fn, op_ctx, *args)
         except BaseException:
             self.seal(op, None)
             raise
@@ -249,6 +258,8 @@ class GpuJob(Job):
         except Exception as error:
             self.failure = raised(op, self.gpu.explain(error))
         try:
+            if self._stopwatch is not None:
+                self._stopwatch.stop()
             mark = track.mark()
             if self.gpu.inline:
                 mark.record().synchronize()
@@ -272,6 +283,12 @@ class GpuJob(Job):
             self.stream.watch(op, self.mark, thread)
             if failure is None:
                 scheduler.launch(op, thread)
+
+    def time_work(self, name: str) -> None:
+        self._stopwatch = Stopwatch(name)
+
+    def timing(self) -> tuple[str, int, int] | None:
+        return None if self._stopwatch is None else self._stopwatch.read()
 
     def release(self, thread: ThreadState) -> None:
         if self.launch is not None:

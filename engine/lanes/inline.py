@@ -37,6 +37,9 @@ class InlineLane(HostLane):
         self._errands: dict[Waiter, Errand] = {}
         self._sleepers: dict[Waiter, None] = {}
 
+    def describe(self) -> str:
+        return "worker"
+
     def new_queue(self) -> ReadyQueue:
         raise NotImplementedError
 

@@ -54,6 +54,9 @@ class ThreadLane(HostLane):
         self._searching = 0
         self._waiting = 0
 
+    def describe(self) -> str:
+        return self._name.removeprefix("depengine-")
+
     def count_threads(self) -> int:
         return self._active + self._waiting + len(self._idle)
 

@@ -59,6 +59,9 @@ class LoopLane(Lane):
         self._thread = this_thread()
         self._mailbox = this_loops_mailbox()
 
+    def describe(self) -> str:
+        return "trio"
+
     def runs_on(self, thread: ThreadState) -> bool:
         return thread is self._thread
 

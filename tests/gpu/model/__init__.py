@@ -26,6 +26,7 @@ def make_modules(devices=2):
         Stream=cuda.Stream,
         get_current_stream=cuda.get_current_stream,
         get_elapsed_time=cuda.get_elapsed_time,
+        nvtx=cuda.Nvtx(),
         MemoryPointer=memory.MemoryPointer,
         UnownedMemory=memory.UnownedMemory,
         get_allocator=memory.get_allocator,

@@ -55,6 +55,17 @@ def get_elapsed_time(start_event, end_event):
     return (end_event._time - start_event._time) * 1000
 
 
+class Nvtx:
+    def __init__(self):
+        self.log = []
+
+    def RangePush(self, message):
+        self.log.append(message)
+
+    def RangePop(self):
+        self.log.append(None)
+
+
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
         self._machine = machine = Machine.current

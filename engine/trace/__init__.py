@@ -1,0 +1,1 @@
+"""Records what an engine does, and writes it as a trace."""

@@ -1,0 +1,217 @@
+"""Writes a recording as Chrome trace-event JSON. docs/trace-format.md describes the file."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+import secrets
+from collections import Counter
+from functools import cache
+from itertools import count, islice
+from time import perf_counter_ns
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from ..core.node import site
+from ..settings import usable_cpus
+from .hazards import Hazards
+from .records import Note, Record, Wait
+from .tracks import Tracks
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ..core.lock import ThreadState
+    from .recording import Recording
+
+FORMAT_VERSION = 1
+MOST_BYTES = 10**9  # under what the trace tool opens
+MOST_ARROWS = 250_000  # an op's own event lists all its predecessors regardless
+_COUNTER_POINTS = 10_000
+_SHORTEST_NS = 10  # so that an arrow can end inside any slice
+
+
+def write_trace(recording: Recording) -> None:
+    path = recording.path
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        zipped = path.suffix.lower() == ".gz"
+        with gzip.open(partial, "wt", 1) if zipped else partial.open("w") as file:
+            file.writelines(_Writer(recording).text())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class _Writer:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._zero, self._now = recording.began, perf_counter_ns()
+        self._quote, self._site = cache(json.dumps), cache(site)
+        self._tracks = Tracks()
+        self._dropped = Counter(events=recording.budget.dropped)
+        self._records = [list(recorder.records) for recorder in recording.recorders]
+        self._waits = [list(recorder.waits) for recorder in recording.recorders]
+        self._notes = list(recording.notes)
+        self._ops = [op for records in self._records for op in records if not op.is_fence]
+        self._ids = {op: ident for ident, op in enumerate(self._ops)}
+        self._extents = list(map(self._extent, self._ops))
+        self._placed: dict[int, int] = {}  # the track of each slice, by its identity
+        self._arrows: list[tuple[int, int]] = []
+
+    def text(self) -> Iterator[str]:
+        recorders = self._recording.recorders
+        header = {
+            "format": "depengine",
+            "version": FORMAT_VERSION,
+            "cpus": usable_cpus(),
+            "engines": [recorder.facts for recorder in recorders],
+            "unreported_failures": sum(recorder.lost_failures for recorder in recorders),
+        }
+        yield f'{{"otherData":{json.dumps(header)},"traceEvents":[\n'
+        yield '{"ph":"M","pid":1,"name":"process_name","args":{"name":"depengine"}}'
+        size = 0
+        for event in self._events():
+            size += len(event) + 2
+            if size > MOST_BYTES:
+                self._dropped["events"] += 1
+            else:
+                yield f",\n{event}"
+        yield f'\n],"dropped":{json.dumps(+self._dropped)}}}\n'
+
+    def _events(self) -> Iterator[str]:
+        self._place_slices()
+        for track, name in enumerate(self._tracks.distinct_names(), 1):
+            args = f'{{"name":{self._quote(name)}}}'
+            yield f'{{"ph":"M","pid":1,"tid":{track},"name":"thread_name","args":{args}}}'
+        numbers = count(1)
+        for engine, records in enumerate(self._records):
+            hazards = Hazards(numbers)
+            for record in records:
+                ident = self._ids.get(record)
+                edges = hazards.add(record, ident)
+                if ident is not None:
+                    yield self._op(record, ident, engine, edges)
+            for_all = {record.seq for record in records if record.for_all}
+            for wait in self._waits[engine]:
+                yield self._wait(
+                    wait, engine, "all" if wait.seq in for_all else hazards.ids_behind(wait.seq)
+                )
+            self._dropped["predecessor_lists"] += hazards.incomplete
+            hazards.close()
+        yield from map(self._note, self._notes)
+        yield from self._pending_counter()
+        yield from self._arrow_events()
+
+    def _extent(self, op: Record) -> tuple[int, int]:
+        end = op.ended or self._now
+        start = op.started or end
+        return start, max(end, start + _SHORTEST_NS)
+
+    def _thread(self, thread: ThreadState) -> int:
+        return self._tracks.track(thread, self._recording.budget.threads[thread])
+
+    def _place_slices(self) -> None:
+        slices: list[tuple[int, int, Any]] = [
+            (start, end, op) for (start, end), op in zip(self._extents, self._ops, strict=True)
+        ]
+        slices += [(wait.began, wait.ended, wait) for waits in self._waits for wait in waits]
+        slices += [(note.began, note.ended, note) for note in self._notes if note.kind == "span"]
+        for thread in dict.fromkeys([item.pusher for item in self._ops]):
+            self._thread(thread)
+        for thread in [note.thread for note in self._notes]:
+            self._thread(thread)
+        slices.sort(key=lambda entry: (entry[0], -entry[1]))
+        for start, end, item in slices:
+            self._placed[id(item)] = self._place(item, start, end)
+
+    def _place(self, item: Record | Wait | Note, start: int, end: int) -> int:
+        tracks = self._tracks
+        if not isinstance(item, Record):
+            return tracks.nested(self._thread(item.thread), start, end)
+        if item.runner is None:
+            return tracks.apart("not run", start, end)
+        if item.place is not None:
+            return tracks.nested(tracks.track(item.place, item.place), start, end)
+        if _lane(item) in ("async", "trio"):
+            return tracks.apart("async", start, end)
+        return tracks.nested(self._thread(item.runner), start, end)
+
+    def _time(self, nanoseconds: int) -> str:
+        return f"{(nanoseconds - self._zero) / 1000:.3f}"
+
+    def _slice(self, item: Any, category: str, start: int, end: int, args: str) -> str:
+        return (
+            f'{{"ph":"X","pid":1,"tid":{self._placed[id(item)]},"cat":"{category}",'
+            f'"name":{self._quote(item.name)},"ts":{self._time(start)},'
+            f'"dur":{(end - start) / 1000:.3f},"args":{{{args}}}}}'
+        )
+
+    def _whose(self, thread: ThreadState, op: Record | None) -> str:
+        return f'"thread":{self._thread(thread)}' if op is None else f'"parent":{self._ids[op]}'
+
+    def _op(self, op: Record, ident: int, engine: int, edges: list[Any]) -> str:
+        quote, lane = self._quote, _lane(op)
+        args = (
+            f'"id":{ident},"engine":{engine},"state":"{op.state}","ctx":"{op.ctx}","lane":{quote(lane)},'
+            f'"site":{quote(self._site(op.code, op.lasti))},{self._whose(op.pusher, op.parent)},'
+            f'"push":{self._time(op.pushed)}'
+        )
+        if op.ready:
+            args += f',"ready":{self._time(op.ready)}'
+        if op.finished and op.cpu >= 0 and lane in ("worker", "prioritized"):
+            args += f',"cpu":{op.cpu / 1000:.3f}'
+        if op.runner is None:
+            args += ',"ran":false'
+        if op.priority:
+            args += f',"priority":{op.priority}'
+        if op.error is not None:
+            args += f',"error":{json.dumps(op.error)}'
+        after = ",".join([f'[{a},"{hazard}",{quote(name)},{n}]' for a, hazard, name, n in edges])
+        sources = {edge[0] for edge in edges}
+        room = MOST_ARROWS - len(self._arrows)
+        self._arrows += [(source, ident) for source in islice(sources, room)]
+        self._dropped["arrows"] += max(len(sources) - room, 0)
+        return self._slice(op, "op", *self._extents[ident], f'{args},"after":[{after}]')
+
+    def _wait(self, wait: Wait, engine: int, awaited: object) -> str:
+        args = (
+            f'"engine":{engine},{self._whose(wait.thread, wait.inside)},"for":{json.dumps(awaited)}'
+        )
+        return self._slice(wait, "wait", wait.began, wait.ended, args)
+
+    def _note(self, note: Note) -> str:
+        if note.kind == "span":
+            return self._slice(note, "span", note.began, note.ended, "")
+        common = f'"pid":1,"name":{self._quote(note.name)},"ts":{self._time(note.began)}'
+        if note.kind == "mark":
+            return f'{{"ph":"i","s":"t","cat":"mark","tid":{self._thread(note.thread)},{common}}}'
+        return f'{{"ph":"C",{common},"args":{{"value":{note.value!r}}}}}'
+
+    def _pending_counter(self) -> Iterator[str]:
+        pushes = numpy.sort([op.pushed for op in self._ops])
+        ends = numpy.sort([op.finished or self._now for op in self._ops])
+        times = numpy.sort(numpy.concatenate([pushes, ends]))
+        times = times[:: -1 - len(times) // _COUNTER_POINTS][::-1]
+        counts = pushes.searchsorted(times, "right") - ends.searchsorted(times, "right")
+        for time, value in zip(times.tolist(), counts.tolist(), strict=True):
+            yield (
+                f'{{"ph":"C","pid":1,"name":"pending ops","ts":{self._time(time)},'
+                f'"args":{{"value":{value}}}}}'
+            )
+
+    def _arrow_events(self) -> Iterator[str]:
+        for number, ends in enumerate(self._arrows):
+            for phase, ident in zip(('"s"', '"f","bp":"e"'), ends, strict=True):
+                inside = self._time(self._extents[ident][0] + _SHORTEST_NS // 2)
+                yield (
+                    f'{{"ph":{phase},"pid":1,"tid":{self._placed[id(self._ops[ident])]},'
+                    f'"cat":"edge","name":"after","id":{number},"ts":{inside}}}'
+                )
+
+
+def _lane(op: Record) -> str:
+    assert op.lane is not None
+    return op.place or ("async" if op.is_async else op.lane.describe())

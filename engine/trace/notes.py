@@ -1,0 +1,51 @@
+"""The user's own events. Each goes into every trace that is open."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter_ns
+
+from ..core.lock import this_thread
+from .recording import OPEN, whole_program
+from .records import Note
+
+
+@contextmanager
+def span(name: str) -> Iterator[None]:
+    """Show the time of this ``with`` block, or of each call of a decorated function, in traces."""
+    began = _begin(name)
+    try:
+        yield
+    finally:
+        _add("span", name, began, 0)
+
+
+def mark(name: str) -> None:
+    """Show this moment in traces."""
+    _add("mark", name, _begin(name), 0)
+
+
+def counter(name: str, value: float) -> None:
+    """Add a point to a graph in traces. A value that is not finite is left out."""
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"value must be a number, not {value!r}")
+    began = _begin(name)
+    if OPEN and math.isfinite(number := float(value)):
+        _add("counter", name, began, number)
+
+
+def _begin(name: str) -> int:
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, not {name!r}")
+    whole_program()
+    return perf_counter_ns()
+
+
+def _add(kind: str, name: str, began: int, value: float) -> None:
+    for recording in tuple(OPEN):
+        thread, ended = this_thread(), perf_counter_ns()
+        if recording.budget.admit(thread):
+            note = Note(kind, name, max(began, recording.began), ended, value, thread)
+            recording.notes.append(note)

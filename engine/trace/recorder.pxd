@@ -1,0 +1,42 @@
+cimport cython
+
+from ..arrays.claims cimport Claim
+from ..core.graph cimport Graph
+from ..core.lock cimport ThreadState
+from ..core.node cimport FenceNode, OpNode, Use
+from ..core.seams cimport Observer
+from .records cimport Area, Record
+
+cdef object _now, _cpu_time, _this_thread
+cdef Py_ssize_t _TARGETS_PER_EVENT
+
+@cython.final
+cdef class Budget:
+    cdef public long long room, dropped
+    cdef public dict threads
+
+    cpdef bint admit(self, ThreadState thread) except -1
+    cpdef meet(self, ThreadState thread)
+
+cdef class Recorder(Observer):
+    cdef readonly object facts
+    cdef readonly list records, waits
+    cdef readonly dict unfinished
+    cdef public bint is_closing
+    cdef public long long lost_failures
+    cdef Graph _graph
+    cdef Budget _budget
+    cdef dict _lives
+
+    @cython.locals(thread=ThreadState, record=Record, parent=Record, fence=FenceNode)
+    cpdef pushed(self, OpNode op)
+    @cython.locals(record=Record)
+    cpdef ready(self, OpNode op)
+    @cython.locals(record=Record, thread=ThreadState)
+    cpdef started(self, OpNode op)
+    @cython.locals(record=Record)
+    cpdef finished(self, OpNode op)
+    @cython.locals(use=Use, claim=Claim, reads=list, writes=list, areas=list, regions=set)
+    cdef _note_targets(self, Record record, OpNode op)
+    @cython.locals(area=Area)
+    cdef Area _area_of(self, Claim claim)

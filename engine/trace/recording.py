@@ -1,0 +1,137 @@
+"""A trace from its start to its file, for a block or for the whole program."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import tempfile
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter_ns
+from typing import TYPE_CHECKING
+
+from ..blas import blas_threads
+from ..core import waits
+from ..lifecycle import is_interrupt
+from .recorder import Budget, Recorder, Recorders
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ..core.node import OpNode
+    from ..core.scheduler import Scheduler
+    from ..core.seams import Observer
+    from ..settings import Settings
+    from .records import Note
+
+MOST_EVENTS = 1_500_000
+
+OPEN: list[Recording] = []
+_whole_program: list[Recording | None] = []  # once the environment has been read
+_reading = threading.RLock()
+
+
+class Recording:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = _writable(path)
+        self.began = perf_counter_ns()
+        self.budget = Budget(MOST_EVENTS)
+        self.recorders: list[Recorder] = []
+        self.notes: list[Note] = []
+        self._process = os.getpid()
+        OPEN.append(self)
+
+    def watch(self, scheduler: Scheduler, settings: Settings) -> Recorder:
+        workers = settings.workers if settings.mode == "threaded" else 1
+        facts = {"mode": settings.mode, "workers": workers, "blas_threads": blas_threads()}
+        recorder = Recorder(scheduler.graph, self.budget, facts)
+        self.recorders.append(recorder)
+        scheduler.lock.call(_toggle, scheduler, recorder)
+        return recorder
+
+    def save(self) -> None:
+        from .chrome import write_trace
+
+        OPEN.remove(self)
+        self.budget.room = 0
+        try:
+            if os.getpid() == self._process:  # a forked child leaves the file to its parent
+                write_trace(self)
+        finally:
+            for recorder in self.recorders:
+                recorder.forget()
+
+
+def _writable(path: str | os.PathLike[str]) -> Path:
+    """Fail now, rather than after the run."""
+    file = Path(path).expanduser().resolve()
+    if file.exists() and not file.is_file():
+        raise OSError(f"cannot write a trace to {file}: it is not a regular file")
+    try:
+        tempfile.TemporaryFile(dir=file.parent).close()
+    except OSError as error:
+        raise type(error)(f"cannot write a trace to {file}: {error.strerror}") from None
+    return file
+
+
+def _toggle(scheduler: Scheduler, recorder: Observer) -> None:
+    old = scheduler.observer
+    members = [] if old is None else old.members if isinstance(old, Recorders) else [old]
+    members = (
+        [m for m in members if m is not recorder] if recorder in members else [*members, recorder]
+    )
+    scheduler.observer = Recorders(members) if len(members) > 1 else next(iter(members), None)
+
+
+@contextmanager
+def traced(
+    scheduler: Scheduler, settings: Settings, path: str | os.PathLike[str]
+) -> Iterator[None]:
+    recording = Recording(path)
+    recorder = recording.watch(scheduler, settings)
+    try:
+        try:
+            yield
+        except BaseException as error:
+            if not is_interrupt(error):
+                _wait_for_ops(scheduler, recorder)
+            raise
+        _wait_for_ops(scheduler, recorder)
+    finally:
+        scheduler.lock.call(_toggle, scheduler, recorder)
+        recording.save()
+
+
+def _wait_for_ops(scheduler: Scheduler, recorder: Recorder) -> None:
+    """Their failures are left for the program's own waits."""
+
+    def unfinished() -> list[OpNode]:
+        return [op for op in reversed(recorder.unfinished) if not op.done]
+
+    recorder.is_closing = True
+    while ops := scheduler.lock.call(unfinished):
+        for op in ops:
+            if not op.done:
+                waits.block(scheduler, op, None)
+
+
+def whole_program() -> Recording | None:
+    """The recording that ``DEPENGINE_TRACE`` asks for. It starts with the first call."""
+    if not _whole_program:
+        with _reading:
+            if not _whole_program:
+                _whole_program.append(_start_from_environment())
+    return _whole_program[0]
+
+
+def _start_from_environment() -> Recording | None:
+    path = os.environ.get("DEPENGINE_TRACE", "").strip()
+    if not path:
+        return None
+    try:
+        recording = Recording(path)
+    except OSError as error:
+        raise ValueError(f"DEPENGINE_TRACE: {error}") from None
+    atexit.register(recording.save)  # before the engines' hook, so that it runs after
+    return recording

@@ -1,0 +1,50 @@
+"""Deals slices onto tracks, since viewers drop those that partly overlap on one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from heapq import heappop, heappush
+
+
+class Tracks:
+    """Slices must come in order of their start, the longest first."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []  # a track's id is its place here, from 1
+        self._ids: dict[Hashable, int] = {}
+        self._open: dict[int, list[int]] = {}  # the ends of the slices that enclose the present
+        self._pools: dict[str, tuple[list[tuple[int, int]], list[int]]] = {}
+
+    def track(self, key: Hashable, name: str) -> int:
+        if key not in self._ids:
+            self.names.append(name)
+            self._ids[key] = len(self.names)
+            self._open[len(self.names)] = []
+        return self._ids[key]
+
+    def distinct_names(self) -> Iterator[str]:
+        """Those that share a name, as workers do, are numbered."""
+        totals, seen = Counter(self.names), Counter[str]()
+        for name in self.names:
+            seen[name] += 1
+            yield name if totals[name] == 1 else f"{name} {seen[name]}"
+
+    def nested(self, track: int, start: int, end: int) -> int:
+        """That track, if the slice fits inside those that are open there."""
+        ends = self._open[track]
+        while ends and ends[-1] <= start:
+            ends.pop()
+        if ends and ends[-1] < end:
+            return self.apart(f"{self.names[track - 1]}, overlapping", start, end)
+        ends.append(end)
+        return track
+
+    def apart(self, pool: str, start: int, end: int) -> int:
+        """The first track of a pool on which nothing is open."""
+        busy, free = self._pools.setdefault(pool, ([], []))
+        while busy and busy[0][0] <= start:
+            heappush(free, heappop(busy)[1])
+        track = heappop(free) if free else self.track((pool, len(busy)), f"{pool} {len(busy) + 1}")
+        heappush(busy, (end, track))
+        return track

@@ -1,0 +1,33 @@
+import pytest
+
+import depengine as de
+from tests.gpu.backends import has_gpu
+from tests.gpu.support import DOWNLOAD, launch, push, settled
+from tests.support import TIMEOUT, Boom
+from tests.traces import edges, events, ops, track_names
+
+
+def test_a_span_is_the_devices_time_on_its_streams_track(threaded, gpu, cupy, file):
+    x = settled(cupy, 1)
+    with threaded.trace(file), gpu.stalls() as stall:
+        launch(threaded, stall, writes=[x], name="slow")
+        launch(threaded, lambda: x + x, reads=[x], name="next", prop=DOWNLOAD)
+        de.mark("both launched")
+    found, (mark,) = ops(file), events(file, cat="mark")
+    slow, following = found["slow"], found["next"]
+    assert min(slow["ts"] + slow["dur"], following["ts"]) > mark["ts"]
+    assert slow["tid"] != following["tid"]
+    assert all("gpu(0)" in track_names(file)[op["tid"]] for op in (slow, following))
+    assert [edge[:3] for edge in edges(file)] == [("slow", "next", "RAW")]
+
+
+@pytest.mark.skipif(has_gpu(), reason="only the model lets NVTX ranges be read back")
+def test_traced_ops_are_nvtx_ranges_even_if_they_fail(engine, cupy, file):
+    def fail():
+        raise Boom
+
+    push(engine, int, name="untraced").result(TIMEOUT)
+    with engine.trace(file), pytest.raises(Boom):
+        push(engine, fail, name="traced").result(TIMEOUT)
+    assert cupy.cuda.nvtx.log == ["traced", None]
+    assert ops(file)["traced"]["args"]["state"] == "failed"

@@ -1,0 +1,88 @@
+"""Each finding has a run that should raise it, and one like it that should not."""
+
+import pytest
+
+from tests.tools.made_up import Run, summary_of
+
+
+@pytest.fixture
+def said(file):
+    def said(run, kind):
+        findings = summary_of(run.save(file))["findings"]
+        return " ".join(finding["text"] for finding in findings if finding["kind"] == kind)
+
+    return said
+
+
+def repeat(count, *args, run=None, **kwargs):
+    run = run or Run()
+    for _ in range(count):
+        run.op(*args, **kwargs)
+    return run
+
+
+def test_parallelism(said):
+    assert "more than 8.0 times" in said(repeat(8, "free", 1000), "parallelism")
+    assert not said(Run(), "parallelism")
+
+
+def test_a_variable_that_holds_the_critical_path(said):
+    text = said(repeat(10, "add", 1000, writes="t"), "critical_variable")
+    assert "'t' holds 90% of the critical path, by write-after-write" in text
+    assert "pushed at add.py:1" in text
+    assert not said(repeat(10, "add", 1000, reads="t"), "critical_variable")
+
+
+def pipeline(buffers, feedback=""):
+    run = Run()
+    for buffer in buffers:
+        run.op("load", 1000, reads=feedback, writes=buffer + "f")
+        run.op("train", 1000, reads=buffer, writes="w")
+    return run
+
+
+def test_a_second_buffer(said, file):
+    text = said(pipeline("a" * 10), "second_buffer")
+    assert "'load' (pushed at load.py:1) waits to write 'a'" in text and "take 9 ms off" in text
+    assert summary_of(pipeline("ab" * 5).save(file))["critical_path_us"] == 20_000 - 9_000
+    assert not said(pipeline("ab" * 5), "second_buffer")
+
+
+def test_no_second_buffer_where_the_data_flows_back_too(said):
+    assert not said(pipeline("a" * 10, feedback="w"), "second_buffer")
+
+
+def test_waits(said):
+    run = Run()
+    for _ in range(5):
+        run.op("step", 1000)
+        run.wait()
+    assert "waits hold 80%" in said(run, "waits")
+    clean = repeat(5, "step", 1000)
+    clean.wait()
+    assert not said(clean, "waits")
+
+
+def test_small_ops(said):
+    assert "500 of them are 'tiny'" in said(repeat(500, "tiny", 2), "small_ops")
+    assert not said(repeat(500, "large", 200), "small_ops")
+    assert not said(repeat(500, "tiny", 2, run=repeat(1, "huge", 10**6)), "small_ops")
+
+
+def test_time_off_the_cpu(said):
+    assert "'read' (pushed at read.py:1) spent 90%" in said(repeat(5, "read", 1000, cpu=100), "off_cpu")
+    assert not said(repeat(5, "compute", 1000, cpu=950), "off_cpu")
+
+
+@pytest.mark.parametrize(("gap", "is_slow"), [(2000, True), (10, False)])
+def test_a_slow_pusher(said, gap, is_slow):
+    run = Run()
+    for _ in range(20):
+        run.think(gap)
+        run.op("fed", 1000)
+    assert ("before it pushes 'fed'" in said(run, "slow_pusher")) == is_slow
+
+
+def test_too_many_threads(said):
+    assert "Engine(blas_threads=2)" in said(repeat(1, "dot", 1, run=Run(4, 8)), "oversubscribed")
+    assert not said(repeat(1, "dot", 1, run=Run(4, 2)), "oversubscribed")

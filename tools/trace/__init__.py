@@ -1,0 +1,1 @@
+"""Reads traces, and says why a program was not faster."""

@@ -1,0 +1,37 @@
+"""What a program's dependencies would be if it had two of some variable."""
+
+from __future__ import annotations
+
+import numpy
+from numpy import asarray, concatenate
+
+from .model import Edges
+from .program import Array
+
+
+def with_second_buffer(edges: Edges, name: str) -> tuple[Array, Array]:
+    """A write then follows the readers of the write before last, instead of the latest readers.
+
+    It is kept behind the last write, since it may need what that wrote.
+    """
+    source, target, reason = asarray(edges.source), asarray(edges.target), asarray(edges.reason)
+    variable = asarray(edges.variable).astype(numpy.int64) << 32
+    is_war = reason == edges.reasons.get(("WAR", name), -1)
+    is_raw = reason == edges.reasons.get(("RAW", name), -1)
+    readers, writers = source[is_war], target[is_war]
+
+    # A key is a variable in its upper half, and an op in its lower.
+    keys = variable[is_war] | writers
+    writes = numpy.unique(keys)
+    following = numpy.append(writes, -1)[writes.searchsorted(keys, "right")]
+    has_next = following >> 32 == keys >> 32
+
+    reads = variable[is_raw] | target[is_raw]
+    order = reads.argsort()
+    wanted = variable[is_war] | readers
+    found = reads[order].searchsorted(wanted)
+    has_last = numpy.append(reads[order], -1)[found] == wanted
+
+    sources = [source[~is_war], readers[has_next], source[is_raw][order[found[has_last]]]]
+    targets = [target[~is_war], following[has_next] & 0xFFFFFFFF, writers[has_last]]
+    return concatenate(sources), concatenate(targets)

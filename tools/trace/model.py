@@ -1,0 +1,110 @@
+"""A trace in memory. It is kept in columns, as it may hold millions of slices. Times are in µs."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from typing import Any, NamedTuple
+
+HAZARDS = {"RAW": "read-after-write", "WAR": "write-after-read", "WAW": "write-after-write"}
+
+
+class TraceError(Exception):
+    """Says in one line why a file cannot be used."""
+
+
+class Numbering(dict[Any, int]):
+    """Gives each key the next number when it is first looked up."""
+
+    def __missing__(self, key: Any) -> int:
+        self[key] = number = len(self)
+        return number
+
+
+class Kind(NamedTuple):
+    """What many ops have in common."""
+
+    name: str
+    site: str | None
+    lane: str
+    ctx: str
+    state: str
+    ran: bool
+    engine: int
+
+
+class Wait(NamedTuple):
+    start: float
+    end: float
+    actor: int  # an op's id, or for a thread -1 minus its track
+    engine: int
+    awaited: list[int] | None  # None for all
+
+
+class Slices:
+    def __init__(self) -> None:
+        self.track = array("q")
+        self.start = array("d")
+        self.length = array("d")
+        self.label = array("q")  # a number from `labels`
+        self.labels = Numbering()
+
+    def add(self, track: int, start: float, length: float, label: object) -> None:
+        self.label.append(self.labels[label])
+        self.track.append(track)
+        self.start.append(start)
+        self.length.append(length)
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+
+class Ops(Slices):
+    """Each label is a `Kind`. An op's id is its place here."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pusher = array("q")  # as `Wait.actor`
+        self.push = array("d")
+        self.ready = array("d")  # NaN if it never was
+        self.cpu = array("d")  # NaN if it is unknown
+        self.priority = array("q")
+        self.errors: dict[int, str] = {}
+
+    def kinds(self) -> list[Kind]:
+        return [Kind(*label) for label in self.labels]
+
+
+class Edges:
+    def __init__(self) -> None:
+        self.source = array("i")
+        self.target = array("i")
+        self.variable = array("i")  # its number in the file
+        self.reason = array("i")  # a number from `reasons`
+        self.reasons = Numbering()  # of a hazard with a variable's name
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.header: dict[str, Any] | None = None  # None for another program's trace
+        self.tracks = Numbering()  # of a process with a thread
+        self.track_names: list[str] = []
+        self.spans = Slices()  # each label is a name
+        self.ops = Ops()
+        self.edges = Edges()
+        self.waits: list[Wait] = []
+        self.wait_slices = Slices()
+        self.marks = Slices()
+        self.left_out: Counter[str] = Counter()
+        self.dropped: dict[str, int] = {}
+
+    def warnings(self) -> list[str]:
+        warnings = [f"{count:,} {what} left out" for what, count in self.left_out.items() if count]
+        effects = {
+            "events": "events, so the figures cover only the start of the run",
+            "predecessor_lists": "ops' predecessors, so the critical path may be too short",
+        }
+        for key, effect in effects.items():
+            if self.dropped.get(key):
+                warnings.append(f"the recording dropped {self.dropped[key]:,} {effect}")
+        return warnings

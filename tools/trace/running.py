@@ -1,0 +1,32 @@
+"""``depengine trace run``: records a script that knows nothing of it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def run_script(script: Path, arguments: list[str], output: Path) -> tuple[int, bool]:
+    """Returns its exit status, and whether it wrote `output`."""
+    script.stat()
+    output = output.resolve()
+    if output.exists() and (not output.is_file() or output.samefile(script)):
+        raise OSError(0, "the trace would replace this", str(output))
+    output.parent.stat()
+    # Elsewhere at first, so that an old trace is neither lost nor taken for this run's.
+    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as folder:
+        fresh = Path(folder, output.name)
+        environment = {**os.environ, "DEPENGINE_TRACE": str(fresh)}
+        # Ctrl-C reaches the script too, which must have time to write its trace.
+        previous = signal.signal(signal.SIGINT, lambda *args: None)
+        try:
+            status = subprocess.call([sys.executable, "--", script, *arguments], env=environment)
+        finally:
+            signal.signal(signal.SIGINT, previous)
+        if is_written := fresh.exists():
+            fresh.replace(output)
+    return (status if status >= 0 else 128 - status), is_written

@@ -25,7 +25,13 @@ def test_independent_ops_divide_among_the_workers(file):
     run = Run()
     for _ in range(16):
         run.op("free", 100)
-    assert list(summary_of(run.save(file))["predicted_wall_us"].values()) == [1600, 800, 400, 200, 100]
+    assert list(summary_of(run.save(file))["predicted_wall_us"].values()) == [
+        1600,
+        800,
+        400,
+        200,
+        100,
+    ]
 
 
 def test_the_prediction_follows_priorities(file):

@@ -70,7 +70,9 @@ def test_small_ops(said):
 
 
 def test_time_off_the_cpu(said):
-    assert "'read' (pushed at read.py:1) spent 90%" in said(repeat(5, "read", 1000, cpu=100), "off_cpu")
+    assert "'read' (pushed at read.py:1) spent 90%" in said(
+        repeat(5, "read", 1000, cpu=100), "off_cpu"
+    )
     assert not said(repeat(5, "compute", 1000, cpu=950), "off_cpu")
 
 

@@ -124,7 +124,9 @@ class TestOtherProjects:
     def test_mxnet(self):
         expected = json.loads((OTHERS / "mxnet-training.expected.json").read_text())
         rows = summary_of(OTHERS / "mxnet-training.json")["ops"]
-        assert {r["name"]: {"count": r["count"], "total_us": r["total_us"]} for r in rows} == expected
+        assert {
+            r["name"]: {"count": r["count"], "total_us": r["total_us"]} for r in rows
+        } == expected
 
     def test_pytorch(self):
         summary = summary_of(OTHERS / "pytorch-gpu-streams.json.gz")

@@ -34,14 +34,14 @@ class Collector:
             elif phase in ("B", "E"):
                 self._boundaries[self._track(event)].append(_boundary(event, phase == "B"))
             elif phase in ("b", "e", "S", "F"):
-                key = (event.get("pid"), event.get("cat"), event.get("id", event.get("id2")))
-                self._async_boundaries[tuple(map(str, key))].append(_boundary(event, phase in "bS"))
+                ids = (event.get("pid"), event.get("cat"), event.get("id", event.get("id2")))
+                self._async_boundaries[tuple(map(str, ids))].append(_boundary(event, phase in "bS"))
             elif phase in ("i", "I"):
                 self.trace.marks.add(self._track(event), _time(event), 0, str(event["name"]))
             elif phase == "M" and event.get("name") == "thread_name":
-                self._names[str(event.get("pid")), str(event.get("tid"))] = str(
-                    event["args"]["name"]
-                )
+                self._track(event)  # so that tracks keep the order in which they are named
+                key = (str(event.get("pid")), str(event.get("tid")))
+                self._names[key] = str(event["args"]["name"])
             elif phase == "M" and event.get("name") == "process_name":
                 self._names[str(event.get("pid"))] = str(event["args"]["name"])
         except _BAD_EVENT:

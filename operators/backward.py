@@ -10,13 +10,30 @@ from .options import OpReq, assign
 from .tape import Leaf, Origin, Output, Step, Target
 
 if TYPE_CHECKING:
+    from collections.abc import Container
+
     from ..engine import Engine, OpContext, Var
 
 
-def push_backward(engine: Engine, origin: Output, out_grad: Buffer, is_private: bool) -> None:
+def push_backward(
+    engine: Engine,
+    origin: Output,
+    out_grad: Buffer,
+    is_private: bool,
+    only: Container[Origin] | None = None,
+) -> None:
+    """`out_grad` may be overwritten if it `is_private`. `only` limits the leaves."""
     steps = _steps_behind(origin.step)
     for step in steps:
         step.check()  # all of them first, so that an error changes no gradient
+    leaves = [one for step in steps for one in step.origins if isinstance(one, Leaf)]
+    if any(leaf.grad is out_grad for leaf in leaves):  # it is about to be written
+        given, out_grad = out_grad, out_grad.like(engine)
+        reads = given.var_in(engine)
+        engine.push(
+            copy_gradient, out_grad, given, reads=reads, overwrites=out_grad.var, ctx=given.ctx
+        )
+    ignored = set() if only is None else {leaf for leaf in leaves if leaf not in only}
     pending = {origin.step: {origin.position: out_grad}}
     written: set[Leaf] = set()
 
@@ -35,7 +52,7 @@ def push_backward(engine: Engine, origin: Output, out_grad: Buffer, is_private: 
         repeats: list[tuple[Leaf | Output, Buffer]] = []
         for position, source in enumerate(step.origins):
             spare = Buffer(engine, *step.input_kinds[position])
-            if source is None:
+            if source is None or source in ignored:
                 targets.append((spare, OpReq.NULL))
             elif source in step.origins[:position]:
                 # One function must not be handed the same gradient twice.
@@ -66,6 +83,10 @@ def _may_reuse(step: Step, grad: Buffer) -> bool:
 
 def add_gradient(op_ctx: OpContext, total: Buffer, part: Buffer) -> None:
     assign(total.array, OpReq.ADD, part.array)
+
+
+def copy_gradient(op_ctx: OpContext, copy: Buffer, grad: Buffer) -> None:
+    assign(copy.allocated(), OpReq.WRITE, grad.array)
 
 
 def _steps_behind(last: Step) -> list[Step]:

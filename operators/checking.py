@@ -10,9 +10,12 @@ import numpy
 from ..ctx import current_context
 from ..engine import Engine
 from . import builtin
-from .tape import record
-from .tensor import Tensor, tensor
+from .backward import push_backward
+from .options import OpReq
+from .tape import Output, record
+from .tensor import Tensor, filled, tensor
 
+_EARLIER = 1.0  # what a gradient holds before the backward pass
 _STEP = 1e-6
 _TOLERANCE = 1e-4
 
@@ -20,8 +23,8 @@ _TOLERANCE = 1e-4
 def check_gradient(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     """Raise `AssertionError` unless the gradient of ``op(*args, **kwargs)`` is right at that point.
 
-    It is checked in float64 for each floating-point tensor or array in `args`, at the cost of two
-    calls for each element. Random operators draw the same numbers each time.
+    It is checked in float64 for each floating-point tensor or array in `args`, as written, added
+    and in place, at the cost of two calls for each element. Random operators repeat their draws.
     """
     places = {i: arg.ctx for i, arg in enumerate(args) if isinstance(arg, Tensor)}
     values = {
@@ -36,34 +39,48 @@ def check_gradient(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None
 
     with Engine(mode="serial") as engine:
 
-        def run(with_grad: bool) -> tuple[dict[int, Tensor], Tensor]:
+        def run(req: OpReq | None = None) -> tuple[dict[int, Tensor], Tensor]:
             """The outputs are weighted at random, or errors might cancel in their sum."""
-            inputs = {i: tensor(v, places.get(i, current_context())) for i, v in values.items()}
-            for position in floats if with_grad else ():
-                inputs[position].attach_grad()
+            leaves = {i: tensor(v, places.get(i, current_context())) for i, v in values.items()}
+            for position in () if req is None else floats:
+                leaves[position].attach_grad("add" if req is OpReq.ADD else "write")
+                leaves[position].grad += _EARLIER
             engine.seed(0)
             rng = numpy.random.default_rng(0)
             with record():
+                inputs = leaves
+                if req is OpReq.WRITE_INPLACE:  # which a leaf's gradient never is
+                    inputs = {i: leaf.to(leaf.ctx) for i, leaf in leaves.items()}
                 outputs = op(*[inputs.get(i, arg) for i, arg in enumerate(args)], **kwargs)
                 outputs = outputs if isinstance(outputs, (tuple, list)) else [outputs]
                 parts = [builtin.sum(y * tensor(rng.normal(size=y.shape), y.ctx)) for y in outputs]
-                return inputs, sum(parts[1:], parts[0])
+                return leaves, sum(parts[1:], parts[0])
 
-        inputs, total = run(with_grad=True)
-        total.backward()
+        def gradients(req: OpReq) -> dict[int, Any]:
+            leaves, total = run(req)
+            if isinstance(total._origin, Output):
+                own = [leaf._origin for leaf in leaves.values()]  # `op` may close over others
+                push_backward(engine, total._origin, filled(total._buffer, 1), True, only=own)
+            else:
+                total.backward()  # which says what is wrong
+            earlier = _EARLIER if req is OpReq.ADD else 0
+            return {i: numpy.asarray(leaves[i].grad) - earlier for i in floats}
+
+        found = {req: gradients(req) for req in (OpReq.WRITE, OpReq.ADD, OpReq.WRITE_INPLACE)}
         for position, value in floats.items():
             expected = numpy.empty_like(value)
             for index in numpy.ndindex(value.shape):
                 centre, sides = value[index], []
                 for shifted in (centre + _STEP, centre - _STEP):
                     value[index] = shifted
-                    sides.append(float(run(with_grad=False)[1]))
+                    sides.append(float(run()[1]))
                 value[index], expected[index] = centre, (sides[0] - sides[1]) / (2 * _STEP)
-            numpy.testing.assert_allclose(
-                numpy.asarray(inputs[position].grad),
-                expected,
-                rtol=_TOLERANCE,
-                atol=_TOLERANCE / 100,
-                equal_nan=False,
-                err_msg=f"the gradient of {op!r} for argument {position}",
-            )
+            for req, grads in found.items():
+                numpy.testing.assert_allclose(
+                    grads[position],
+                    expected,
+                    rtol=_TOLERANCE,
+                    atol=_TOLERANCE / 100,
+                    equal_nan=False,
+                    err_msg=f"the gradient of {op!r} for argument {position}, with {req}",
+                )

@@ -10,8 +10,8 @@ import numpy
 from ..ctx import DevMask
 from .entry import SimpleOpRegEntry
 from .options import Inplace, Needs, OpReq, assign
-from .registry import register
-from .spec import Spec, count_parameters
+from .registry import register, unregister
+from .spec import count_parameters
 
 ANYWHERE = DevMask.CPU | DevMask.GPU
 
@@ -57,8 +57,9 @@ def define(
         for out, req, part in zip((da, db), (req_a, req_b), gradients(g, a, b), strict=True):
             assign(out, req, part)
 
+    register(name)  # which checks it
+    unregister(name)  # so that whoever holds the old one keeps it as it is
     entry = register(name)
-    entry._restore(Spec(name))
     if arity == 1:
         entry.set_function(ANYWHERE, unary, Inplace.IN_OUT)
     else:

@@ -86,10 +86,9 @@ class SimpleOpRegEntry:
     ) -> Self:
         """``fn(*inputs, env, out, req, run_ctx)`` fills `out` on those devices."""
         with self._blaming():
-            functions = _for_devices(dev_mask, forward_function(fn, inplace))
-        return self._set(
-            functions={**self._spec.functions, **functions}, is_symbolic=bool(register_symbolic)
-        )
+            function = forward_function(fn, inplace)._replace(is_symbolic=bool(register_symbolic))
+            functions = _for_devices(dev_mask, function)
+        return self._set(functions={**self._spec.functions, **functions})
 
     def set_gradient(
         self,

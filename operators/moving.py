@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..engine import FnProperty
 from .backward import add_gradient
@@ -11,6 +11,8 @@ from .options import OpReq
 from .tape import Step, Target
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from ..engine import Engine, OpContext
 
 
@@ -34,6 +36,10 @@ def copy(op_ctx: OpContext, target: Buffer, source: Buffer) -> None:
         source.array.get(out=array)
     else:
         array[...] = source.array
+
+
+def copy_to_host(op_ctx: OpContext | None, source: Buffer) -> NDArray[Any]:
+    return source.array.get() if source.is_on_gpu() else source.array.copy()  # type: ignore[no-any-return]
 
 
 class MoveStep(Step):

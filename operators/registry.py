@@ -80,7 +80,7 @@ def _load_entry_points() -> None:
             if point.value not in _tried:
                 _tried[point.value] = None
                 try:
-                    with _all_or_nothing(point.name):
+                    with _all_or_nothing(point.name, point.module):
                         if callable(loaded := point.load()):
                             loaded()
                 except ImportError as error:
@@ -95,7 +95,7 @@ def load_library(path_or_module: str | os.PathLike[str] | ModuleType) -> None:
     if isinstance(path_or_module, ModuleType):
         return  # importing it has done all there is to do
     name = os.fspath(path_or_module)
-    with _loading, _all_or_nothing(name):
+    with _loading, _all_or_nothing(name, name):
         if isinstance(path_or_module, str) and not name.endswith(".py"):
             importlib.import_module(name)
             return
@@ -108,12 +108,17 @@ def load_library(path_or_module: str | os.PathLike[str] | ModuleType) -> None:
 
 
 @contextmanager
-def _all_or_nothing(library: str) -> Iterator[None]:
+def _all_or_nothing(library: str, module: str) -> Iterator[None]:
     entries = dict(ENTRIES)
     specs = {one: one._spec for one in entries.values() if isinstance(one, SimpleOpRegEntry)}
+    modules = set(sys.modules)
     try:
         yield
     except BaseException as error:
+        # Its own modules must run again, to register what is undone here.
+        for name in sys.modules.keys() - modules:
+            if name.partition(".")[0] == module.partition(".")[0]:
+                del sys.modules[name]
         for name in ENTRIES.keys() - entries.keys():
             del ENTRIES[name]
         ENTRIES.update(entries)

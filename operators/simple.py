@@ -101,10 +101,17 @@ def _forward(
     returned = fn(
         *[buffer.array for buffer in inputs], env, target.allocated(), req, op_ctx.run_ctx
     )
-    if returned is not None and returned is not target.array:
-        raise TypeError(
-            "an operator's function must fill `out` with ops.assign, not return a value"
-        )
+    if returned is not None:
+        check_returned(returned, [target.array])
+
+
+def check_returned(returned: object, outputs: list[Any]) -> None:
+    """A function that returns its result has most likely left its outputs uninitialised."""
+    for value in returned if isinstance(returned, (tuple, list)) else [returned]:
+        if value is not None and not any(value is output for output in outputs):
+            raise TypeError(
+                "an operator must fill its outputs, as ops.assign does, not return a value"
+            )
 
 
 def buffers_of(inputs: tuple[Any, ...]) -> list[Buffer]:
@@ -136,7 +143,10 @@ def _place_source(
 ) -> tuple[Context, numpy.dtype[Any]]:
     if type(out) is Tensor:
         ctx, dtype = ctx or out.ctx, out.dtype if dtype is None else dtype
-    return as_context(ctx), _infer_dtype(spec, [], env) if dtype is None else numpy.dtype(dtype)
+    chosen = _infer_dtype(spec, [], env) if dtype is None else numpy.dtype(dtype)
+    if chosen.kind not in spec.source_kinds:
+        raise TypeError(f"it cannot make values of dtype {chosen}")
+    return as_context(ctx), chosen
 
 
 def _check_out(
@@ -210,11 +220,13 @@ class SimpleStep(Step):
         forward = self._env
         env = make_env(forward.scalar, forward.kwargs, forward.is_train, forward.need_grad)
         env.saved, env.resource = forward.saved, op_ctx.requested
-        self._gradient.fn(
+        in_grads = [buffer.allocated() for buffer, _ in targets]
+        returned = self._gradient.fn(
             out_grad.array,
             *[buffer.array for buffer in self.needed],
             env,
-            *[buffer.allocated() for buffer, _ in targets],
+            *in_grads,
             *[req for _, req in targets],
             op_ctx.run_ctx,
         )
+        check_returned(returned, in_grads)

@@ -30,6 +30,7 @@ class Function(NamedTuple):
     arity: int
     inplace: Inplace
     needs: Needs = Needs.NOTHING
+    is_symbolic: bool = True
 
 
 def count_parameters(fn: Callable[..., object]) -> int:
@@ -73,12 +74,12 @@ class Spec:
 
     name: str
     symbol_name: str | None = None
-    is_symbolic: bool = True
     description: str = ""
     scalar: ScalarOrder | None = None
     kwargs: bool | None = None
     arguments: Mapping[str, Argument] = _NO_KEYWORDS
     requests: tuple[ResourceRequest, ...] = ()
+    source_kinds: str = "biufc"  # of the dtypes that a call may ask a source for
     shape_function: Callable[..., Any] | None = None
     dtype_function: Callable[..., Any] | None = None
     functions: Mapping[DevMask, Function] = attrs.Factory(dict)
@@ -92,6 +93,10 @@ class Spec:
             kinds = " and ".join(_KINDS[arity] for arity in sorted(arities))
             raise ValueError(f"its functions and gradients disagree: {kinds}; unregister it first")
         return next(iter(arities), None)
+
+    @property
+    def is_symbolic(self) -> bool:
+        return all(function.is_symbolic for function in self.functions.values())
 
     def __attrs_post_init__(self) -> None:
         if self.scalar is not None and (self.kwargs or self.arguments):
@@ -113,7 +118,9 @@ class Spec:
         scalar, keywords = None, _NO_KEYWORDS
         if self.scalar is not None:
             if len(args) != arity + 1:
-                raise TypeError(f"it takes {arity} tensor(s) and a scalar, not {len(args)} values")
+                raise TypeError(
+                    f"it takes {arity} tensor(s) and a scalar, by position, not {len(args)} values"
+                )
             is_first = self.scalar is ScalarOrder.SCALAR_BEFORE_ARRAY
             scalar, args = (args[0], args[1:]) if is_first else (args[-1], args[:-1])
             if not isinstance(scalar, numbers.Number):

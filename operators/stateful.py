@@ -13,7 +13,7 @@ from ..engine import current_engine
 from .backward import declare
 from .buffer import Anchor, Buffer, Shape
 from .options import OpReq, assign
-from .simple import buffers_of
+from .simple import buffers_of, check_returned
 from .spec import as_shape, blame
 from .tape import RECORDING, Output, Step, Target
 from .tensor import filled, wrap
@@ -180,7 +180,7 @@ def _forward(
 
 def _fill(method: Any, inputs: list[Any], outputs: list[Any], op_res: OpResource) -> None:
     given = list(outputs)
-    method(inputs, given, op_res)
+    check_returned(method(inputs, given, op_res), given)
     if any(new is not old for new, old in zip(given, outputs, strict=False)):
         raise TypeError(f"{method.__qualname__} replaced an output; write outputs[i][...] = value")
 

@@ -12,7 +12,7 @@ from ..engine import current_engine
 from .arithmetic import Arithmetic
 from .backward import push_backward
 from .buffer import Buffer, Shape
-from .moving import MoveStep, push_copy
+from .moving import MoveStep, copy_to_host, push_copy
 from .tape import RECORDING, Leaf, Origin, Output
 
 if TYPE_CHECKING:
@@ -60,14 +60,26 @@ class Tensor(Arithmetic):
         """What `backward` computes for it, or None without `attach_grad`."""
         return wrap(self._origin.grad) if isinstance(self._origin, Leaf) else None
 
+    @grad.setter
+    def grad(self, updated: Tensor) -> None:
+        # Only so that `x.grad *= 2` works.
+        own = self.grad
+        if own is None or getattr(updated, "_buffer", None) is not own._buffer:
+            raise AttributeError("grad cannot be replaced; change it in place, or attach_grad()")
+
     def __depengine_var__(self) -> Var:
-        return self._buffer.var
+        buffer = self._buffer
+        return buffer.var_in(current_engine()) if buffer.engine._scheduler.closed else buffer.var
 
     def numpy(self) -> NDArray[Any]:
         """Wait, and return a copy on the host. Raises if it has failed."""
-        buffer = self._buffer
-        buffer.engine.wait_for_var(buffer.var)
-        return buffer.array.get() if buffer.is_on_gpu() else buffer.array.copy()  # type: ignore[no-any-return]
+        buffer, engine, var = self._buffer, self._buffer.engine, self._buffer.var
+        engine.wait_for_var(var)
+        version, values = var.version, copy_to_host(None, buffer)
+        engine.wait_for_var(var)
+        if var.version != version:  # another thread's op wrote it meanwhile
+            values = engine.push(copy_to_host, buffer, reads=var, ctx=buffer.ctx).result()
+        return values
 
     def to(self, ctx: Context | str) -> Tensor:
         """A copy on `ctx`. Gradients flow back through it."""
@@ -84,7 +96,11 @@ class Tensor(Arithmetic):
             raise ValueError(f"req must be 'write' or 'add', not {req!r}")
         if self.dtype.kind != "f":
             raise TypeError(f"only a floating-point tensor has a gradient, not one of {self.dtype}")
-        self._origin = Leaf(filled(self._buffer, 0), req == "add")
+        grad, adds = filled(self._buffer, 0), req == "add"
+        if isinstance(self._origin, Leaf):  # which recorded calls may refer to
+            self._origin.grad, self._origin.adds = grad, adds
+        else:
+            self._origin = Leaf(grad, adds)
 
     def backward(self, out_grad: Tensor | None = None) -> None:
         """Push the backward pass of what `record` saw. `out_grad` is by default all ones."""
@@ -99,6 +115,8 @@ class Tensor(Arithmetic):
             raise TypeError(f"out_grad must be a Tensor, not {type(out_grad).__name__}")
         elif out_grad.shape != self.shape or not out_grad._buffer.is_beside(self.ctx):
             raise ValueError(f"out_grad must have shape {self.shape} and be on {self.ctx}")
+        elif out_grad.dtype != self.dtype:
+            raise TypeError(f"out_grad must have dtype {self.dtype}, not {out_grad.dtype}")
         else:
             grad = out_grad._buffer
         push_backward(current_engine(), self._origin, grad, is_private=out_grad is None)

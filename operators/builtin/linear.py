@@ -90,7 +90,8 @@ def _reduction(name: str) -> SimpleOpRegEntry:
 
     def backward(g: Array, env: Env, dx: Array, req: OpReq, ctx: RunContext) -> None:
         count = dx.size // max(math.prod(g.shape), 1) if name == "mean" else 1
-        assign(dx, req, g.reshape(_reduced(dx.shape, env, True)) / max(count, 1))
+        wide = g.astype(numpy.promote_types(g.dtype, "f4"), copy=False)  # or count may overflow
+        assign(dx, req, wide.reshape(_reduced(dx.shape, env, True)) / max(count, 1))
 
     return (
         register(name)

@@ -103,12 +103,19 @@ def _smooth_l1(x: Array, env: Env, out: Array, req: OpReq, ctx: RunContext) -> N
     assign(out, req, size - capped + steepness / 2 * capped * capped)
 
 
+def _smooth_l1_shape(shape: Shape, env: Env) -> Shape:
+    if env.scalar == 0:
+        raise ValueError("sigma must not be 0")
+    return shape
+
+
 smooth_l1 = (
     register("smooth_l1")
     .describe(
         "``(sigma * x)**2 / 2`` below ``1 / sigma**2``, and linear beyond. Takes x and sigma."
     )
     .set_enable_scalar(True)
+    .set_shape_function(_smooth_l1_shape)
     .set_dtype_function(floating)
     .set_function(ANYWHERE, _smooth_l1, Inplace.IN_OUT)
     .set_gradient(

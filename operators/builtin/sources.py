@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy
+
 from ...ctx import ResourceRequest
 from ..define import ANYWHERE
 from ..entry import SimpleOpRegEntry
@@ -25,7 +27,10 @@ def _source(name: str, text: str, value: Callable[[Env, Array], Array]) -> Simpl
 
 def _uniform(env: Env, out: Array) -> Array:
     low, high = env.kwargs["low"], env.kwargs["high"]
-    return low + (high - low) * env.resource[0].get_random().random(out.shape)
+    draws = low + (high - low) * env.resource[0].get_random().random(out.shape)
+    # Rounding to a narrow dtype must not reach `high`.
+    last = float(numpy.nextafter(out.dtype.type(high), out.dtype.type(low)))
+    return draws.clip(min(low, last), max(low, last))
 
 
 def _normal(env: Env, out: Array) -> Array:
@@ -39,10 +44,12 @@ uniform = (
     _source("uniform", "Uniform random numbers.", _uniform)
     .add_arguments([Argument("low", float, "Included.", 0.0), Argument("high", float, "", 1.0)])
     .set_resource_request(ResourceRequest.RANDOM)
+    ._set(source_kinds="f")
 )
 normal = (
     _source("normal", "Normal random numbers.", _normal)
     .add_arguments([Argument("loc", float, "The mean.", 0.0)])
     .add_arguments([Argument("scale", float, "The standard deviation.", 1.0)])
     .set_resource_request(ResourceRequest.RANDOM)
+    ._set(source_kinds="f")
 )

@@ -56,3 +56,22 @@ def test_a_wrong_call_raises_at_once_naming_the_operator(call, message):
 def test_a_label_out_of_range_is_an_error():
     with pytest.raises(ValueError, match="labels must be from 0 to 1"):
         float(ops.softmax_cross_entropy(ops.ones((1, 2)), ops.tensor([2])))
+
+
+def test_half_precision_stays_in_range():
+    assert ops.uniform(100_000, dtype="f2").numpy().max() < 1
+    x = ops.ones(100_000, dtype="f2")
+    x.attach_grad()
+    with ops.record():
+        ops.mean(x).backward()
+    assert x.grad.numpy()[0] == np.float16(1e-5)
+
+
+def test_calls_that_have_no_sensible_result_are_refused():
+    for source, dtype in ((ops.uniform, "i4"), (ops.normal, bool), (ops.zeros, str)):
+        with pytest.raises(TypeError, match="cannot make values of dtype"):
+            source(1, dtype=dtype)
+    with pytest.raises(ValueError, match="sigma must not be 0"):
+        ops.smooth_l1(ops.ones(1), 0)
+    with pytest.raises(TypeError, match="by position"):
+        ops.smooth_l1(ops.ones(1), sigma=1)

@@ -249,3 +249,59 @@ def test_installed_libraries_are_found_through_their_entry_points(tmp_path):
     )
     assert result.stdout == "3.0\n"
     assert "no operator 'half'; the operator library 'bad' failed to load" in result.stderr
+
+
+def test_a_mended_library_loads_at_the_second_try(tmp_path, monkeypatch):
+    (package := tmp_path / "mended").mkdir()
+    (package / "part.py").write_text(LIBRARY)
+    (package / "__init__.py").write_text("from . import part\n1 / 0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ImportError):
+        ops.load_library("mended")
+    (package / "__init__.py").write_text("from . import part\n")
+    ops.load_library("mended")
+    assert float(ops.get("triple")(ops.ones(1))) == 3
+
+
+def test_define_leaves_the_operator_that_it_replaces_as_it_was():
+    ops.define("exp", lambda x: x + 5)
+    assert float(ops.exp(ops.zeros(1))) == 1 and float(ops.get("exp")(ops.zeros(1))) == 5
+
+
+@pytest.mark.parametrize("flags", [(True, False), (False, True)])
+def test_any_function_can_keep_an_operator_out_of_sym(flags):
+    for mask, flag in zip((CPU, de.DevMask.GPU), flags, strict=True):
+        ops.register("hidden").set_function(mask, unary, register_symbolic=flag)
+    assert not hasattr(ops.sym, "hidden")
+
+
+def test_a_gradient_that_returns_its_result_fails():
+    entry = ops.register("twice").set_function(CPU, unary)
+    entry.set_gradient(CPU, lambda g, env, dx, req, run_ctx: g * 2)
+    x = leaf([1])
+    with ops.record():
+        entry(x).backward()
+    with pytest.raises(TypeError, match="not return a value"):
+        x.grad.numpy()
+
+
+def test_check_gradient_tries_every_req():
+    def ignores_req(g, env, dx, req, run_ctx):
+        dx[...] = g * 2
+
+    def reads_what_it_wrote(g, env, dx, req, run_ctx):
+        ops.assign(dx, req, g * 3)
+        dx -= g
+
+    entry = ops.register("twice").set_function(CPU, unary)
+    for gradient, req in ((ignores_req, "ADD"), (reads_what_it_wrote, "WRITE_INPLACE")):
+        entry.set_gradient(CPU, gradient, Inplace.OUT_IN)
+        with pytest.raises(AssertionError, match=f"with OpReq.{req}"):
+            ops.check_gradient(entry, np.ones(2))
+
+
+def test_check_gradient_leaves_other_tensors_alone(current):
+    weights = leaf([2, 3])
+    ops.check_gradient(lambda x: x * weights, np.ones(2))
+    assert weights.grad.numpy().tolist() == [0, 0]
+    assert current.push(lambda op_ctx: weights.data.sum(), reads=weights).result(60) == 5

@@ -161,3 +161,12 @@ def test_names_under_sym():
     assert float(ops.sym.Fancy(ops.sym.var("x")).bind(x=ops.ones(1)).forward()) == 2
     with pytest.raises(AttributeError, match="no operator 'hidden'"):
         ops.sym.hidden(ops.sym.var("x"))
+
+
+def test_a_forward_that_returns_its_result_fails():
+    class Returns(ops.CustomStatefulOp):
+        def forward(self, inputs, outputs, op_res):
+            return [inputs[0] * 2]
+
+    with pytest.raises(TypeError, match="not return a value"):
+        Returns.create()(ops.ones(1)).numpy()

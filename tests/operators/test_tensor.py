@@ -130,3 +130,43 @@ def test_a_long_recording_does_not_recurse():
     assert float(x.grad) == 1
     del y
     gc.collect()
+
+
+def test_numpy_is_whole_though_another_thread_writes_during_the_copy(current):
+    x = ops.zeros(2)
+    x.numpy()
+
+    class Interrupted(np.ndarray):
+        def copy(self):
+            x._buffer.array = x.data.view(np.ndarray)
+            first = x.data[0]
+            current.push(lambda op_ctx: x.data.fill(1), writes=x).result(TIMEOUT)
+            return np.array([first, x.data[1]])
+
+    x._buffer.array = x.data.view(Interrupted)
+    assert x.numpy().tolist() == [1, 1]
+
+
+def test_a_gradient_changes_in_place_and_restarts():
+    x = leaf([1, 2], "add")
+    with ops.record():
+        y = x * x
+    y.backward()
+    x.grad *= 0.5
+    assert x.grad.numpy().tolist() == [1, 2]
+    x.attach_grad("add")
+    y.backward()
+    assert x.grad.numpy().tolist() == [2, 4]
+    with pytest.raises(AttributeError, match="cannot be replaced"):
+        x.grad = ops.zeros(2)
+
+
+def test_out_grad_may_be_a_gradient_that_the_pass_writes():
+    x = leaf([1, 2])
+    x.grad += 1
+    with ops.record():
+        y = x * 2 + x
+    y.backward(x.grad)
+    assert x.grad.numpy().tolist() == [3, 3]
+    with pytest.raises(TypeError, match="out_grad must have dtype float64"):
+        y.backward(ops.ones(2, dtype="i4"))

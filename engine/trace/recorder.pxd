@@ -9,6 +9,7 @@ from .records cimport Area, Record
 
 cdef object _now, _cpu_time, _this_thread
 cdef Py_ssize_t _TARGETS_PER_EVENT
+cdef long long _CPU_GRAIN
 
 @cython.final
 cdef class Budget:
@@ -27,6 +28,8 @@ cdef class Recorder(Observer):
     cdef Graph _graph
     cdef Budget _budget
     cdef dict _lives
+    cdef ThreadState _clocked
+    cdef long long _clocked_at, _clocked_cpu
 
     @cython.locals(thread=ThreadState, record=Record, parent=Record, fence=FenceNode)
     cpdef pushed(self, OpNode op)
@@ -34,6 +37,7 @@ cdef class Recorder(Observer):
     cpdef ready(self, OpNode op)
     @cython.locals(record=Record, thread=ThreadState)
     cpdef started(self, OpNode op)
+    cdef long long _cpu_at(self, long long now, ThreadState thread)
     @cython.locals(record=Record)
     cpdef finished(self, OpNode op)
     @cython.locals(use=Use, claim=Claim, reads=list, writes=list, areas=list, regions=set)

@@ -15,6 +15,8 @@ from .records import Area, Life, Record, Wait
 
 _now, _cpu_time, _this_thread = perf_counter_ns, thread_time_ns, this_thread
 _TARGETS_PER_EVENT = 16
+# Reading a thread's CPU clock is a system call, so over this many ns it is taken to have run.
+_CPU_GRAIN = 20_000
 
 
 class Budget:
@@ -50,6 +52,8 @@ class Recorder(Observer):
         self._graph = graph
         self._budget = budget
         self._lives: dict[int, Life] = {}
+        self._clocked: ThreadState | None = None  # whose CPU clock was last read
+        self._clocked_at = self._clocked_cpu = 0
 
     def pushed(self, op: OpNode) -> None:
         if op.fn is None and type(op) is not FenceNode:
@@ -85,16 +89,26 @@ class Recorder(Observer):
         record = self.unfinished.get(op)
         if record is not None:
             record.runner = thread = _this_thread()
-            self._budget.meet(thread)
-            record.cpu = _cpu_time()
             record.started = _now()
+            record.cpu = self._cpu_at(record.started, thread)
+
+    def _cpu_at(self, now: int, thread: ThreadState) -> int:
+        if thread is not self._clocked or now - self._clocked_at > _CPU_GRAIN:
+            self._budget.meet(thread)
+            self._clocked, self._clocked_at, self._clocked_cpu = thread, now, _cpu_time()
+        return self._clocked_cpu + now - self._clocked_at
 
     def finished(self, op: OpNode) -> None:
         record = self.unfinished.pop(op, None)
         if record is None:
             return
         record.finished = record.ended = _now()
-        record.cpu = _cpu_time() - record.cpu if record.runner is _this_thread() else -1
+        if record.runner is not _this_thread():
+            record.cpu = -1
+        elif record.ended - record.started <= _CPU_GRAIN:
+            record.cpu = record.ended - record.started
+        else:
+            record.cpu = max(0, self._cpu_at(record.ended, record.runner) - record.cpu)
         record.state = op.state
         if op.failure is not None:
             record.error = op.failure.summary[:1000]

@@ -30,7 +30,7 @@ HIDDEN_FROM_GC = {
 }
 
 # Cython miscompiles `flag and thing` when the value is used. The last flag makes that an error.
-C_FLAGS = ["-O2", "-g0", "-fno-plt", "-Werror=int-to-pointer-cast"]
+C_FLAGS = ["-O3", "-g0", "-fno-plt", "-Werror=int-to-pointer-cast"]
 
 
 class BuildAllOrNone(build_ext):

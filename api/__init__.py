@@ -23,6 +23,7 @@ from .engine import (
     DependencyError,
     Engine,
     FnProperty,
+    Graph,
     Group,
     In,
     InOut,
@@ -48,6 +49,7 @@ __all__ = [
     # When an op runs
     "Engine",
     "FnProperty",
+    "Graph",
     "Group",
     "Op",
     "OpContext",

@@ -1,4 +1,4 @@
-"""Times MXNet's engine. Runs in MXNet's own environment: one "graph ops" line in, seconds out."""
+"""Times MXNet's engine. Runs in MXNet's own environment: a line of words in, seconds out."""
 
 import ctypes
 import sys
@@ -8,6 +8,7 @@ from collections.abc import Callable
 import mxnet
 from graphs import GRAPHS, Step, count_variables
 from mxnet.base import _LIB, check_call
+from patterns import in_place, inputs_of
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 CPU = ctypes.byref((ctypes.c_int * 2)(1, 0))
@@ -19,14 +20,25 @@ def run(steps: list[Step], fn: Callable[[int, int], None]) -> float:
     def handles(indices: list[int]) -> "ctypes.Array[ctypes.c_void_p]":
         return (ctypes.c_void_p * len(indices))(*(arrays[index].handle for index in indices))
 
-    pushes = [(handles(step.reads), len(step.reads), handles([step.write])) for step in steps]
+    pushes = [
+        (handles(step.reads), len(step.reads), handles([step.write]), ctypes.c_void_p(number))
+        for number, step in enumerate(steps)
+    ]
     callback, push = CALLBACK(fn), _LIB.MXEnginePushSyncND
     mxnet.nd.waitall()
     start = time.perf_counter()
-    for reads, count, writes in pushes:
-        check_call(push(callback, None, None, CPU, reads, count, writes, 1, None, 0, None))
+    for reads, count, writes, number in pushes:
+        check_call(push(callback, number, None, CPU, reads, count, writes, 1, None, 0, None))
     mxnet.nd.waitall()
     return time.perf_counter() - start
+
+
+def run_pattern(pattern: str, tasks: int, size: int) -> float:
+    inputs = inputs_of(pattern, tasks)
+    fn, outputs = in_place(inputs, bytes(size))
+    seconds = run([Step(reads, task) for task, reads in enumerate(inputs)], fn)
+    assert outputs == list(range(tasks))
+    return seconds
 
 
 def add_tiny_arrays(ops: int) -> float:
@@ -44,8 +56,10 @@ def main() -> None:
     run(GRAPHS["random"](1000), lambda run_ctx, param: calls.append(None))
     assert len(calls) == 1000, "MXNet did not run the callbacks"
     for line in sys.stdin:
-        graph, ops = line.split()
-        if graph == "add":
+        graph, ops, *size = line.split()
+        if size:
+            print(run_pattern(graph, int(ops), int(size[0])), flush=True)
+        elif graph == "add":
             print(add_tiny_arrays(int(ops)), flush=True)
         else:
             print(run(GRAPHS[graph](int(ops)), lambda run_ctx, param: None), flush=True)

@@ -17,7 +17,7 @@ from graphs import GRAPHS, Step, count_variables
 import depengine as de
 
 WORKERS = 2
-Timer = Callable[[str, int], float]
+Timer = Callable[..., float]
 
 
 def nothing(*args: object) -> None:
@@ -33,6 +33,23 @@ def time_depengine(graph: str, ops: int) -> float:
         start = time.perf_counter()
         for reads, writes in pushes:
             engine.push(nothing, reads=reads, writes=writes)
+        engine.wait_for_all()
+        elapsed = time.perf_counter() - start
+        assert sum(var.version for var in variables) == ops
+    return elapsed
+
+
+def time_replay(graph: str, ops: int, captured: int = 1000) -> float:
+    steps = GRAPHS[graph](captured)
+    with de.Engine(WORKERS) as engine:
+        variables = [engine.new_var() for _ in range(count_variables(steps))]
+        with engine.capture() as replay:
+            for reads, write in steps:
+                engine.push(nothing, reads=[variables[i] for i in reads], writes=variables[write])
+        gc.collect()
+        start = time.perf_counter()
+        for _ in range(ops // captured):
+            replay.launch()
         engine.wait_for_all()
         elapsed = time.perf_counter() - start
         assert sum(var.version for var in variables) == ops
@@ -82,9 +99,9 @@ def mxnet_timer(python: str) -> Iterator[Timer]:
         text=True,
     ) as peer:
 
-        def timer(graph: str, ops: int) -> float:
+        def timer(*words: object) -> float:
             assert peer.stdin and peer.stdout
-            print(graph, ops, file=peer.stdin, flush=True)
+            print(*words, file=peer.stdin, flush=True)
             return float(peer.stdout.readline())
 
         yield timer
@@ -105,7 +122,7 @@ def compare_throughput(peers: dict[str, tuple[Timer, int]], repeats: int) -> Non
     ours = statistics.geometric_mean(costs["depengine"])
     for name, row in costs.items():
         mean = statistics.geometric_mean(row)
-        print(f"{name:20}" + "".join(f"{x:13.2f}" for x in (*row, mean)) + f"{mean / ours:12.1f}x")
+        print(f"{name:20}" + "".join(f"{x:13.2f}" for x in (*row, mean)) + f"{mean / ours:12.2f}x")
 
 
 def compare_round_trips(repeats: int, trips: int = 5000) -> None:
@@ -138,12 +155,13 @@ def compare_round_trips(repeats: int, trips: int = 5000) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mxnet-python", required=True, help="a Python with MXNet 1.9.1")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     print(f"depengine is {'compiled' if de.COMPILED else 'interpreted'}")
     with mxnet_timer(options.mxnet_python) as time_mxnet:
         peers = {
             "depengine": (time_depengine, 50_000),
+            "depengine, replayed": (time_replay, 50_000),
             "MXNet 1.9.1": (time_mxnet, 50_000),
             "ThreadPoolExecutor": (time_executor, 50_000),
             # Fewer, since Dask's cost per task grows with the graph.

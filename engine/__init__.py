@@ -8,6 +8,7 @@ from .current import current_engine, current_op, set_default_engine
 from .engine import Engine
 from .group import Group
 from .marks import In, InOut, Out
+from .replay import Graph
 from .scripts import clear_failure, copy, wait
 from .settings import FnProperty
 from .targets import Var
@@ -20,6 +21,7 @@ __all__ = [
     "DependencyError",
     "Engine",
     "FnProperty",
+    "Graph",
     "Group",
     "Op",
     "OpContext",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy
 
 from ..ctx.errors import EngineError
 from .arrays.claims import Claim, claim_ndarray, claim_object
-from .arrays.contents import claim_whole, is_changed_by_use, is_value, items_of
+from .arrays.contents import claim_whole, is_changed_by_use, is_value, items_of, rebuild
+from .capture import open_capture
 from .core.node import OpNode
 from .core.outcome import Outcome
 from .marks import Mark
@@ -80,11 +80,13 @@ class Argument:
             self._claim(op, claim, self.writes)
             regions: Any = op.scheduler.resolver
             is_live = is_live or bool(op.scheduler.lock.peek(regions.writers_of, claim))
+            if (capture := open_capture(op.scheduler)) is not None:
+                is_live = capture.meet_container(container, self.writes, self.name) or is_live
         items = items_of(container) or []
         declared = [self.declare(op, item, seen) for item in items]
         if is_live or len(items) != len(container):
             return container
-        seen[id(container)] = _rebuild(container, declared), [], self.name
+        seen[id(container)] = rebuild(container, declared), [], self.name
         return seen[id(container)][0]
 
     def prepare(self, value: Any, seen: Seen) -> Any:
@@ -104,7 +106,7 @@ class Argument:
             seen[id(value)] = value, items, self.name
             prepared = [self.prepare(item, seen) for item in items]
             if not all(map(operator.is_, prepared, items)):
-                seen[id(value)] = _rebuild(value, prepared), prepared, self.name
+                seen[id(value)] = rebuild(value, prepared), prepared, self.name
         return seen[id(value)][0]
 
     def _result_of(self, handle: Any) -> Any:
@@ -126,19 +128,3 @@ def check_unchanged(seen: Seen) -> None:
             continue
         if len(now) != len(items) or not all(map(operator.is_, now, items)):
             raise EngineError(f"the task changed {name}, which it only reads; mark it de.InOut")
-
-
-def _rebuild(container: Any, items: list[Any]) -> Any:
-    if isinstance(container, tuple):
-        if all(map(operator.is_, container, items)):
-            return container
-        # A subclass with attributes of its own cannot be made from its items.
-        is_plain = not getattr(container, "__dict__", None)
-        return tuple.__new__(type(container), items) if is_plain else container
-    rebuilt = copy.copy(container)
-    if isinstance(container, dict):
-        for key, item in zip(container, items, strict=True):
-            rebuilt[key] = item
-    else:
-        rebuilt[:] = items
-    return rebuilt

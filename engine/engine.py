@@ -20,6 +20,7 @@ from .lanes.routing import Router
 from .lifecycle import Lifecycle
 from .process import install_hooks
 from .push import Pusher
+from .replay import Graph, capturing
 from .settings import Mode, Settings, integer
 from .trace.recording import traced, whole_program
 
@@ -125,6 +126,10 @@ class Engine(Pusher):
     async def capacity(self) -> None:
         """Wait until fewer than ``max_pending`` ops are unfinished."""
         await awaiting.until_room(self._scheduler)
+
+    def capture(self) -> AbstractContextManager[Graph]:
+        """Record this thread's pushes in a ``with`` block as a `Graph`, and run none of them."""
+        return capturing(self)
 
     def trace(self, path: str | os.PathLike[str]) -> AbstractContextManager[None]:
         """Record the ops pushed during a ``with`` block, and those that they push.

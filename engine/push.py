@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-import sys
+import time
 from collections.abc import Callable, Iterable
-from contextvars import copy_context
 from functools import partial
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..ctx.context import ENTERED, HOST, Context, DeviceType, as_context, gpu
+from ..ctx.errors import EngineError
 from ..ctx.resources import Resource, ResourceRequest
 from .arrays.check import Checked
 from .arrays.claims import Claim
+from .capture import open_capture
 from .core import waits
 from .core.bulk import Bulk
+from .core.interpreter import (
+    code_of_frame,
+    code_of_function,
+    copy_of_current_context,
+    innermost_frame,
+    last_instruction,
+    name_of_function,
+)
 from .core.lock import ThreadState, this_thread
 from .core.members import innermost
 from .core.node import FenceNode, OpNode
@@ -36,15 +45,14 @@ T = TypeVar("T")
 _LAZY_FLAGS = CO_GENERATOR | CO_ASYNC_GENERATOR
 _PACKAGE = __name__.partition(".")[0]
 _MOST_PRIORITY = 2**63 - 1
+_BURST = 600  # pushes, whose records fill a core's cache
 
 # Defaults, recognised by identity, and lookups made once.
 _NORMAL = FnProperty.NORMAL
 _NOTHING = ()
 _ZERO = 0
-_getframe = sys._getframe
 _entered = ENTERED.get
 _OP, _HOST, _FUNCTION = Op, HOST, FunctionType
-_copy_context, _this_thread = copy_context, this_thread
 
 _READS = Role("reads", reads=True, writes=False)
 _WRITES = Role("writes", reads=True, writes=True)
@@ -57,7 +65,6 @@ _DELETED = Role("var", reads=True, writes=True)
 class Pusher:
     def __init__(self, scheduler: Scheduler, router: Router, check: bool) -> None:
         self._scheduler = scheduler
-        self._sink: Sink = scheduler
         self._router = router
         self._normal_lane = router.normal
         self._check = check
@@ -172,6 +179,7 @@ class Pusher:
         """From this point in push order, these variables (none given: all) are not failed."""
         scheduler = self._scheduler
         if not targets:
+            self._refuse_in_capture("clear_failure() without targets")
             scheduler.lock.call_soon(scheduler.clear_all_failures)
         everything = OpNode(scheduler, "clear", "clear_failure")
         for target in targets:
@@ -188,20 +196,30 @@ class Pusher:
             self._submit(op)
 
     def _new_fence(self, targets: Iterable[Any], for_all: bool, for_write: bool) -> FenceNode:
+        self._refuse_in_capture("a wait or fence")
         fence = FenceNode(self._scheduler, for_all, for_write)
         for target in targets:
             _WAITED_FOR.declare(fence, target)
         return fence
 
+    def _refuse_in_capture(self, what: str) -> None:
+        if self._scheduler.has_captures and open_capture(self._scheduler) is not None:
+            raise EngineError(f"{what} cannot be captured: the ops before it have not been pushed")
+
     def _new_op(self, kind: Kind, fn: Any, name: str | None) -> OpNode:
         function = fn if type(fn) is _FUNCTION else _innermost(fn)
         is_coroutine = False
-        if type(function) is _FUNCTION and (code := function.__code__) is not self._plain_code:
+        if (
+            type(function) is _FUNCTION
+            and (code := code_of_function(function)) is not self._plain_code
+        ):
             if code.co_flags & _LAZY_FLAGS:
                 raise TypeError("fn must be a plain function: calling this one runs none of it")
             is_coroutine = bool(code.co_flags & CO_COROUTINE)
             self._plain_code = None if is_coroutine else code
-        if name is None:
+        if name is None and type(fn) is _FUNCTION:
+            name = name_of_function(fn)
+        elif name is None:
             name = getattr(function, "__name__", None)
             if type(name) is not str or name == "__call__":
                 name = type(fn).__name__
@@ -213,7 +231,7 @@ class Pusher:
         op = OpNode.__new__(OpNode)
         op.set_up(self._scheduler, kind, name)
         op.fn = fn
-        op.context_vars = _copy_context()
+        op.context_vars = copy_of_current_context()
         if self._scheduler.has_groups:
             op.group = innermost(self._scheduler)
         if is_coroutine:
@@ -247,19 +265,23 @@ class Pusher:
 
     def _submit(self, op: OpNode) -> Op[Any]:
         self._note_site(op)
-        if self._check and op.claims is not None and op.fn is not None:
+        sink: Sink = self._scheduler
+        if self._scheduler.has_captures and (capture := open_capture(self._scheduler)) is not None:
+            sink = capture
+        elif self._check and op.claims is not None and op.fn is not None:
             op.fn = Checked(op, self._scheduler.resolver)  # type: ignore[arg-type]
-        thread = _this_thread()
+        thread = this_thread()
         if self._bulks and thread in self._bulks:
             bulk = self._bulks[thread][-1]
             if bulk.size and bulk.opened_in is thread.op:
                 op.bulk = bulk
-        handle: Op[Any] = Outcome.__new__(_OP)
+        handle: Op[Any] = _OP.__new__(_OP)
         handle._attach(op)
         op.outcome = handle
         try:
-            while not self._sink.accept(op, thread):
+            while not sink.accept(op, thread):
                 waits.wait_for_room(self._scheduler)
+            self._give_way(thread)
             return handle
         except BaseException:
             if op.seq < 0:
@@ -268,18 +290,24 @@ class Pusher:
         finally:
             del handle  # an op that ran inside the push has this frame in its traceback
 
+    def _give_way(self, thread: ThreadState) -> None:
+        """Let a woken worker have the GIL, which it would otherwise get only after 5 ms."""
+        if self._scheduler.tally.since_start >= _BURST and not thread.locked:
+            self._scheduler.tally.since_start = 0
+            if self._scheduler.host_lane.is_kept_waiting():
+                time.sleep(1e-5)  # with 0 this thread would take it straight back
+
     def _note_site(self, op: OpNode) -> None:
         """The innermost frame outside this library."""
-        try:
-            frame: Any = _getframe(0)
-        except ValueError:
-            return  # called straight from C, as an atexit hook or a thread's target
-        code = frame.f_code
+        frame: Any = innermost_frame()
+        if frame is None:
+            return
+        code = code_of_frame(frame)
         if code is not self._user_code:
             while frame.f_back is not None and _is_ours(frame):
                 frame = frame.f_back
             code = self._user_code = frame.f_code
-        op.code, op.lasti = code, frame.f_lasti
+        op.code, op.lasti = code, last_instruction(frame)
 
 
 def _is_ours(frame: Any) -> bool:

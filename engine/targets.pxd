@@ -13,7 +13,9 @@ cdef class Role:
     cdef str _argument
     cdef bint _reads, _writes
 
+    @cython.locals(listed=list)
     cpdef declare(self, OpNode op, targets)
+    cdef _declare_one(self, OpNode op, target)
     @cython.locals(var=Var)
     cdef bint _try(self, OpNode op, target) except -1
 

@@ -54,14 +54,19 @@ class Role:
 
     def declare(self, op: OpNode, targets: Any) -> None:
         """`targets` is one target or an iterable of them."""
-        if type(targets) is not list and type(targets) is not tuple:
-            if self._try(op, targets):
-                return
-            if isinstance(targets, (str, bytes)) or not _is_iterable(targets):
+        if type(targets) is list:  # which compiles to a loop of its own
+            listed = targets
+            for target in listed:
+                self._declare_one(op, target)
+        elif type(targets) is tuple or not self._try(op, targets):
+            if type(targets) is not tuple and not _is_iterable(targets):
                 raise _not_a_target(targets, self._argument)
-        for target in targets:
-            if not self._try(op, target):
-                raise _not_a_target(target, self._argument)
+            for target in targets:
+                self._declare_one(op, target)
+
+    def _declare_one(self, op: OpNode, target: Any) -> None:
+        if not self._try(op, target):
+            raise _not_a_target(target, self._argument)
 
     def _try(self, op: OpNode, target: Any) -> bool:
         if type(target) is Var:
@@ -102,9 +107,9 @@ def _keep(op: OpNode, target: object) -> None:
 
 def _is_iterable(value: object) -> bool:
     # An array's rows are not what its user meant, and an empty one would pass unnoticed.
-    return not hasattr(value, "__array_interface__") and (
-        hasattr(value, "__iter__") or hasattr(value, "__getitem__")
-    )
+    if isinstance(value, (str, bytes)) or hasattr(value, "__array_interface__"):
+        return False
+    return hasattr(value, "__iter__") or hasattr(value, "__getitem__")
 
 
 def _not_a_target(value: object, argument: str) -> TypeError:

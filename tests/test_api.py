@@ -4,7 +4,7 @@ import depengine as de
 from tests.support import run_script
 
 EXPORTS = """
-    COMPILED Engine FnProperty Group Op OpContext Var
+    COMPILED Engine FnProperty Graph Group Op OpContext Var
     In InOut Out Task clear_failure copy current_engine current_op set_default_engine task wait
     Context DevMask DeviceType Resource ResourceRequest RunContext SyncedGPUAuxStream
     cpu cpu_pinned current_context empty gpu num_gpus

@@ -23,6 +23,8 @@ cdef class Claim(Footprint):
     cdef public Claim twin
 
     cdef set_up(self, holder, long long address, Layout layout)
+    @cython.locals(claim=Claim)
+    cdef Claim repeat(self, holder)
 
 @cython.locals(claim=Claim)
 cdef Claim _new_claim(holder, long long address, Layout layout)

@@ -36,6 +36,16 @@ class Claim(Footprint):
         self.region: Any = None
         self.writes_before = 0  # how many had been pushed before its op
 
+    def repeat(self, holder: Any) -> Claim:
+        """The same mention, by another op."""
+        if self.twin is None:
+            claim = _new_claim(holder, self.start - self.layout.offset, self.layout)
+            claim.on_host, claim.gpu = self.on_host, self.gpu
+        else:
+            claim = claim_array(holder) or self  # its memory may have moved
+        claim.argument, claim.reads, claim.writes = self.argument, self.reads, self.writes
+        return claim
+
     def is_object(self) -> bool:
         return self.start >= _BEYOND_MEMORY
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import io
 import numbers
+import operator
 import os
 import random
 import sys
@@ -62,6 +64,23 @@ def items_of(thing: Any) -> list[Any] | None:
     if len(thing) > _LONG and isinstance(next(iter(items), None), (numbers.Number, str)):
         return []
     return list(items)
+
+
+def rebuild(container: Any, items: list[Any]) -> Any:
+    """A list, tuple or dict like `container`, with other items."""
+    if isinstance(container, tuple):
+        if all(map(operator.is_, container, items)):
+            return container
+        # A subclass with attributes of its own cannot be made from its items.
+        is_plain = not getattr(container, "__dict__", None)
+        return tuple.__new__(type(container), items) if is_plain else container
+    rebuilt = copy.copy(container)
+    if isinstance(container, dict):
+        for key, item in zip(container, items, strict=True):
+            rebuilt[key] = item
+    else:
+        rebuilt[:] = items
+    return rebuilt
 
 
 def claims_of(thing: object) -> list[Claim]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .deadlock import launched_by
 from .lock import this_thread
-from .node import OpNode
+from .node import FenceNode, OpNode
 from .scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -16,10 +17,21 @@ def cancel(op: OpNode) -> bool:
     scheduler: Scheduler = op.scheduler
     if op.state == "running":
         request_cancel(op)
+    elif type(op) is FenceNode and op.members:
+        _cancel_launch(op)
     elif not op.done and op.seq >= 0:
         scheduler.call_off(op, this_thread())
         scheduler.settle(this_thread())
     return op.state == "cancelled"
+
+
+def _cancel_launch(launch: FenceNode) -> None:
+    """It counts as cancelled only if none of it will have run."""
+    scheduler: Scheduler = launch.scheduler
+    ops = launched_by(launch)
+    if sum([op.state == "pending" and not op.no_skip for op in ops]) == launch.launched_ops:
+        scheduler.call_off(launch, this_thread())
+    cancel_many(scheduler, ops, True)
 
 
 def cancel_many(scheduler: Scheduler, ops: list[OpNode], running_too: bool) -> None:

@@ -54,7 +54,13 @@ def _needs_besides_edges(op: OpNode) -> list[OpNode]:
         return [other for other in ops if other.scope is not None and other.epoch < op.epoch]
     if isinstance(op, FenceNode) and op.group is not None:
         return list(op.group.ops)
+    if isinstance(op, FenceNode) and op.members:
+        return launched_by(op)
     return [awaited for awaited in op.awaiting or () if not awaited.done]
+
+
+def launched_by(launch: FenceNode) -> list[OpNode]:
+    return [op for op in launch.scheduler.graph.ops() if op.replay is launch]
 
 
 def chain(found: dict[OpNode, OpNode | None], start: OpNode) -> list[OpNode]:
@@ -93,7 +99,8 @@ def _holds_up_an_op(op: OpNode) -> bool:
 
 
 def _fences_over(op: OpNode) -> list[OpNode]:
-    fences, scope = [], op.scope
+    fences: list[OpNode] = [] if op.replay is None else [op.replay]
+    scope = op.scope
     while scope is not None:
         fences += scope.fences
         scope = scope.outer

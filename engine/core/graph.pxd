@@ -7,6 +7,7 @@ cdef class Graph:
     cdef public long long pushes, era
     cdef public OpNode newest
     cdef list unblocked
+    cdef bint has_seen_failure
 
     @cython.locals(use=Use, var=VarNode)
     cdef link(self, OpNode op)
@@ -19,6 +20,8 @@ cdef class Graph:
     @cython.locals(reader=Use)
     cdef follow(self, OpNode op, VarNode var, bint writes, long long since)
     cdef order(self, OpNode op, OpNode other)
+    cdef put_after(self, OpNode op, OpNode before, VarNode var)
+    cdef leave_launch(self, OpNode op, FenceNode launch)
     cdef add_reader(self, OpNode op, VarNode var)
     @cython.locals(use=Use)
     cdef bint may_heal(self, OpNode op) except -1

@@ -24,6 +24,7 @@ class Graph:
         self.era = 0  # how often all failures have been cleared
         self.newest: OpNode | None = None  # the end of a linked list of all unfinished ops
         self.unblocked: list[OpNode] = []
+        self.has_seen_failure = False  # until then no variable is failed
 
     def ops(self) -> list[OpNode]:
         """Everything unfinished, oldest first."""
@@ -38,7 +39,7 @@ class Graph:
     def link(self, op: OpNode) -> None:
         self._enlist(op)
         use: Use | None = op.uses
-        while use is not None:
+        while use is not None and not use.is_ordered:
             var = use.var
             if var.writer is op:
                 pass  # listed before, and written
@@ -71,6 +72,18 @@ class Graph:
         else:
             self._add_edge(other, op, None)
 
+    def put_after(self, op: OpNode, before: OpNode, var: VarNode) -> None:
+        """For an op that is about to be linked, and whose use of `var` is ordered already."""
+        if not before.retired:
+            self._add_edge(before, op, var)
+
+    def leave_launch(self, op: OpNode, launch: FenceNode) -> None:
+        op.replay = None
+        launch.meet(op.failures)
+        launch.members -= 1
+        if not launch.members and launch.blockers:
+            self.unblock(launch)
+
     def add_reader(self, op: OpNode, var: VarNode) -> None:
         """Make a linked op the reader of a new variable."""
         op.add_use(var, True, False)
@@ -91,6 +104,8 @@ class Graph:
                 self._watch(fence, reader.op)
                 reader = reader.older_reader
         fence.drop_uses()
+        if fence.members:
+            fence.blockers += 1
         if not fence.blockers:
             self.unblocked.append(fence)
 
@@ -106,7 +121,7 @@ class Graph:
 
     def input_failures(self, op: OpNode) -> tuple[Failure, ...]:
         failures: tuple[Failure, ...] = ()
-        use = op.uses
+        use = op.uses if self.has_seen_failure else None
         while use is not None:
             if use.reads and use.var.failures:
                 failures = merge(failures, use.var.failures_in(op.era))
@@ -132,6 +147,8 @@ class Graph:
 
     def retire(self, op: OpNode) -> None:
         """Take a finished op out, and pass on what it did to its variables."""
+        if op.failures:
+            self.has_seen_failure = True
         use = op.uses
         while use is not None:
             if use.writes:

@@ -23,4 +23,6 @@ cdef class Lock:
     cdef int acquire(self, ThreadState thread) except -1
     cdef int release(self, ThreadState thread) except -1
 
+@cython.locals(state=ThreadState)
+cpdef ThreadState this_thread()
 cdef _call_all(chores)

@@ -7,6 +7,8 @@ from .scope cimport Scope
 cdef extern from *:
     ctypedef bint flag "unsigned char"
 
+cdef bint _STARTS_BLANK
+
 cdef class OpNode
 cdef class Use
 
@@ -29,7 +31,7 @@ cdef class Use:
     cdef public VarNode var
     cdef public Use next, older_reader, newer_reader
     cdef public OpNode op
-    cdef public flag reads, writes
+    cdef public flag reads, writes, is_ordered
 
 @cython.final
 cdef class Edge:
@@ -40,14 +42,14 @@ cdef class Edge:
 cdef class OpNode:
     cdef public long long priority, seq, era, epoch, lineage_index
     cdef public int lasti, blockers, predecessors
-    cdef public flag is_async, is_train, need_grad, no_skip
+    cdef public flag is_async, is_train, need_grad, no_skip, is_captured
     cdef public flag queued, urgent, in_function, raised_first
     cdef public flag launched, ended, done, retired, cancel_requested
     cdef public Edge first_edge, last_edge
     cdef public Use uses
     cdef public OpNode older, newer, next_in_bulk, outer
     cdef public object scheduler, name, code, fn, context_vars, ctx, lane, job, bulk, bulk_run, domain
-    cdef public object failure, input_error, group
+    cdef public object failure, input_error, group, replay
     cdef public str kind, state
     cdef public Outcome outcome
     cdef public tuple args, resources, failures
@@ -60,7 +62,7 @@ cdef class OpNode:
     cpdef list variables(self)
     cdef set_up(self, scheduler, str kind, name)
     @cython.locals(use=Use)
-    cpdef add_use(self, VarNode var, bint reads, bint writes)
+    cdef add_use(self, VarNode var, bint reads, bint writes)
     cpdef drop_uses(self)
     @cython.locals(edge=Edge)
     cdef append_edge(self, OpNode successor, bint at_launch)
@@ -70,6 +72,7 @@ cdef class OpNode:
 @cython.final
 cdef class FenceNode(OpNode):
     cdef public flag for_all, for_write
+    cdef public Py_ssize_t launched_ops, members
     cdef public dict watched, met
     cdef public Scope watched_scope
 

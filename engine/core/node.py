@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 State = Literal["pending", "running", "done", "failed", "skipped", "cancelled"]
 Kind = Literal["op", "delete", "clear", "fence"]
 
+# Compiled, a new record's fields are None and zero already.
+_STARTS_BLANK = not __file__.endswith((".py", ".pyc"))
+
 
 class VarNode:
     """A variable: its unfinished users, and what the finished ones left behind."""
@@ -81,6 +84,7 @@ class Use:
     reads: bool
     writes: bool
     next: Use | None  # of the same op
+    is_ordered: bool  # by a captured graph, as are the rest: all launches share them
 
     # While it is among the variable's readers.
     op: OpNode | None
@@ -107,13 +111,21 @@ class OpNode:
         self.scheduler = scheduler
         self.kind = kind
         self.name = name
+        self.seq = -1
+        self.state: State = "pending"
+        self.args: tuple[Any, ...] = ()
+        self.resources: tuple[Resource, ...] = ()
+        self.failures: tuple[Failure, ...] = ()  # all that spoil its writes
+        if not _STARTS_BLANK:
+            self._blank()
+
+    def _blank(self) -> None:
         self.outcome: Outcome | None = None
         self.code: CodeType | None = None  # with `lasti`, the push site: a line is slow to find
         self.lasti = 0
 
         # What to run.
         self.fn: Callable[..., Any] | None = None
-        self.args: tuple[Any, ...] = ()
         self.context_vars: ContextVars | None = None
         self.ctx: Context | None = None
         self.lane: Lane | None = None
@@ -123,7 +135,6 @@ class OpNode:
         self.is_train = False
         self.need_grad = False
         self.no_skip = False
-        self.resources: tuple[Resource, ...] = ()
         self.bulk: Bulk | None = None  # until it is linked
         self.bulk_run: Run | None = None
         self.next_in_bulk: OpNode | None = None
@@ -138,12 +149,12 @@ class OpNode:
         self.result_var: VarNode | None = None
 
         # Its place in the graph.
-        self.seq = -1
         self.era = 0
         self.older: OpNode | None = None
         self.newer: OpNode | None = None
         self.scope: Scope | None = None
         self.group: Members | None = None  # for a fence, the one that it waits for
+        self.replay: FenceNode | None = None  # its launch, whose graph owns `context_vars`
         self.epoch = 0
         self.blockers = 0  # edges that keep it from starting
         self.predecessors = 0  # edges that keep it from finishing
@@ -153,7 +164,7 @@ class OpNode:
         self.leaders: list[OpNode] | None = None  # the predecessors that release it at launch
 
         # How far it has come.
-        self.state: State = "pending"
+        self.is_captured = False  # so it will never run
         self.queued = False
         self.urgent = False
         self.in_function = False
@@ -163,7 +174,6 @@ class OpNode:
         self.done = False  # as users see it: finished, or cancelled
         self.retired = False  # out of the graph
         self.failure: Failure | None = None  # its own
-        self.failures: tuple[Failure, ...] = ()  # all that spoil its writes
         self.input_error: BaseException | Failure | None = None
         self.cancel_requested = False
 
@@ -177,7 +187,9 @@ class OpNode:
     def add_use(self, var: VarNode, reads: bool, writes: bool) -> None:
         use = Use.__new__(Use)
         use.var, use.reads, use.writes, use.next = var, reads, writes, self.uses
-        use.op = use.older_reader = use.newer_reader = None
+        if not _STARTS_BLANK:
+            use.op = use.older_reader = use.newer_reader = None
+            use.is_ordered = False
         self.uses = use
 
     def drop_uses(self) -> None:
@@ -235,6 +247,8 @@ class FenceNode(OpNode):
         self.no_skip = True
         self.for_all = for_all
         self.for_write = for_write
+        self.launched_ops = 0  # if it stands for the launch of a graph
+        self.members = 0  # those of them that are not done
         # Each predecessor, with the variables whose failures count once it has finished.
         self.watched: dict[OpNode, list[VarNode]] = {}
         self.watched_scope: Scope | None = None

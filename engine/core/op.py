@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 from . import waits
 from .awaiting import until
 from .cancelling import cancel
+from .errors import captured_error
 from .future import OpFuture
 from .node import State, label
 from .outcome import Outcome
@@ -64,6 +65,7 @@ class Op(Outcome, Generic[T_co]):
             if timeout is not None:
                 waits.check_timeout(timeout)
             if not node.done:
+                self._refuse_if_captured()
                 waits.wait_for_op(node, timeout)
             else:
                 waits.pass_by(node)
@@ -88,6 +90,7 @@ class Op(Outcome, Generic[T_co]):
 
         A running ``async def`` op is then cancelled at its next checkpoint.
         """
+        self._refuse_if_captured()
         scheduler = self._node.scheduler
         return bool(scheduler.lock.call_soon(cancel, self._node))
 
@@ -95,6 +98,7 @@ class Op(Outcome, Generic[T_co]):
         """Call ``fn(op)`` on the thread that finishes the op, or on this one if it is done."""
         if not callable(fn):
             raise TypeError(f"fn must be callable, not {fn!r}")
+        self._refuse_if_captured()
         scheduler = self._node.scheduler
         scheduler.lock.call_soon(scheduler.add_callback, self._node, partial(fn, self))
 
@@ -103,11 +107,16 @@ class Op(Outcome, Generic[T_co]):
         return OpFuture(self)
 
     def __await__(self) -> Generator[Any, None, T_co]:
+        self._refuse_if_captured()
         try:
             yield from until(self._node.scheduler, self._node).__await__()
             return self.result()
         finally:
             del self
+
+    def _refuse_if_captured(self) -> None:
+        if self._node.is_captured:
+            raise captured_error(self._node.name)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an Op has no truth value; call result() for what it returned")

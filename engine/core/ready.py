@@ -54,7 +54,7 @@ class ReadyQueue:
         if self._head == len(self._in_order):
             self._in_order.clear()
             self._head = 0
-        elif 16 * self._head > self.size:
+        elif self._head > 16 + (self.size >> 4):
             del self._in_order[: self._head]
             self._head = 0
 

@@ -5,6 +5,7 @@ from .collector cimport hide, reveal
 from .epochs cimport Epochs
 from .failures cimport Failure, Ledger
 from .graph cimport Graph
+from .interpreter cimport copy_of
 from .lineage cimport Lineage
 from .lock cimport Lock, ThreadState
 from .node cimport FenceNode, OpNode, Use, VarNode
@@ -23,15 +24,15 @@ cdef class Scheduler(Sink):
     cdef public object front
     cdef public Epochs epochs
     cdef public Tally tally
-    cdef public bint closing, closed, cancelling, has_groups
+    cdef public bint closing, closed, cancelling, has_groups, has_captures
     cdef public list loop_threads
 
     cpdef bint accept(self, OpNode op, ThreadState thread) except -1
-    cdef bint _may_block(self, OpNode op, ThreadState thread) except -1
+    cdef bint must_wait(self, OpNode op, ThreadState thread) except -1
     @cython.locals(use=Use)
     cpdef check(self, OpNode op, ThreadState thread)
     @cython.locals(fence=FenceNode, cancelled=bint)
-    cdef _link(self, OpNode op, ThreadState thread)
+    cdef link(self, OpNode op, ThreadState thread)
     @cython.locals(bulk=Bulk)
     cdef bint _admit(self, OpNode op, ThreadState thread) except -1
     cdef Lineage _lineage_of(self, OpNode parent)

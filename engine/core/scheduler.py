@@ -17,9 +17,10 @@ from ...ctx.errors import EngineError
 from .collector import hide, reveal
 from .deadlock import fence_in_cycle
 from .epochs import Epochs
-from .errors import LOGGER
+from .errors import LOGGER, refusal
 from .failures import Failure, Ledger, by_push_order, merge, raised
 from .graph import Graph
+from .interpreter import copy_of
 from .lineage import Lineage
 from .lock import Lock, ThreadState, this_thread
 from .node import FenceNode, OpNode, Use, VarNode
@@ -47,6 +48,7 @@ class Scheduler(Sink):
         self.closed = False
         self.cancelling = False  # after Ctrl-C, new ops are cancelled as they come
         self.has_groups = False
+        self.has_captures = False
         self.loop_threads: list[ThreadState] = []  # whose event loops run ops or groups
 
     # From the push to the lane
@@ -59,14 +61,16 @@ class Scheduler(Sink):
         self.lock.acquire(thread)
         try:
             self.check(op, thread)
-            if self.tally.unfinished >= self.tally.max_pending and self._may_block(op, thread):
+            if self.must_wait(op, thread):
                 return False
-            self._link(op, thread)
+            self.link(op, thread)
             return True
         finally:
             self.lock.release(thread)
 
-    def _may_block(self, op: OpNode, thread: ThreadState) -> bool:
+    def must_wait(self, op: OpNode, thread: ThreadState) -> bool:
+        if self.tally.unfinished < self.tally.max_pending:
+            return False
         if op.kind != "op" or thread in self.loop_threads:
             return False
         return thread.scope is None and thread.worker_of is None
@@ -77,7 +81,7 @@ class Scheduler(Sink):
         use: Use | None = op.uses
         while use is not None:
             if use.var.deleted:
-                raise _deleted_error(op, use)
+                raise refusal(op, use)
             use = use.next
 
     def _link_late(self, op: OpNode, thread: ThreadState) -> None:
@@ -88,9 +92,9 @@ class Scheduler(Sink):
             op.drop_uses()
             op.claims = None
             self.fail(op, raised(op, error))
-        self._link(op, thread)
+        self.link(op, thread)
 
-    def _link(self, op: OpNode, thread: ThreadState) -> None:
+    def link(self, op: OpNode, thread: ThreadState) -> None:
         if op.claims is not None:
             self.resolver.resolve(op)
         if self.observer is not None:
@@ -116,7 +120,8 @@ class Scheduler(Sink):
         """Returns whether it comes into a cancelled group or engine."""
         self.epochs.admit(op, thread.scope)
         hide(op.outcome)
-        hide(op.context_vars)
+        if op.replay is None:
+            hide(op.context_vars)
         hide(op.claims)  # a list, which may be freed while hidden
         if op.kind == "op":
             op.lineage = self._lineage_of(thread.op)
@@ -128,6 +133,7 @@ class Scheduler(Sink):
             op.uses.var.deleted = True
         if self._is_users(op):
             self.tally.unfinished += 1
+            self.tally.since_start += 1
         return (op.group is not None and op.group.admit(op)) or self.cancelling
 
     def _lineage_of(self, parent: OpNode | None) -> Lineage:
@@ -185,8 +191,12 @@ class Scheduler(Sink):
     def start(self, op: OpNode) -> None:
         op.queued = False
         op.state = "running"
-        reveal(op.context_vars)
+        if op.replay is None:
+            reveal(op.context_vars)
+        else:
+            op.context_vars = copy_of(op.context_vars)
         self.tally.running += 1
+        self.tally.since_start = 0
         if self.observer is not None:
             self.observer.started(op)
 
@@ -277,6 +287,8 @@ class Scheduler(Sink):
         op.done = True
         reveal(op.outcome)
         reveal(op.context_vars)
+        if op.replay is not None:
+            self.graph.leave_launch(op, op.replay)
         if self._is_users(op):
             self.tally.count_done(op, thread)
             if op.group is not None:
@@ -371,7 +383,7 @@ class Scheduler(Sink):
         self.graph.era += 1
         fence = FenceNode(self, True, False)
         fence.callbacks = [partial(self.lock.call, self.resolver.forget_failures, self.graph.era)]
-        self._link(fence, this_thread())
+        self.link(fence, this_thread())
 
     def reseed(self, seed: int) -> None:
         self.lineage = Lineage(seed)
@@ -381,6 +393,7 @@ class Scheduler(Sink):
         if op.result_var is None:
             var = op.result_var = VarNode(self, op.name, True)
             var.is_result, var.version_seq = True, op.seq
+            var.deleted = op.is_captured  # which keeps it from all but its capture
             if op.retired:
                 var.failures = op.failures
             else:
@@ -389,10 +402,3 @@ class Scheduler(Sink):
 
     def claim(self, failures: tuple[Failure, ...] | None) -> list[Failure]:
         return self.ledger.claim(failures, self.graph.pushes)
-
-
-def _deleted_error(op: OpNode, use: Use) -> ValueError:
-    argument = "overwrites" if not use.reads else "writes" if use.writes else "reads"
-    prefix = f"{argument}: " if op.kind == "op" else ""
-    name = "" if use.var.name is None else f" {use.var.name!r}"
-    return ValueError(f"{prefix}the variable{name} has been deleted")

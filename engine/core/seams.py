@@ -76,6 +76,10 @@ class Waiter:
 class Lane:
     """Runs ready ops, and tells the scheduler when each starts, is launched and finishes."""
 
+    def is_loop(self) -> bool:
+        """Whether it runs ``async def`` ops."""
+        return False
+
     def describe(self) -> str:
         """What traces call it."""
         raise NotImplementedError
@@ -90,6 +94,10 @@ class Lane:
 
     def promote(self, op: OpNode) -> None:
         """Start `op` soon, as a worker is waiting for it. Needs the lock."""
+
+    def is_kept_waiting(self) -> bool:
+        """Whether a worker has been woken but has not yet run. A hint, so without the lock."""
+        return False
 
     def step_aside(self) -> bool:
         """One of this lane's workers starts to wait. Says whether many do. Without the lock."""
@@ -125,6 +133,7 @@ class Job:
     """What a lane keeps for an op whose work goes on after its function has returned."""
 
     launch: Launch | None = None
+    prop: Any = None  # with which its op was placed
     in_flight = False  # handed over, so it will finish by itself
 
     def call(

@@ -7,7 +7,7 @@ from .seams cimport Waiter
 @cython.final
 cdef class Tally:
     cdef public long long max_pending, low_water
-    cdef public long long unfinished, running, succeeded, failed, skipped, cancelled
+    cdef public long long unfinished, running, since_start, succeeded, failed, skipped, cancelled
     cdef public list throttled
     cdef public object in_line
 

@@ -22,6 +22,7 @@ class Tally:
         self.in_line: OrderedDict[Waiter, None] = OrderedDict()  # tasks, for any room at all
         self.unfinished = 0
         self.running = 0
+        self.since_start = 0  # pushes since an op last started
         self.succeeded = 0
         self.failed = 0
         self.skipped = 0

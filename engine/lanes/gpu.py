@@ -66,6 +66,7 @@ class Gpu:
         if self.fault is not None:
             raise DeviceError(self.fault)
         job = op.job = GpuJob(self)
+        job.prop = prop
         job.follow_pusher(self)
         if self.inline:
             op.lane = self.scheduler.host_lane

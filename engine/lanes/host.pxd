@@ -1,6 +1,7 @@
 cimport cython
 
 from ..core.failures cimport Failure
+from ..core.interpreter cimport run_in
 from ..core.lock cimport ThreadState
 from ..core.node cimport OpNode
 from ..core.op_context cimport AsyncOpContext, OpContext

@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import CoroutineType
 
 from ..core.failures import Failure, raised
+from ..core.interpreter import run_in
 from ..core.lock import ThreadState
 from ..core.node import OpNode
 from ..core.op_context import AsyncOpContext, OpContext
@@ -49,10 +50,8 @@ class HostLane(Lane):
         try:
             if op.job is not None:
                 value = context_vars.run(op.job.call, op, fn, op_ctx, args)
-            elif args:
-                value = context_vars.run(fn, op_ctx, *args)
             else:
-                value = context_vars.run(fn, op_ctx)
+                value = run_in(context_vars, fn, op_ctx, args)
             if value is not None and type(value) is CoroutineType:
                 value.close()
                 raise TypeError("the op returned a coroutine, which nothing would await")

@@ -76,6 +76,9 @@ class ThreadLane(HostLane):
         self._paused = paused
         self._recruit(thread)
 
+    def is_kept_waiting(self) -> bool:
+        return self._searching > 0
+
     def step_aside(self) -> bool:
         self.scheduler.lock.call(self._count_waiting, 1)
         return self._waiting >= _CROWD

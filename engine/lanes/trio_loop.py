@@ -59,6 +59,9 @@ class LoopLane(Lane):
         self._thread = this_thread()
         self._mailbox = this_loops_mailbox()
 
+    def is_loop(self) -> bool:
+        return True
+
     def describe(self) -> str:
         return "trio"
 

@@ -73,7 +73,7 @@ class Recorder(Observer):
         if type(op) is FenceNode:
             fence = op
             record.is_fence, record.for_write = True, fence.for_write
-            record.for_all = fence.for_all or fence.group is not None
+            record.for_all = fence.for_all or fence.group is not None or fence.launched_ops > 0
             self._note_targets(record, op)
             return
         self.unfinished[op] = record

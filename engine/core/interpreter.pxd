@@ -5,7 +5,26 @@ cdef extern from "Python.h":
     #define current_frame() Py_NewRef(PyEval_GetFrame() ? (PyObject *) PyEval_GetFrame() : Py_None)
     #define frame_code(frame) ((PyObject *) PyFrame_GetCode((PyFrameObject *) (frame)))
     #define frame_lasti(frame) PyFrame_GetLasti((PyFrameObject *) (frame))
+
+    #ifdef _WIN32
+    #define spin(flag, ns, grace) ((void) 0)
+    #else
+    #include <sched.h>
+    static inline long long spin_clock(void) {
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        return now.tv_sec * 1000000000LL + now.tv_nsec;
+    }
+    static inline void spin(char *flag, long long ns, long long grace) {
+        Py_BEGIN_ALLOW_THREADS
+        long long end = spin_clock() + ns;
+        while (!__atomic_load_n(flag, __ATOMIC_RELAXED) && spin_clock() < end) sched_yield();
+        for (end = spin_clock() + grace; spin_clock() < end;) {}
+        Py_END_ALLOW_THREADS
+    }
+    #endif
     """
+    void spin(char *, long long, long long)
     object function_code(object)
     object function_name(object)
     object current_frame()
@@ -25,4 +44,5 @@ cpdef code_of_frame(frame)
 cpdef int last_instruction(frame) noexcept
 cpdef copy_of_current_context()
 cpdef copy_of(context)
+cpdef spin_until_set(bytearray flag, long long ns, long long grace)
 cpdef run_in(context, fn, first, tuple rest)

@@ -54,3 +54,9 @@ def run_in(context: Context, fn: Callable[..., Any], first: object, rest: tuple[
         return fn(first, *rest) if rest else fn(first)
     finally:
         PyContext_Exit(context)
+
+
+def spin_until_set(flag: bytearray, ns: int, grace: int) -> None:
+    """Stay awake, without the GIL, until `flag[0]` is set or `ns` pass, and then `grace` more."""
+    if _IN_C:
+        spin(flag, ns, grace)

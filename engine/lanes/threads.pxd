@@ -1,6 +1,7 @@
 cimport cython
 
 from ..core.failures cimport Failure
+from ..core.interpreter cimport spin_until_set
 from ..core.lock cimport Lock, ThreadState
 from ..core.node cimport OpNode
 from ..core.ready cimport ReadyQueue
@@ -11,6 +12,7 @@ cdef class ThreadLane(HostLane):
     cdef object _name, _on_start
     cdef ReadyQueue _ready
     cdef list _urgent, _threads, _idle
+    cdef bytearray _rung
     cdef bint _stopping, _paused
 
     cpdef submit(self, OpNode op, ThreadState thread)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
 from ..core.failures import Failure, raised
+from ..core.interpreter import spin_until_set
 from ..core.lock import Lock, ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.ready import ReadyQueue
@@ -30,6 +31,10 @@ if TYPE_CHECKING:
 _MOST_SEARCHING = 2
 # With this many workers waiting inside ops, what they wait for goes first.
 _CROWD = 16
+# Waking a thread takes tens of µs, so a worker stays awake this long if another may free an op.
+_SPIN_NS = 100_000
+# It then lets that one enter its op and release the GIL, or it would go to sleep on that instead.
+_GRACE_NS = 2_000
 
 
 class ThreadLane(HostLane):
@@ -45,6 +50,7 @@ class ThreadLane(HostLane):
         self._urgent: list[OpNode] = []  # newest first, so that recursion goes depth first
         self._stopping = False
         self._paused = False
+        self._rung = bytearray(1)  # ends the spinning; only the bells wake anyone
         self.after_fork()
 
     def after_fork(self) -> None:
@@ -117,6 +123,7 @@ class ThreadLane(HostLane):
             self._searching += 1
             if self._idle:
                 self._idle.pop().release()
+                self._rung[0] = 1
             else:
                 thread.duties.append(self._spawn)
 
@@ -192,12 +199,15 @@ class ThreadLane(HostLane):
                             return
                         self._idle.append(bell)
                         parks = True
+                        self._rung[0] = 0
                 self._recruit(thread)
             finally:
                 lock.release(thread)
             if op is not None:
                 failure = self.run(op, thread)
             elif parks:
+                if self._active:
+                    spin_until_set(self._rung, _SPIN_NS, _GRACE_NS)
                 bell.acquire()
                 searching = True
 

@@ -22,7 +22,7 @@ from .process import install_hooks
 from .push import Pusher
 from .replay import Graph, capturing
 from .settings import Mode, Settings, integer
-from .trace.recording import traced, whole_program
+from .trace.recording import Tracing, whole_program
 
 if TYPE_CHECKING:
     import os
@@ -131,12 +131,13 @@ class Engine(Pusher):
         """Record this thread's pushes in a ``with`` block as a `Graph`, and run none of them."""
         return capturing(self)
 
-    def trace(self, path: str | os.PathLike[str]) -> AbstractContextManager[None]:
+    def trace(self, path: str | os.PathLike[str]) -> Tracing:
         """Record the ops pushed during a ``with`` block, and those that they push.
 
         Leaving it waits for them and writes the file, compressed if its name ends in ``.gz``.
+        In async code use ``async with``.
         """
-        return traced(self._scheduler, self._settings, path)
+        return Tracing(self._scheduler, self._settings, path)
 
     def activate(self) -> AbstractContextManager[Engine]:
         """Make this the current engine inside a ``with`` block, which does not close it."""

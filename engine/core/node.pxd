@@ -62,7 +62,7 @@ cdef class OpNode:
     cpdef list variables(self)
     cdef set_up(self, scheduler, str kind, name)
     @cython.locals(use=Use)
-    cdef add_use(self, VarNode var, bint reads, bint writes)
+    cpdef add_use(self, VarNode var, bint reads, bint writes)
     cpdef drop_uses(self)
     @cython.locals(edge=Edge)
     cdef append_edge(self, OpNode successor, bint at_launch)

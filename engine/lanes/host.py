@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from traceback import walk_tb
 from types import CoroutineType
 
 from ..core.failures import Failure, raised
@@ -20,7 +21,7 @@ def context_of(op: OpNode) -> OpContext:
 
 
 def _explain_arguments(error: TypeError) -> None:
-    if error.__traceback__ is not None and error.__traceback__.tb_next is None:  # at the call
+    if len(list(walk_tb(error.__traceback__))) <= 2:  # `run` and `run_in`, so at the call
         error.add_note("an op is called as fn(op_ctx, *args), so give it a first parameter op_ctx")
 
 

@@ -66,6 +66,7 @@ class _Writer:
         header = {
             "format": "depengine",
             "version": FORMAT_VERSION,
+            "length": (self._now - self._zero) / 1000,
             "cpus": usable_cpus(),
             "engines": [recorder.facts for recorder in recorders],
             "unreported_failures": sum(recorder.lost_failures for recorder in recorders),

@@ -3,23 +3,45 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import wraps
+from inspect import iscoroutinefunction
 from time import perf_counter_ns
+from typing import Any, TypeVar, cast
 
 from ..core.lock import this_thread
 from .recording import OPEN, whole_program
 from .records import Note
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-@contextmanager
-def span(name: str) -> Iterator[None]:
+
+class Span:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._began: list[int] = []
+
+    def __enter__(self) -> None:
+        self._began.append(_begin(self._name))
+
+    def __exit__(self, *exception: object) -> None:
+        _add("span", self._name, self._began.pop(), 0)
+
+    def __call__(self, fn: F) -> F:
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            with Span(self._name):
+                return fn(*args, **kwargs)
+
+        async def timed_async(*args: Any, **kwargs: Any) -> Any:
+            with Span(self._name):
+                return await fn(*args, **kwargs)
+
+        return cast(F, wraps(fn)(timed_async if iscoroutinefunction(fn) else timed))
+
+
+def span(name: str) -> Span:
     """Show the time of this ``with`` block, or of each call of a decorated function, in traces."""
-    began = _begin(name)
-    try:
-        yield
-    finally:
-        _add("span", name, began, 0)
+    return Span(name)
 
 
 def mark(name: str) -> None:

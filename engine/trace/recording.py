@@ -6,14 +6,14 @@ import atexit
 import os
 import tempfile
 import threading
-from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter_ns
 from typing import TYPE_CHECKING
 
 from ..blas import blas_threads
-from ..core import waits
-from ..lifecycle import is_interrupt
+from ..core import awaiting, waits
+from ..core.describe import describe_wait
+from ..core.errors import LOGGER
 from .recorder import Budget, Recorder, Recorders
 
 if TYPE_CHECKING:
@@ -84,36 +84,57 @@ def _toggle(scheduler: Scheduler, recorder: Observer) -> None:
     scheduler.observer = Recorders(members) if len(members) > 1 else next(iter(members), None)
 
 
-@contextmanager
-def traced(
-    scheduler: Scheduler, settings: Settings, path: str | os.PathLike[str]
-) -> Iterator[None]:
-    recording = Recording(path)
-    recorder = recording.watch(scheduler, settings)
-    try:
+class Tracing:
+    """One ``with engine.trace(path)`` block. Its ops' failures are left for the program's waits.
+
+    An exception leaves it at once: whoever handles that may be the one to cancel or end the ops.
+    """
+
+    def __init__(
+        self, scheduler: Scheduler, settings: Settings, path: str | os.PathLike[str]
+    ) -> None:
+        self._scheduler, self._settings, self._path = scheduler, settings, path
+
+    def __enter__(self) -> None:
+        self._recording = Recording(self._path)
+        self._recorder = self._recording.watch(self._scheduler, self._settings)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            yield
-        except BaseException as error:
-            if not is_interrupt(error):
-                _wait_for_ops(scheduler, recorder)
-            raise
-        _wait_for_ops(scheduler, recorder)
-    finally:
-        scheduler.lock.call(_toggle, scheduler, recorder)
-        recording.save()
+            for op in self._unfinished() if error is None else ():
+                self._wait_for(op)
+        finally:
+            self._save()
 
+    async def __aenter__(self) -> None:
+        self.__enter__()
 
-def _wait_for_ops(scheduler: Scheduler, recorder: Recorder) -> None:
-    """Their failures are left for the program's own waits."""
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            for op in self._unfinished() if error is None else ():
+                await awaiting.until(self._scheduler, op)
+        finally:
+            self._save()
 
-    def unfinished() -> list[OpNode]:
-        return [op for op in reversed(recorder.unfinished) if not op.done]
+    def _unfinished(self) -> Iterator[OpNode]:
+        self._recorder.is_closing = True
+        while ops := self._scheduler.lock.call(self._not_done):
+            yield from (op for op in ops if not op.done)
 
-    recorder.is_closing = True
-    while ops := scheduler.lock.call(unfinished):
-        for op in ops:
-            if not op.done:
-                waits.block(scheduler, op, None)
+    def _not_done(self) -> list[OpNode]:
+        return [op for op in reversed(self._recorder.unfinished) if not op.done]
+
+    def _wait_for(self, op: OpNode) -> None:
+        scheduler, progress = self._scheduler, -1
+        while progress != (progress := scheduler.tally.progress()):
+            if waits.block(scheduler, op, waits.STALL_SECONDS):
+                return
+        LOGGER.warning("a trace is waiting to end; %s", scheduler.lock.call(describe_wait, op))
+        waits.block(scheduler, op, None)
+
+    def _save(self) -> None:
+        self._scheduler.lock.call(_toggle, self._scheduler, self._recorder)
+        self._recording.save()
 
 
 def whole_program() -> Recording | None:

@@ -264,7 +264,8 @@ def test_a_trace_shows_each_launch(threaded, file):
     with threaded.trace(file):
         graph.launch()
         graph.launch().result(TIMEOUT)
-    assert len(traces.ops(traces.load(file))) == 6
+    assert sorted(op["name"] for op in traces.events(file, cat="op")) == list("aabbcc")
+    assert ("c", "a", "WAW", "variable 1") in traces.edges(file)
 
 
 def test_a_graph_in_a_cycle_is_collected(engine):

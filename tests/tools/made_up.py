@@ -14,7 +14,7 @@ class Run:
 
     def __init__(self, workers=2, blas_threads=1, cpus=8):
         engine = {"mode": "threaded", "workers": workers, "blas_threads": blas_threads}
-        self._header = {"format": "depengine", "version": 1, "cpus": cpus, "engines": [engine]}
+        self.header = {"format": "depengine", "version": 1, "cpus": cpus, "engines": [engine]}
         self._events = []
         self._count = self._pusher_time = self._worker_time = 0
         self._writers, self._readers = {}, {}
@@ -51,7 +51,7 @@ class Run:
         self._events.append({**place, "cat": category, "name": name, "args": args})
 
     def save(self, path):
-        path.write_text(json.dumps({"otherData": self._header, "traceEvents": self._events}))
+        path.write_text(json.dumps({"otherData": self.header, "traceEvents": self._events}))
         return path
 
 

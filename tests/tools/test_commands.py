@@ -94,3 +94,19 @@ def test_run_does_not_take_an_old_trace_for_the_new(tmp_path, sample):
     result = trace_script(tmp_path, "")
     assert "no trace was written" in result.stderr and not result.stdout
     assert len(ops(sample)) == 2
+
+
+def test_terminating_run_terminates_its_script(tmp_path):
+    (tmp_path / "parent.py").write_text(
+        "import os, signal\nos.kill(os.getppid(), 15)\nsignal.pause()"
+    )
+    run([sys.executable, "-m", "depengine", "trace", "run", "parent.py"], 143, cwd=tmp_path)
+    assert os.listdir(tmp_path) == ["parent.py"]
+
+
+def test_a_report_escapes_control_characters(depengine, file, tmp_path):
+    run = Run()
+    run.op("a\u202eb", 10, writes="\u202e")
+    run.op("c", 10, writes="\u202e")
+    depengine("report", run.save(file), "-o", tmp_path / "page.html")
+    assert "\\u202e" not in (tmp_path / "page.html").read_text().replace("\\\\u202e", "")

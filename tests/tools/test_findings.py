@@ -88,3 +88,15 @@ def test_a_slow_pusher(said, gap, is_slow):
 def test_too_many_threads(said):
     assert "Engine(blas_threads=2)" in said(repeat(1, "dot", 1, run=Run(4, 8)), "oversubscribed")
     assert not said(repeat(1, "dot", 1, run=Run(4, 2)), "oversubscribed")
+
+
+@pytest.mark.parametrize(("length", "is_found"), [(1e6, True), (2.5e5, False)])
+def test_time_outside_the_ops(said, length, is_found):
+    run = repeat(2, "work", 1e5)
+    run.header["length"] = length
+    assert ("800 ms of the" in said(run, "outside")) is is_found is bool(said(run, "outside"))
+
+
+def test_time_that_the_trace_does_not_explain(said):
+    assert "100 ms of 400 ms" in said(repeat(4, "free", 1e5, run=Run(4)), "unexplained")
+    assert not said(repeat(4, "free", 1e5, run=Run(1)), "unexplained")

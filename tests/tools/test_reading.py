@@ -147,3 +147,18 @@ class TestOtherProjects:
 
     def test_several_processes(self):
         assert len(summary_of(OTHERS / "speedscope-multiprocess.json")["tracks"]) == 8
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda trace: {**trace, "dropped": None}, "damaged"),
+        (lambda trace: {**trace, "otherData": {**trace["otherData"], "engines": [{}]}}, "damaged"),
+        (lambda trace: {**trace, "otherData": {**trace["otherData"], "version": "1"}}, "damaged"),
+        (lambda trace: trace["traceEvents"], "lost the otherData"),
+    ],
+)
+def test_an_edited_file_is_refused_with_the_cause(file, edit, cause):
+    file.write_text(json.dumps(edit(json.loads(VERSION_1.read_text()))))
+    with pytest.raises(TraceError, match=cause):
+        summary_of(file)

@@ -154,7 +154,6 @@ class Collector:
             and all(hazard in HAZARDS for hazard, _ in trace.edges.reasons)
             and all(0 <= op < count for wait in trace.waits for op in wait.awaited or ())
             and all(wait.actor < count for wait in trace.waits)
-            and (not count or trace.header is not None)
         )
 
 

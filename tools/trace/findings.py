@@ -20,6 +20,8 @@ _MOST_OF_A_KIND = 3
 _WORTH_SAYING = 0.1  # as a share of the time that it belongs to
 _SMALL_US = 20.0  # a few times the cost of a push
 _MANY_OPS = 100
+_LARGE_GAP = 1 / 3
+_NOTICEABLE_US = 100_000.0
 
 
 class Finding(NamedTuple):
@@ -38,6 +40,8 @@ def find(analysis: Analysis) -> list[Finding]:
         "small_ops": _small_ops,
         "off_cpu": _off_cpu,
         "slow_pusher": _slow_pusher,
+        "outside": _outside,
+        "unexplained": _unexplained,
         "oversubscribed": _oversubscribed,
     }
     return [
@@ -110,7 +114,7 @@ def _second_buffers(analysis: Analysis, program: Program) -> Iterator[str]:
                 f"{_label(analysis, hold.held)} waits to write '{hold.name}' only because it is "
                 f"still being read. A second buffer, used in turns, would take {duration(saved)} "
                 f"off the critical path, and about {duration(sooner)} off a run on {workers} "
-                "workers."
+                "workers. If the write needs the old contents, give the reader a copy instead."
             )
 
 
@@ -127,6 +131,26 @@ def _waits(analysis: Analysis, program: Program) -> Iterator[str]:
             f"The program's own waits hold {total / analysis.critical_time:.0%} of the critical "
             f"path: {_label(analysis, max(held)[1])} is pushed only after one. Push first, and "
             "wait later."
+        )
+
+
+def _outside(analysis: Analysis, program: Program) -> Iterator[str]:
+    length = (analysis.trace.header or {}).get("length", 0)
+    if length - analysis.wall > max(_LARGE_GAP * length, _NOTICEABLE_US):
+        yield (
+            f"{duration(length - analysis.wall)} of the {duration(length)} that were recorded lie "
+            "before the first push or after the last op. The other figures leave that time out, "
+            "and no number of workers shortens it."
+        )
+
+
+def _unexplained(analysis: Analysis, program: Program) -> Iterator[str]:
+    expected = program.wall(analysis.workers())
+    if analysis.wall - expected > max(_LARGE_GAP * analysis.wall, _NOTICEABLE_US):
+        yield (
+            f"What the trace shows accounts for {duration(expected)} of {duration(analysis.wall)}, "
+            "so do not trust its predictions. The ops may have waited for others that were pushed "
+            "before it began, for the GIL, or for a busy machine."
         )
 
 

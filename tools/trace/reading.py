@@ -51,6 +51,12 @@ def read_trace(path: Path, progress: Progress = lambda share: None) -> Trace:
     )
     if isinstance(document, dict) and collector.trace.header is not None:
         collector.trace.dropped = document.get("dropped", {})
+    if collector.trace.header is not None:
+        _check_facts(collector.trace.header, collector.trace.dropped)
+    elif len(collector.trace.ops):
+        raise TraceError(
+            "it has depengine's events, but has lost the otherData that belongs to them"
+        )
     return collector.finish()
 
 
@@ -86,18 +92,32 @@ def _read_text(path: Path) -> str:
 
 
 def _check_version(version: object) -> None:
-    if type(version) is not int or not 1 <= version <= NEWEST_VERSION:
+    if not isinstance(version, (int, float)) or version < 1:
+        raise TraceError(f"it is damaged: its format version is {version!r}")
+    if version not in range(1, NEWEST_VERSION + 1):
         raise TraceError(
             f"it has format version {version!r}, and this depengine reads up to version "
             f"{NEWEST_VERSION}; upgrade depengine"
         )
 
 
+def _check_facts(header: dict[str, Any], dropped: Any) -> None:
+    try:
+        numbers = [header.get(key, 0) for key in ("cpus", "length", "unreported_failures")]
+        for engine in header.get("engines", []):
+            numbers += [engine["workers"], engine.get("blas_threads") or 0]
+        is_sound = all(0 <= number < 2**53 for number in [*numbers, *dropped.values()])
+    except (AttributeError, KeyError, TypeError):
+        is_sound = False
+    if not is_sound:
+        raise TraceError("it is damaged: its otherData or dropped is not as depengine writes them")
+
+
 def _explain(error: json.JSONDecodeError) -> str:
     if not error.doc.startswith(("{", "[")):
         return "it is not a trace: it is not a JSON object or array"
     rest = error.doc[error.pos : error.pos + 20]
-    is_at_end = len(rest) < 20 and not set(rest[:-1]) & set(",}]")
+    is_at_end = len(rest) < 20 and not set(rest[:-1]) & set(",}]") and rest not in ("}", "]")
     if is_at_end or error.msg.startswith("Unterminated"):
         return f"it is truncated: its JSON breaks off in line {error.lineno}"
     return f"it is not valid JSON: {error.msg} in line {error.lineno}, column {error.colno}"

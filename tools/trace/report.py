@@ -15,6 +15,15 @@ from .model import HAZARDS, Slices
 from .text import printable
 
 
+def _shown(value: Any) -> Any:
+    """A control character in a name could hide or reverse the text around it."""
+    if isinstance(value, dict):
+        return {key: _shown(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_shown, value))
+    return printable(value) if isinstance(value, str) else value
+
+
 def render(analysis: Analysis, summary: dict[str, Any], title: str) -> str:
     trace, began = analysis.trace, analysis.began
     ops, edges = trace.ops, trace.edges
@@ -29,28 +38,30 @@ def render(analysis: Analysis, summary: dict[str, Any], title: str) -> str:
             "start": times(slices.start, began),
             "length": times(slices.length),
             "label": slices.label.tolist(),
-            "labels": [{"name": name} for name in slices.labels],
+            "labels": [{"name": name} for name in _shown(list(slices.labels))],
         }
 
     data = {
-        "summary": {**summary, "critical_path": None},
-        "tracks": trace.track_names,
+        "summary": _shown({**summary, "critical_path": None}),
+        "tracks": _shown(trace.track_names),
         "spans": columns(trace.spans),
         "waits": columns(trace.wait_slices),
         "marks": columns(trace.marks),
         "ops": {
             **columns(ops),
-            "labels": [kind._asdict() for kind in analysis.kinds],
+            "labels": [_shown(kind._asdict()) for kind in analysis.kinds],
             "push": times(ops.push, began),
             "ready": times(ops.ready, began),
             "cpu": times(ops.cpu),
-            "errors": ops.errors,
+            "errors": _shown(ops.errors),
         },
         "edges": {
             "source": edges.source.tolist(),
             "target": edges.target.tolist(),
             "reason": edges.reason.tolist(),
-            "reasons": [f"{HAZARDS[hazard]} on {name}" for hazard, name in edges.reasons],
+            "reasons": [
+                f"{HAZARDS[hazard]} on {printable(name)}" for hazard, name in edges.reasons
+            ],
         },
         "critical": [link.op for link in analysis.critical_path],
     }

@@ -21,12 +21,17 @@ def run_script(script: Path, arguments: list[str], output: Path) -> tuple[int, b
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as folder:
         fresh = Path(folder, output.name)
         environment = {**os.environ, "DEPENGINE_TRACE": str(fresh)}
-        # Ctrl-C reaches the script too, which must have time to write its trace.
-        previous = signal.signal(signal.SIGINT, lambda *args: None)
-        try:
-            status = subprocess.call([sys.executable, "--", script, *arguments], env=environment)
-        finally:
-            signal.signal(signal.SIGINT, previous)
+        with subprocess.Popen([sys.executable, "--", script, *arguments], env=environment) as child:
+            # Ctrl-C reaches the script by itself, and it must have time to write its trace.
+            previous = {
+                signal.SIGINT: signal.signal(signal.SIGINT, lambda *args: None),
+                signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *args: child.terminate()),
+            }
+            try:
+                status = child.wait()
+            finally:
+                for number, handler in previous.items():
+                    signal.signal(number, handler)
         if is_written := fresh.exists():
             fresh.replace(output)
     return (status if status >= 0 else 128 - status), is_written

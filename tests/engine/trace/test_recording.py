@@ -1,3 +1,4 @@
+import logging
 import os
 import weakref
 
@@ -73,19 +74,44 @@ def test_an_async_op_lasts_until_it_completes(threaded, file):
     assert op["ts"] < mark["ts"] < op["ts"] + op["dur"]
 
 
-def test_the_file_is_written_when_the_block_raises(engine, file):
-    with pytest.raises(Boom), engine.trace(file):
-        engine.push(nothing)
-        raise Boom
-    assert ops(file)["nothing"]["args"]["state"] == "done"
-
-
-def test_ctrl_c_writes_the_file_without_waiting(threaded, file):
-    with pytest.raises(KeyboardInterrupt), threaded.trace(file):
-        _, op_ctx = started(threaded)
-        raise KeyboardInterrupt
+@pytest.mark.parametrize("error", [Boom, KeyboardInterrupt])
+def test_an_exception_writes_the_file_without_waiting(engine, file, error):
+    with pytest.raises(error), engine.trace(file):
+        engine.push(nothing, name="finished").result(TIMEOUT)
+        _, op_ctx = started(engine)
+        raise error
     op_ctx.async_on_complete()
-    assert ops(file)["held"]["args"]["state"] == "unfinished"
+    assert [ops(file)[name]["args"]["state"] for name in ("finished", "held")] == [
+        "done",
+        "unfinished",
+    ]
+
+
+def test_a_trace_that_cannot_end_says_why(threaded, file, monkeypatch):
+    monkeypatch.setattr("depengine.engine.core.waits.STALL_SECONDS", 0.01)
+    said = []
+
+    def warning(text, *details):
+        said.extend(details)
+        op_ctx.async_on_complete()
+
+    monkeypatch.setattr(logging.getLogger("depengine"), "warning", warning)
+    with threaded.trace(file):
+        _, op_ctx = started(threaded)
+    assert "'held'" in said[0]
+
+
+async def test_async_code_is_traced_without_blocking_its_loop(threaded, file):
+    @de.span("whole")
+    async def fetch(op_ctx):
+        await trio.lowlevel.checkpoint()
+        de.mark("inside")
+
+    async with threaded.group(), threaded.trace(file):
+        threaded.push(fetch)
+    (span,), (mark,) = events(file, name="whole"), events(file, name="inside")
+    assert span["ts"] <= mark["ts"] <= span["ts"] + span["dur"]
+    assert ops(file)["fetch"]["args"]["state"] == "done"
 
 
 def test_traces_in_a_row_are_each_strict_json(engine, tmp_path):

@@ -68,6 +68,7 @@ class Device:
         self.ctx = ctx
         self.cupy = load_cupy()
         self.selected = self.cupy.cuda.Device(ctx.device_id)  # a context manager
+        self.tracks: list[Any] = []  # weak references
 
     def is_inherited(self) -> bool:
         return _started_in != os.getpid()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import gc
 import sys
+import sysconfig
 import threading
 from contextlib import suppress
 from functools import partial
@@ -26,6 +27,9 @@ class _ThisThread(threading.local):
 
 
 _this_thread = _ThisThread()
+
+# There an object that another thread drops is finalised later, by the thread that made it.
+_DROPS_ARE_DEFERRED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
 def is_launching() -> bool:
@@ -56,6 +60,7 @@ class Launch:
         self.track = track
         self.kept: list[object] = []  # until the device has done the op's work
         self._allocate_when_short = allocate_when_short
+        self.identity = object()
         self._forks = 0
         self._kept_until_join: list[object] = []
 
@@ -104,25 +109,30 @@ class Launch:
         if not size or pointer.device_id != device.ctx.device_id:
             return pointer
         cuda = device.cupy.cuda
-        lease = _Lease(pointer, self.track)
+        lease = _Lease(pointer, self.track, self.identity)
         return cuda.MemoryPointer(
             cuda.UnownedMemory(pointer.ptr, size, lease, pointer.device_id), 0
         )
 
 
 class _Lease:
-    __slots__ = ("_home", "_pointer")
+    __slots__ = ("_home", "_maker", "_pointer")
 
-    def __init__(self, pointer: object, home: Track) -> None:
+    def __init__(self, pointer: object, home: Track, maker: object) -> None:
         self._pointer = pointer
+        self._maker = maker
         self._home = home
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         home = self._home
         if is_finalizing() or home.device.is_inherited():
             return
-        if _this_thread.launch is not None:
-            _this_thread.launch.take_back(self._pointer, home)
+        launch = _this_thread.launch
+        if _DROPS_ARE_DEFERRED and (launch is None or launch.identity is not self._maker):
+            with suppress(RuntimeError):
+                home.follow_all()
+        if launch is not None:
+            launch.take_back(self._pointer, home)
         else:
             with suppress(RuntimeError):  # a failed device, which waits report
                 if (event := home.device.record_if_busy()) is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,14 @@ class Track:
             self.aux_stream = device.cupy.cuda.Stream(non_blocking=True, priority=priority)
         self._positions = count()
         self._followed: dict[str, int] = {}  # how far into other tracks its waits reach
+        device.tracks.append(weakref.ref(self, device.tracks.remove))
+
+    def follow_all(self) -> None:
+        """Make later work wait for what the device's other tracks have queued so far."""
+        for other in [reference() for reference in list(self.device.tracks)]:
+            for stream in () if other is None else (other.stream, other.aux_stream):
+                if stream is not self.stream:
+                    self.stream.wait_event(self.device.record(stream))
 
     def mark(self) -> Mark:
         return Mark(self, next(self._positions))

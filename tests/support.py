@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import threading
 import time
@@ -14,6 +15,7 @@ import pytest
 import depengine as de
 
 TIMEOUT = 30
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 MODES = ["threaded", "serial", "shuffle"]
 
 needs_compiled = pytest.mark.skipif(not de.COMPILED, reason="a promise of the compiled build")
@@ -92,6 +94,8 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.001)
+        if FREE_THREADED:
+            gc.collect()  # or an object waits for the idle thread that made it to free it
 
 
 @contextmanager
@@ -124,7 +128,8 @@ def next_line():
 
 def script(source):
     prelude = "import os, signal, sys, threading\nimport depengine as de\n"
-    return [sys.executable, "-u", "-c", prelude + textwrap.dedent(source)]
+    forks_quietly = "-Wignore:This process:DeprecationWarning"
+    return [sys.executable, "-u", forks_quietly, "-c", prelude + textwrap.dedent(source)]
 
 
 def run(command, status=0, **options):

@@ -1,7 +1,9 @@
 from pathlib import Path
 
+import pytest
+
 import depengine as de
-from tests.support import run_script
+from tests.support import FREE_THREADED, run_script
 
 EXPORTS = """
     COMPILED Engine FnProperty Graph Group Op OpContext Var
@@ -39,3 +41,11 @@ def test_the_hot_path_is_compiled_whole_or_not_at_all():
     }
     built = {file.name.split(".")[0] for file in Path(de.__file__).parent.rglob("*.so")}
     assert built == (declared if de.COMPILED else set())
+
+
+@pytest.mark.skipif(not FREE_THREADED, reason="needs a free-threaded Python")
+def test_the_gil_stays_off():
+    source = (
+        "import depengine.operators, depengine.tools.trace.commands; print(sys._is_gil_enabled())"
+    )
+    assert run_script(source).stdout == "False\n"

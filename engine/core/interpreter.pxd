@@ -32,6 +32,7 @@ cdef extern from "Python.h":
     int frame_lasti(object)
     object PyContext_CopyCurrent()
     object PyContext_Copy(object)
+    int PyErr_CheckSignals() except -1
     int PyContext_Enter(object) except -1
     int PyContext_Exit(object) except -1
 
@@ -45,4 +46,5 @@ cpdef int last_instruction(frame) noexcept
 cpdef copy_of_current_context()
 cpdef copy_of(context)
 cpdef spin_until_set(bytearray flag, long long ns, long long grace)
+cpdef run_signal_handlers()
 cpdef run_in(context, fn, first, tuple rest)

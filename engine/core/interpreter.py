@@ -60,3 +60,9 @@ def spin_until_set(flag: bytearray, ns: int, grace: int) -> None:
     """Stay awake, without the GIL, until `flag[0]` is set or `ns` pass, and then `grace` more."""
     if _IN_C:
         spin(flag, ns, grace)
+
+
+def run_signal_handlers() -> None:
+    """The interpreter does this between statements, but compiled code does not."""
+    if _IN_C:
+        PyErr_CheckSignals()

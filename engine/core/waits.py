@@ -17,6 +17,7 @@ from .deadlock import could_hold_up, deadlock_error, upstream
 from .describe import describe_all, describe_wait
 from .errors import LOGGER
 from .failures import by_push_order
+from .interpreter import run_signal_handlers
 from .lock import ThreadState, this_thread
 from .node import FenceNode, OpNode
 from .reports import choose_error, log_failures
@@ -120,6 +121,7 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
                 patience = PAUSE_SECONDS
                 continue
             progress = scheduler.tally.progress()
+            run_signal_handlers()  # only one that comes during the sleep interrupts it
             try:
                 bell.get(True, min(remaining, patience, limit))
             except Empty:

@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import threading
 
 import pytest
@@ -15,7 +16,7 @@ def test_it_waits_for_just_its_ops_and_those_they_push(engine):
     with held(engine) as outsider:
         with engine.group():
             engine.push(lambda _: children.append(engine.push(nothing)))
-            with in_thread(lambda: engine.push(nothing, reads=outsider)):
+            with in_thread(contextvars.Context().run, lambda: engine.push(nothing, reads=outsider)):
                 pass
         assert children[0].done() and not outsider.done()
 

@@ -1,10 +1,9 @@
 import pytest
 
-import depengine as de
 from tests.gpu.backends import has_gpu
 from tests.gpu.support import DOWNLOAD, launch, push, settled
 from tests.support import TIMEOUT, Boom
-from tests.traces import edges, events, ops, track_names
+from tests.traces import edges, ops, track_names
 
 
 def test_a_span_is_the_devices_time_on_its_streams_track(threaded, gpu, cupy, file):
@@ -12,10 +11,11 @@ def test_a_span_is_the_devices_time_on_its_streams_track(threaded, gpu, cupy, fi
     with threaded.trace(file), gpu.stalls() as stall:
         launch(threaded, stall, writes=[x], name="slow")
         launch(threaded, lambda: x + x, reads=[x], name="next", prop=DOWNLOAD)
-        de.mark("both launched")
-    found, (mark,) = ops(file), events(file, cat="mark")
+        with pytest.raises(TimeoutError):
+            threaded.wait_for_all(0.2)
+    found = ops(file)
     slow, following = found["slow"], found["next"]
-    assert min(slow["ts"] + slow["dur"], following["ts"]) > mark["ts"]
+    assert slow["dur"] > 50_000 and following["ts"] > slow["ts"] + slow["dur"] - 10
     assert slow["tid"] != following["tid"]
     assert all("gpu(0)" in track_names(file)[op["tid"]] for op in (slow, following))
     assert [edge[:3] for edge in edges(file)] == [("slow", "next", "RAW")]

@@ -2,10 +2,11 @@
 
 PYTHON ?= python3
 CUDA ?= cuda13
+ARGS ?= -n 2
 SOURCE := setup.cfg setup.py pyproject.toml \
 	$(shell find api ctx engine operators tools -type f ! -path '*/__pycache__/*')
 
-.PHONY: demo test test-interpreted test-peers test-viewers test-gpu lint bench bench-gpu clean
+.PHONY: demo test test-interpreted test-peers test-viewers test-gpu test-pythons soak lint bench bench-gpu clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/kernel_ridge.py --trace .venv-demo/demo.json
@@ -28,8 +29,13 @@ test-peers: .venv-peers/installed
 test-viewers: .venv-viewers/installed
 	REQUIRE_VIEWERS=1 .venv-viewers/bin/pytest tests/tools/viewers
 
+# The suite on other Pythons, which micromamba fetches.
+test-pythons: .venv-3.13/installed .venv-3.14t/installed
+	.venv-3.13/bin/pytest $(ARGS)
+	.venv-3.14t/bin/pytest $(ARGS)
+
 test-gpu: .venv-gpu/installed
-	REQUIRE_GPU=1 .venv-gpu/bin/pytest $(ARGS)
+	REQUIRE_GPU=1 .venv-gpu/bin/pytest
 
 # The package is checked where it is installed, since only there does it have its own name.
 lint: .venv-lint/installed
@@ -40,7 +46,10 @@ lint: .venv-lint/installed
 
 bench: .venv-bench/installed .venv-mxnet/installed
 	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
+	.venv-bench/bin/python benchmarks/granularity.py --mxnet-python .venv-mxnet/bin/python
+	.venv-bench/bin/python benchmarks/workers.py
 	.venv-bench/bin/python benchmarks/footprint.py
+	.venv-bench/bin/python benchmarks/cluster.py
 	.venv-bench/bin/python benchmarks/arrays.py
 	.venv-bench/bin/python benchmarks/awaiting.py
 	.venv-bench/bin/python benchmarks/tracing.py
@@ -55,7 +64,11 @@ clean:
 EXTRA = $*
 .venv-gpu/installed .venv-peers/installed: EXTRA = test,$(CUDA)
 .venv-viewers/installed: EXTRA = test,viewers
-.venv-interpreted/installed: EXTRA = test
+.venv-interpreted/installed .venv-3.13/installed .venv-3.14t/installed: EXTRA = test
+.venv-3.13/installed: PYTHON = .venv-python-3.13/bin/python
+.venv-3.14t/installed: PYTHON = .venv-python-3.14t/bin/python
+.venv-3.13/installed: | .venv-python-3.13/bin/python
+.venv-3.14t/installed: | .venv-python-3.14t/bin/python
 .venv-interpreted/installed .venv-lint/installed: export CC = no-compiler
 
 .venv-%/installed: $(SOURCE)
@@ -63,6 +76,12 @@ EXTRA = $*
 	rm -rf build
 	.venv-$*/bin/pip install --quiet --disable-pip-version-check '.[$(EXTRA)]'
 	touch $@
+
+.venv-python-3.13/bin/python:
+	micromamba create --yes --quiet -p $(CURDIR)/.venv-python-3.13 -c conda-forge python=3.13
+
+.venv-python-3.14t/bin/python:
+	micromamba create --yes --quiet -p $(CURDIR)/.venv-python-3.14t -c conda-forge python-freethreading=3.14
 
 .venv-mxnet/installed:
 	$(PYTHON) -m venv .venv-mxnet

@@ -11,6 +11,7 @@ cdef object _NDARRAY
 @cython.final
 cdef class Argument:
     cdef readonly str name
+    cdef readonly object mark
     cdef readonly bint is_marked, reads, writes
     cdef Role _role
 

@@ -27,6 +27,7 @@ class Argument:
 
     def __init__(self, name: str, mark: Mark | None) -> None:
         self.name = name
+        self.mark = mark
         self.is_marked = mark is not None
         self.reads = mark is not Mark.Out
         self.writes = mark is Mark.InOut or mark is Mark.Out

@@ -21,7 +21,7 @@ from .lifecycle import Lifecycle
 from .process import install_hooks
 from .push import Pusher
 from .replay import Graph, capturing
-from .settings import Mode, Settings, integer
+from .settings import Mode, Settings, check_client, integer
 from .trace.recording import Tracing, whole_program
 
 if TYPE_CHECKING:
@@ -50,6 +50,8 @@ class Engine(Pusher):
         gpu_streams: How many compute streams each GPU has.
         seed: For random resources and the order of shuffle mode. By default a random one.
         check: Checksum arrays to find missing declarations. By default ``DEPENGINE_CHECK``.
+        cluster: A ``distributed.Client``, on whose workers tasks run. The debugging modes and
+            `check` keep them in this process.
     """
 
     __module__ = "depengine"
@@ -64,6 +66,7 @@ class Engine(Pusher):
         gpu_streams: int = 2,
         seed: int | None = None,
         check: bool | None = None,
+        cluster: Any = None,
     ) -> None:
         self._settings = settings = Settings(
             workers=workers,
@@ -74,6 +77,8 @@ class Engine(Pusher):
             seed=seed,
             check=check,
         )
+        if cluster is not None:
+            check_client(cluster)
         recording = whole_program()
         install_hooks()
         scheduler = Scheduler(settings.max_pending, settings.seed)
@@ -81,6 +86,10 @@ class Engine(Pusher):
         scheduler.front = weakref.ref(self)
         blas_cap = BlasCap(settings.blas_threads)
         router = Router(scheduler, settings, blas_cap.apply_to_this_thread)
+        if cluster is not None and settings.mode == "threaded" and not settings.check:
+            from .cluster.lane import ClusterLane  # Dask is optional, and slow to import
+
+            router.remote = ClusterLane(scheduler, cluster)
         super().__init__(scheduler, router, settings.check)
         self._lifecycle = Lifecycle(scheduler, router, blas_cap)
         if recording is not None:

@@ -107,6 +107,8 @@ class Group:
         return self._scheduler.lock.call(self._members.close_if_empty)
 
     def _wait(self) -> None:
+        if self._scheduler.fence_lane is not None:  # which has work even once the ops are done
+            waits.wait_for_fence(self._fence(), None)
         while not self._is_over():
             waits.wait_for_fence(self._fence(), None)
 

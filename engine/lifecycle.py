@@ -42,6 +42,8 @@ class Lifecycle:
         if cancel:
             scheduler.lock.call(cancel_pending, scheduler)
         try:
+            if scheduler.fence_lane is not None and not scheduler.closed:
+                waits.wait_for_fence(FenceNode(scheduler, True, False), None)
             while not scheduler.lock.call(self._try_to_stop):
                 waits.wait_for_fence(FenceNode(scheduler, True, False), None)
                 scheduler.closing = True  # or another thread could keep it open for ever

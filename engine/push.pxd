@@ -27,7 +27,7 @@ cdef class Pusher:
     cdef readonly Scheduler _scheduler
     cdef readonly dict _bulks
     cdef readonly object _router
-    cdef object _normal_lane, _plain_code, _user_code
+    cdef object _normal_lane, _remote_lane, _plain_code, _user_code
     cdef bint _check
 
     cdef _refuse_in_capture(self, str what)
@@ -41,6 +41,7 @@ cdef class Pusher:
     cdef _place(self, OpNode op, ctx, priority, prop, requests)
     @cython.locals(thread=ThreadState, bulk=Bulk, handle=Outcome, sink=Sink)
     cdef _submit(self, OpNode op)
+    cdef _prepare(self, OpNode op)
     cdef _give_way(self, ThreadState thread)
     cdef _note_site(self, OpNode op)
 

@@ -67,6 +67,7 @@ class Pusher:
         self._scheduler = scheduler
         self._router = router
         self._normal_lane = router.normal
+        self._remote_lane = router.remote
         self._check = check
         self._user_code: object = None  # the last that was found not to be ours
         self._plain_code: object = None  # the last that was found not to be async
@@ -268,8 +269,8 @@ class Pusher:
         sink: Sink = self._scheduler
         if self._scheduler.has_captures and (capture := open_capture(self._scheduler)) is not None:
             sink = capture
-        elif self._check and op.claims is not None and op.fn is not None:
-            op.fn = Checked(op, self._scheduler.resolver)  # type: ignore[arg-type]
+        else:
+            self._prepare(op)
         thread = this_thread()
         if self._bulks and thread in self._bulks:
             bulk = self._bulks[thread][-1]
@@ -289,6 +290,12 @@ class Pusher:
             raise
         finally:
             del handle  # an op that ran inside the push has this frame in its traceback
+
+    def _prepare(self, op: OpNode) -> None:
+        if self._remote_lane is not None:
+            self._remote_lane.adopt(op)
+        elif self._check and op.claims is not None and op.fn is not None:
+            op.fn = Checked(op, self._scheduler.resolver)  # type: ignore[arg-type]
 
     def _give_way(self, thread: ThreadState) -> None:
         """Let a woken worker have the GIL, which it would otherwise get only after 5 ms."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..ctx.errors import EngineError
 from . import capture
-from .arrays.check import Checked
 from .core import members, waits
 from .core.lock import ThreadState, this_thread
 from .core.node import FenceNode, OpNode
@@ -108,8 +107,7 @@ class Graph:
                 _give_handle(op)
             if scheduler.has_groups and op.context_vars is not None:
                 self._join_groups(op, group)
-            if pusher._check and op.claims is not None and op.fn is not None:
-                op.fn = Checked(op, scheduler.resolver)  # type: ignore[arg-type]
+            pusher._prepare(op)
 
     def _join_groups(self, op: OpNode, group: members.Members | None) -> None:
         """Those of the launch rather than of the capture, and so do the ops that it pushes."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 import os
+import sys
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypedDict, cast, get_args
 
 import attrs
@@ -49,6 +50,14 @@ def integer(value: SupportsIndex, argument: str, at_least: int) -> int:
     if number < at_least:
         raise ValueError(f"{argument} must be at least {at_least}, not {number}")
     return number
+
+
+def check_client(client: Any) -> None:
+    distributed = sys.modules.get("distributed")
+    if distributed is None or not isinstance(client, distributed.Client) or client.asynchronous:
+        raise TypeError(f"cluster must be a blocking distributed.Client, not {client!r}")
+    if client.status != "running":
+        raise ValueError(f"cluster: the client is {client.status}")
 
 
 def usable_cpus() -> int:

@@ -17,7 +17,5 @@ cdef class Step:
     @cython.locals(model=OpNode, op=OpNode, use=Use, claim=Claim)
     cdef OpNode make(self, router)
 
-@cython.locals(handle=Outcome, node=OpNode)
-cdef _replace_ops(value, replacement, dict seen)
 @cython.locals(claim=Claim)
 cdef tuple _disown(entry)

@@ -6,17 +6,18 @@ linked under one lock. So the uses in between get their edges here, and the vari
 
 from __future__ import annotations
 
-from operator import is_
 from typing import TYPE_CHECKING, Any
 
 from ..ctx.resources import Resource
 from .arrays.claims import Claim
-from .arrays.contents import items_of, rebuild
+from .arrays.contents import replace_leaves
 from .core.errors import captured_error
 from .core.node import OpNode, Use, VarNode
 from .core.outcome import Outcome
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .lanes.routing import Router
 
 
@@ -36,7 +37,7 @@ class Step:
         self.consumes: list[int] = []
         self.needs_handle = False
         found: list[OpNode] = []
-        _replace_ops((self.args, self.targets), found.append, {})
+        _replace_ops((self.args, self.targets), found.append)
         for node in found:
             if node not in places:
                 raise captured_error(node.name)
@@ -54,7 +55,7 @@ class Step:
         op.fn, op.args, op.context_vars = self.fn, self.args, self.context_vars
         op.code, op.lasti, op.ctx, op.lane = model.code, model.lasti, model.ctx, model.lane
         op.priority, op.is_async, op.no_skip = model.priority, model.is_async, model.no_skip
-        op.is_train, op.need_grad = model.is_train, model.need_grad
+        op.is_train, op.need_grad, op.may_travel = model.is_train, model.need_grad, model.may_travel
         op.uses = self.ordered
         for use in self.linked:
             op.add_use(use.var, use.reads, use.writes)
@@ -79,22 +80,16 @@ class Step:
 def use_this_launch(op: OpNode, ops: list[OpNode], places: dict[OpNode, int]) -> None:
     """Put the handles of `ops` in place of the captured ones."""
     op.args, op.targets, op.claims = _replace_ops(
-        (op.args, op.targets, op.claims), lambda node: ops[places[node]].outcome, {}
+        (op.args, op.targets, op.claims), lambda node: ops[places[node]].outcome
     )
 
 
-def _replace_ops(value: Any, replacement: Any, seen: dict[int, Any]) -> Any:
-    if isinstance(value, Outcome):
-        handle = value
-        node: OpNode = handle._node
-        return replacement(node) if node.is_captured else value
-    items = items_of(value)
-    if items and id(value) not in seen:
-        seen[id(value)] = value
-        replaced = [_replace_ops(item, replacement, seen) for item in items]
-        if not all(map(is_, replaced, items)):
-            seen[id(value)] = rebuild(value, replaced)
-    return seen[id(value)] if items else value
+def _replace_ops(value: Any, replacement: Callable[[OpNode], Any]) -> Any:
+    def replace(leaf: Any) -> Any:
+        is_captured = isinstance(leaf, Outcome) and leaf._node.is_captured
+        return replacement(leaf._node) if is_captured else leaf
+
+    return replace_leaves(value, replace, {})
 
 
 def _disown(entry: Any) -> tuple[Any, Any]:

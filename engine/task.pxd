@@ -10,11 +10,11 @@ cdef object _this_thread, _current_engine
 
 @cython.final
 cdef class Plan:
-    cdef object fn
+    cdef readonly object fn
     cdef readonly bint is_task, is_async
-    cdef Py_ssize_t count
-    cdef tuple keywords
-    cdef list arguments, implied
+    cdef readonly Py_ssize_t count
+    cdef readonly tuple keywords
+    cdef readonly list arguments, implied
 
     @cython.locals(argument=Argument, index=Py_ssize_t, prepared=list)
     cdef start(self, tuple values, dict seen)
@@ -23,10 +23,10 @@ cdef class Plan:
 
 @cython.final
 cdef class Recipe:
-    cdef public object fn, name, parameters, ctx, priority, prop, requests
+    cdef public object fn, name, parameters, ctx, priority, prop, requests, selections
     cdef public tuple bound
     cdef public dict bound_keywords, plans
-    cdef public bint no_skip
+    cdef public bint no_skip, local
 
     @cython.locals(
         plan=Plan, thread=ThreadState, pusher=Pusher, op=OpNode, argument=Argument, index=Py_ssize_t

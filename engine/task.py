@@ -144,7 +144,8 @@ class Recipe:
         self.priority: Any = 0
         self.prop = FnProperty.NORMAL
         self.requests: Any = ()
-        self.no_skip = False
+        self.no_skip = self.local = False
+        self.selections = writes, overwrites
 
     def __copy__(self) -> Recipe:
         twin: Recipe = Recipe.__new__(Recipe)
@@ -152,6 +153,7 @@ class Recipe:
         twin.bound, twin.bound_keywords, twin.plans = self.bound, self.bound_keywords, self.plans
         twin.ctx, twin.priority, twin.prop = self.ctx, self.priority, self.prop
         twin.requests, twin.no_skip = self.requests, self.no_skip
+        twin.local, twin.selections = self.local, self.selections
         return twin
 
     def call(self, values: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -180,7 +182,7 @@ class Recipe:
         for argument, value in plan.implied:
             argument.declare(op, value, None)
         op.args = tuple(passed)
-        op.no_skip = self.no_skip
+        op.no_skip, op.may_travel = self.no_skip, not self.local
         pusher._place(op, self.ctx, self.priority, self.prop, self.requests)
         return pusher._submit(op)
 
@@ -226,14 +228,18 @@ class Task(Generic[T_co]):
         name: str | None = None,
         requests: ResourceRequest | Iterable[ResourceRequest] | None = None,
         no_skip: bool | None = None,
+        local: bool | None = None,
     ) -> Self:
-        """A variant of this task whose ops are pushed with these arguments of `Engine.push`."""
+        """A variant of this task whose ops are pushed with these arguments of `Engine.push`.
+
+        With `local` they stay in this process, though the engine has a cluster.
+        """
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name must be a string, not {name!r}")
         if isinstance(requests, Iterable):
             requests = tuple(requests)
         variant = self._copy()
-        given = {"ctx": ctx, "priority": priority, "prop": prop, "name": name}
+        given = {"ctx": ctx, "priority": priority, "prop": prop, "name": name, "local": local}
         for option, value in {**given, "requests": requests, "no_skip": no_skip}.items():
             if value is not None:
                 setattr(variant._recipe, option, value)

@@ -11,6 +11,7 @@ import os
 import random
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -81,6 +82,19 @@ def rebuild(container: Any, items: list[Any]) -> Any:
     else:
         rebuilt[:] = items
     return rebuilt
+
+
+def replace_leaves(value: Any, replacement: Callable[[Any], Any], seen: dict[int, Any]) -> Any:
+    """Apply `replacement` to all but containers, which are copied where that changes them."""
+    items = items_of(value)
+    if items is None:
+        return replacement(value)
+    if id(value) not in seen:
+        seen[id(value)] = value
+        replaced = [replace_leaves(item, replacement, seen) for item in items]
+        if not all(map(operator.is_, replaced, items)):
+            seen[id(value)] = rebuild(value, replaced)
+    return seen[id(value)]
 
 
 def claims_of(thing: object) -> list[Claim]:

@@ -160,7 +160,8 @@ class Regions(Resolver):
             for claim in op.claims or ():
                 if type(claim) is Claim and claim.writes and self._spoilage.failures_on(claim, op):
                     return False
-        self._reveal_result(op)
+        if not op.forwards_writes:  # else its result is not known yet
+            self._reveal_result(op)
         return True
 
     def retire(self, op: OpNode, thread: ThreadState) -> None:
@@ -190,7 +191,7 @@ class Regions(Resolver):
 
     def _consume(self, op: OpNode, handle: Outcome) -> None:
         producer: OpNode = handle._node
-        if producer.launched or producer.done:
+        if producer.done or (producer.launched and not producer.forwards_writes):
             assert op.claims is not None
             op.claims += _claims_in(handle)
         else:

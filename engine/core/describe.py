@@ -27,6 +27,8 @@ def describe_wait(target: OpNode) -> str:
     found = upstream(target)
     ops = [op for op in found if op.kind != "fence"]
     holders = {dependant: op for op, dependant in found.items() if dependant is not None}
+    if not ops and target.scheduler.fence_lane is not None:
+        return "data is on its way home, or a callback is still running"
     if not ops:
         return "a callback, or the function of a completed async op, is still running"
     # Follow one chain to its end: the op at fault is most likely a running one that needs nothing.
@@ -58,7 +60,7 @@ def _status(op: OpNode, holder: OpNode | None) -> str:
             what = "other ops" if awaited.kind == "fence" else repr(awaited.name)
             return f"running, and waiting for {what}"
         if op.job is not None and op.job.in_flight:
-            return f"launched, and waiting for {op.ctx}"
+            return f"launched, and waiting for {op.job.where(op)}"
         return "running" if op.in_function else "waiting for async_on_complete"
     if op.queued:
         return "ready, but not started"

@@ -58,11 +58,12 @@ class Graph:
 
         Those pushed before `since` are known to precede it anyway.
         """
+        through = var if var.releases_at_launch else None
         reader = var.readers if writes else None
         if reader is None and var.writer is not None and var.writer.seq > since:
-            self._add_edge(var.writer, op, var)
+            self._add_edge(var.writer, op, through)
         while reader is not None and reader.op is not None and reader.op.seq > since:
-            self._add_edge(reader.op, op, var)
+            self._add_edge(reader.op, op, through)
             reader = reader.older_reader
 
     def order(self, op: OpNode, other: OpNode) -> None:
@@ -215,7 +216,7 @@ class Graph:
             after.domain is not None
             and after.domain is before.domain
             and var is not None
-            and var.releases_at_launch
+            and (var.releases_at_launch or after.forwards_writes)
         )
         last = before.last_edge
         if last is not None and last.successor is after and last.at_launch == at_launch:

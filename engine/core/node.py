@@ -134,6 +134,7 @@ class OpNode:
         self.is_async = False
         self.is_train = False
         self.need_grad = False
+        self.may_travel = False
         self.no_skip = False
         self.bulk: Bulk | None = None  # until it is linked
         self.bulk_run: Run | None = None
@@ -161,6 +162,7 @@ class OpNode:
         self.first_edge: Edge | None = None
         self.last_edge: Edge | None = None
         self.domain: object = None
+        self.forwards_writes = False  # its domain hands on what was written to the same variable
         self.leaders: list[OpNode] | None = None  # the predecessors that release it at launch
 
         # How far it has come.

@@ -18,7 +18,7 @@ cdef class Scheduler(Sink):
     cdef public Graph graph
     cdef public Ledger ledger
     cdef public Lineage lineage
-    cdef public Lane host_lane
+    cdef public Lane host_lane, fence_lane
     cdef public Resolver resolver
     cdef public Observer observer
     cdef public object front

@@ -41,6 +41,7 @@ class Scheduler(Sink):
         self.tally = Tally(max_pending)
         self.lineage = Lineage(seed)
         self.host_lane = Lane()  # which may run ops on a waiting thread
+        self.fence_lane: Lane | None = None  # which has the last word on each fence
         self.resolver = Resolver()
         self.front: Callable[[], Any] = lambda: None  # a weak reference to the Engine
         self.observer: Observer | None = None
@@ -163,7 +164,8 @@ class Scheduler(Sink):
 
     def _dispatch(self, op: OpNode, thread: ThreadState) -> None:
         if op.fn is None:
-            op.ended = True
+            lane = self.fence_lane
+            op.ended = lane is None or type(op) is not FenceNode or not lane.detain(op)
             return
         causes = self._input_failures(op)
         if causes:

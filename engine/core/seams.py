@@ -95,6 +95,13 @@ class Lane:
     def promote(self, op: OpNode) -> None:
         """Start `op` soon, as a worker is waiting for it. Needs the lock."""
 
+    def adopt(self, op: OpNode) -> None:
+        """As the engine's `remote_lane`: take or leave an op that is being pushed. No lock."""
+
+    def detain(self, fence: FenceNode) -> bool:
+        """As the scheduler's `fence_lane`: say whether it will finish `fence`. Needs the lock."""
+        return False
+
     def is_kept_waiting(self) -> bool:
         """Whether a worker has been woken but has not yet run. A hint, so without the lock."""
         return False
@@ -141,6 +148,10 @@ class Job:
     ) -> Any:
         """Call the op's function. Without the lock."""
         raise NotImplementedError
+
+    def where(self, op: OpNode) -> str:
+        """Its work is, while in flight."""
+        return str(op.ctx)
 
     def seal(self, op: OpNode, stream: object) -> None:
         """An async op has queued all its work, some of it on `stream`. Without the lock."""

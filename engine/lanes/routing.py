@@ -41,12 +41,14 @@ class Router:
             )
             self._prioritized = ThreadLane(scheduler, 1, "depengine-prioritized", on_worker_start)
         scheduler.host_lane = self.normal
+        self.remote: Lane | None = None
         self._supplies = Supplies(numpy)
         self._gpus: dict[int, Gpu] = {}
         self._loops: dict[None, Lane] = {}  # at most one
 
     def lanes(self) -> list[Lane]:
         lanes = list(dict.fromkeys([self.normal, self._prioritized, *self._loops.values()]))
+        lanes += [lane for lane in (self.remote, self._scheduler.fence_lane) if lane is not None]
         for gpu in list(self._gpus.values()):
             lanes += [lane for stream in gpu.streams for lane in (stream, stream.watcher)]
         return lanes

@@ -1,0 +1,175 @@
+"""What runs on Dask's workers.
+
+A task's error is part of its outputs rather than raised. Its arrays thus go on to later tasks as
+they would in one process, and the engine alone decides what has failed.
+"""
+
+from __future__ import annotations
+
+import pickle
+import time
+import traceback
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cloudpickle
+import numpy
+from distributed import get_worker
+from tblib import pickling_support
+
+from ...ctx.context import HOST
+from ...ctx.errors import EngineError
+from ..arguments import Argument, Seen, check_unchanged
+from ..arrays.contents import replace_leaves
+from ..core.lock import this_thread
+from ..core.node import OpNode
+from ..core.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ..marks import Mark
+
+RESULT = -1  # as a slot's part
+
+
+class Slot(NamedTuple):
+    """Where an array or an Op's result comes from."""
+
+    source: int
+    part: int
+    axes: tuple[int, ...]  # that turn the array as it travels into the argument
+    is_written: bool
+    heeds_trouble: bool
+
+
+class Placeholder:
+    def __init__(self, slot: int) -> None:
+        self.slot = slot
+
+
+class Call(NamedTuple):
+    name: str
+    fn: Callable[..., Any]
+    values: list[Any]
+    parameters: list[tuple[str, Mark | None]]
+    keywords: tuple[str, ...]  # of the last values
+    numpy_errors: dict[str, Any]
+
+
+class Outputs:
+    """Dask tells the driver their class for free, so most need never be fetched."""
+
+    def __init__(self, arrays: list[Any], packed: bytes | None = None) -> None:
+        self.arrays = arrays
+        self.packed = packed
+        self.timing: tuple[str, int, int] | None = None
+
+    def __sizeof__(self) -> int:
+        return int(sum(array.nbytes for array in self.arrays)) + len(self.packed or b"") + 200
+
+    def unpack(self) -> Any:
+        return None if self.packed is None else pickle.loads(self.packed)
+
+
+class Returned(Outputs):
+    """With a result that is not None."""
+
+
+class Troubled(Outputs):
+    """With an error or, if the task was skipped, none."""
+
+
+def keep(outputs: Outputs) -> Outputs:
+    """Data that is embedded in a task outlives a worker's death, and scattered data does not."""
+    return outputs
+
+
+def without_arrays(outputs: Outputs) -> Outputs:
+    report = type(outputs)([], outputs.packed)
+    report.timing = outputs.timing
+    return report
+
+
+class Order:
+    """A class, so that Dask does not search it for keys and futures."""
+
+    def __init__(self, call: bytes, slots: list[Slot]) -> None:
+        self.call = call
+        self.slots = slots
+
+
+def run(order: Order, *sources: Outputs) -> Outputs:
+    began = time.time_ns()
+    written = {
+        place: sources[slot.source].arrays[slot.part].copy()
+        for place, slot in enumerate(order.slots)
+        if slot.is_written
+    }
+    arrays = list(written.values())
+    outputs: Outputs
+    if any(slot.heeds_trouble and type(sources[slot.source]) is Troubled for slot in order.slots):
+        outputs = Troubled(arrays)
+    else:
+        try:
+            fill = partial(_fill, order.slots, sources, written)
+            result = _call(pickle.loads(order.call), fill)
+            outputs = Outputs(arrays) if result is None else Returned(arrays, _pack(result))
+        except BaseException as error:
+            outputs = Troubled(arrays, _pack_error(error))
+    outputs.timing = str(get_worker().name), began, time.time_ns()
+    return outputs
+
+
+def _fill(
+    slots: list[Slot], sources: tuple[Outputs, ...], written: dict[int, Any], value: Any
+) -> Any:
+    if type(value) is not Placeholder:
+        return value
+    slot = slots[value.slot]
+    if slot.part == RESULT:
+        return sources[slot.source].unpack()
+    return written.get(value.slot, sources[slot.source].arrays[slot.part]).transpose(slot.axes)
+
+
+_NOWHERE = Scheduler(None, 0)
+
+
+def _call(call: Call, fill: Callable[[Any], Any]) -> Any:
+    seen: Seen = {}
+    values = [
+        Argument(*parameter).prepare(replace_leaves(value, fill, {}), seen)
+        for parameter, value in zip(call.parameters, call.values, strict=True)
+    ]
+    count = len(values) - len(call.keywords)
+    thread, op = this_thread(), OpNode(_NOWHERE, "op", call.name)
+    op.ctx = HOST
+    thread.op = thread.task = op  # so that the tasks that it calls run there and then
+    try:
+        with numpy.errstate(**call.numpy_errors):
+            keywords = dict(zip(call.keywords, values[count:], strict=True))
+            result = call.fn(*values[:count], **keywords)
+    finally:
+        thread.op = thread.task = None
+    check_unchanged(seen)
+    return result
+
+
+def _pack(result: object) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(result))
+    except Exception as error:
+        raise TypeError(
+            f"the task's result cannot be pickled to leave its worker: {error}"
+        ) from error
+
+
+def _pack_error(error: BaseException) -> bytes:
+    try:
+        pickling_support.install(error)
+        packed: bytes = cloudpickle.dumps(error)
+        pickle.loads(packed)
+    except Exception:
+        text = "".join(traceback.format_exception(error))
+        packed = pickle.dumps(EngineError(f"the task raised what cannot be pickled:\n{text}"))
+    return packed

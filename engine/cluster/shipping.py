@@ -1,0 +1,197 @@
+"""Turns a task's call into a Dask task."""
+
+from __future__ import annotations
+
+import io
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
+import numpy
+
+from ..arrays.claims import Claim, claim_ndarray
+from ..arrays.contents import replace_leaves
+from ..arrays.overlap import overlaps
+from ..core.outcome import Outcome
+from ..task import Plan, Recipe, Task
+from . import remote
+from .remote import RESULT, Call, Order, Outputs, Placeholder, Slot, Troubled
+from .sharing import Loan, Shared
+from .tiles import Tiles, Version, identity, submit, upright
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from ..core.node import OpNode
+
+MOST_DEPTH = 256  # of ancestors, before a checkpoint lets Dask forget them
+_SHARED_BYTES = 2**16  # from which an array that several tasks read is worth a task of its own
+
+
+class Skipped(Exception):
+    """An input has turned out to be failed."""
+
+
+def can_travel(op: OpNode) -> bool:
+    plan = op.fn
+    if not isinstance(plan, Plan) or op.no_skip or op.resources:
+        return False
+    if any(argument.writes for argument, _ in plan.implied):
+        return False
+    if not all(isinstance(target, Outcome) for target in op.targets or ()):
+        return False  # it has what stands for a variable
+    if any(not var.is_result for var in op.variables()):
+        return False
+    claims = [claim for claim in op.claims or () if type(claim) is Claim]
+    if not all(_claim_can_travel(claim, claims) for claim in claims):
+        return False
+    # A default argument would travel inside the function, however stale.
+    return not any(isinstance(value, numpy.ndarray) for _, value in plan.implied)
+
+
+def _claim_can_travel(claim: Claim, claims: list[Claim]) -> bool:
+    if claim.is_object():
+        return not (claim.writes or isinstance(claim.holder, str))  # a path is claimed by its text
+    if type(claim.holder) is not numpy.ndarray or claim.holder.dtype.hasobject:
+        return False
+    return not claim.writes or _is_written_alone(claim, claims)
+
+
+def _is_written_alone(written: Claim, claims: list[Claim]) -> bool:
+    array = written.holder
+    if not array.flags.writeable or written.layout.is_empty or array.nbytes > written.layout.span:
+        return False
+    return not any(other is not written and overlaps(other, written) for other in claims)
+
+
+class Shipment:
+    """Gathers the sources of one call."""
+
+    def __init__(
+        self, op: OpNode, client: Client, tiles: Tiles, shared: Shared, ready_at: int
+    ) -> None:
+        self._op, self._ready_at = op, ready_at
+        self._client, self._tiles, self._shared = client, tiles, shared
+        self._slots: list[Slot] = []
+        self._embedded = Outputs([])
+        self._sources: dict[Version, int] = {}  # after the embedded one
+        self.written: list[Claim] = []
+        self._borrowed: list[Loan] = []
+
+    def submit(self, plan: Plan, args: tuple[Any, ...]) -> Version:
+        op = self._op
+        values = [
+            replace_leaves(value, partial(self._stand_in, argument), {})
+            for argument, value in zip(plan.arguments, args, strict=True)
+        ]
+        parameters = [(argument.name, argument.mark) for argument in plan.arguments]
+        errors = {
+            kind: mode for kind, mode in numpy.geterr().items() if mode not in ("call", "log")
+        }
+        call = _pickled(Call(op.name, plan.fn, values, parameters, plan.keywords, errors))
+        self._cut_ancestry()
+        futures = [version.future for version in self._sources]
+        order = Order(call, self._slots)
+        future = submit(
+            self._client, op.name, remote.run, order, self._embedded, *futures, priority=op.priority
+        )
+        depth = 1 + max([version.depth for version in self._sources], default=0)
+        version = Version(future, depth, op.era)
+        for part, claim in enumerate(self.written):
+            self._shared.outdate(claim)
+            self._tiles.publish(claim, version, part)
+        self._sources.clear()
+        self._embedded = Outputs([])
+        return version
+
+    def give_back(self) -> None:
+        self._shared.give_back(self._borrowed)
+
+    def _stand_in(self, argument: Any, value: Any) -> Any:
+        if isinstance(value, Outcome):
+            version = getattr(value._node.job, "version", None)
+            if version is None:
+                return replace_leaves(value._value, partial(self._stand_in, argument), {})
+            return self._add(Slot(self._number(version), RESULT, (), False, True))
+        if type(value) is not numpy.ndarray or value.dtype.hasobject:
+            return value
+        claim, (view, axes) = claim_ndarray(value), upright(value)
+        version, part = self._find(claim, view, argument)
+        if argument.writes:
+            self.written.append(claim)
+        if version is None:
+            self._embedded.arrays.append(view.copy())  # Dask reads it only later
+            return self._add(Slot(0, len(self._embedded.arrays) - 1, axes, argument.writes, False))
+        heeds = argument.reads and self._may_be_troubled(version)
+        return self._add(Slot(self._number(version), part, axes, argument.writes, heeds))
+
+    def _find(self, claim: Claim, view: Any, argument: Any) -> tuple[Version | None, int]:
+        tiles = self._tiles.overlapping([claim])
+        if len(tiles) == 1 and tiles[0].identity == identity(view):
+            return tiles[0].version, tiles[0].part
+        for version, outputs in self._tiles.bring_home(tiles).items():
+            if argument.reads and type(outputs) is Troubled and self._may_be_troubled(version):
+                raise Skipped
+        if argument.writes or view.nbytes < _SHARED_BYTES:
+            return None, 0
+        return self._shared.borrow(claim, view, self._borrowed), 0
+
+    def _may_be_troubled(self, version: Version) -> bool:
+        """Otherwise the engine has seen how it ended, and found this op fit to run."""
+        is_unjudged = version.retired_at is None or version.retired_at > self._ready_at
+        return is_unjudged and version.era == self._op.era
+
+    def _number(self, version: Version) -> int:
+        return self._sources.setdefault(version, 1 + len(self._sources))
+
+    def _add(self, slot: Slot) -> Placeholder:
+        self._slots.append(slot)
+        return Placeholder(len(self._slots) - 1)
+
+    def _cut_ancestry(self) -> None:
+        if any(version.depth >= MOST_DEPTH for version in self._sources):
+            # Those half as deep too, or they would bring about the next checkpoint at once.
+            deep = [version for version in self._sources if version.depth >= MOST_DEPTH // 2]
+            for version, outputs in self._tiles.fetch(deep).items():
+                version.future = submit(self._client, "checkpoint", remote.keep, outputs)
+                version.depth = 0
+
+
+class _TaskOnWorker(Task[Any]):
+    """Its function may be unpickled only in part by the time that this is made."""
+
+    def __init__(self, fn: Any, selections: tuple[Any, Any]) -> None:
+        self.__wrapped__, self._selections = fn, selections
+
+    @cached_property
+    def _recipe(self) -> Recipe:  # type: ignore[override]
+        return Recipe(self.__wrapped__, *self._selections)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, Task):
+            return _TaskOnWorker, (thing.__wrapped__, thing._recipe.selections)  # type: ignore[attr-defined]
+        return super().reducer_override(thing)
+
+
+def _dumps(thing: object) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(thing)
+    return file.getvalue()
+
+
+def _pickled(call: Call) -> bytes:
+    try:
+        return _dumps(call)
+    except Exception as error:
+        culprit = "its function, or something that it refers to,"
+        for (name, _), value in zip(call.parameters, call.values, strict=True):
+            try:
+                _dumps(value)
+            except Exception:
+                culprit = f"its argument {name!r}"
+        raise TypeError(
+            f"{call.name} cannot go to the cluster, as {culprit} cannot be pickled ({error}); "
+            f"keep it in this process with {call.name}.options(local=True)"
+        ) from error

@@ -1,0 +1,47 @@
+import contextlib
+
+import pytest
+from distributed import Client, LocalCluster
+
+import depengine as de
+from tests.support import TIMEOUT
+
+
+@contextlib.contextmanager
+def started_cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(scope="package")
+def client():
+    with started_cluster() as client:
+        yield client
+
+
+@pytest.fixture
+def engine(client):
+    with de.Engine(2, cluster=client) as engine:
+        yield engine
+        engine.wait_for_all(TIMEOUT)
+
+
+@pytest.fixture
+def traffic(client, monkeypatch):
+    """The arrays that leave the driver and that come home."""
+    sent, fetched = [], []
+    submit, gather = client.submit, client.gather
+
+    def counted_submit(fn, *args, **options):
+        sent.extend(array for arg in args for array in getattr(arg, "arrays", ()))
+        return submit(fn, *args, **options)
+
+    def counted_gather(futures):
+        found = gather(futures)
+        fetched.extend(array for outputs in found for array in outputs.arrays)
+        return found
+
+    monkeypatch.setattr(client, "submit", counted_submit)
+    monkeypatch.setattr(client, "gather", counted_gather)
+    return sent, fetched

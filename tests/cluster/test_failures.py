@@ -1,0 +1,96 @@
+import linecache
+import os
+import signal
+import threading
+import traceback
+
+import numpy as np
+import pytest
+
+import depengine as de
+from tests.cluster.tasks import add, process, spoil, stall, total
+from tests.support import TIMEOUT, Boom, eventually, next_line, notes, run_script
+
+
+def test_an_error_arrives_as_itself_and_skips_what_needs_it(engine, tmp_path):
+    tile, other = np.zeros(1), np.zeros(1)
+    stall(tile, str(tmp_path))
+    site = next_line()
+    spoil(tile)
+    later = [add(tile, 1), add(other, total(tile))]
+    eventually(lambda: engine.stats()["running"] == 5)
+    (tmp_path / "go").touch()
+    with pytest.raises(Boom, match="remote") as caught:
+        de.wait(other)
+    assert site in notes(caught.value)
+    frame, line = list(traceback.walk_tb(caught.value.__traceback__))[-1]
+    assert linecache.getline(frame.f_code.co_filename, line).strip() == 'raise Boom("remote")'
+    assert [op.state for op in later] == ["skipped", "skipped"]
+    de.clear_failure()
+    assert (total(tile).result(TIMEOUT), total(other).result(TIMEOUT)) == (1, 0)
+
+
+def test_what_cannot_be_pickled_is_named(engine):
+    lock = threading.Lock()
+    with pytest.raises(TypeError, match=r"its argument 'args\[0\]'.*local=True"):
+        process(lock).result(TIMEOUT)
+    with pytest.raises(TypeError, match="its function"):
+        de.task(lambda: lock.locked())().result(TIMEOUT)
+    with pytest.raises(TypeError, match="result cannot be pickled"):
+        de.task(lambda: threading.Lock())().result(TIMEOUT)
+
+    def fail():
+        raise Boom(threading.Lock())
+
+    with pytest.raises(de.EngineError, match=r"(?s)cannot be pickled.*Boom"):
+        de.task(fail)().result(TIMEOUT)
+
+
+def test_killing_a_worker_changes_no_result(engine, client, tmp_path):
+    tiles = np.zeros((4, 10))
+    for step in range(20):
+        add(tiles[step % 4], total(tiles[(step + 1) % 4]) if step > 8 else 1)
+        if step == 12:
+            stall(tiles[0], str(tmp_path))
+    eventually(lambda: list(tmp_path.glob("*.pid")))
+    os.kill(int(next(tmp_path.glob("*.pid")).stem), signal.SIGKILL)
+    (tmp_path / "go").touch()
+    de.wait(tiles)
+
+    expected = np.zeros((4, 10))
+    for step in range(20):
+        expected[step % 4] += expected[(step + 1) % 4].sum() if step > 8 else 1
+        expected[0] += step == 12
+    assert np.array_equal(tiles, expected)
+    client.wait_for_workers(2, TIMEOUT)
+
+
+@pytest.mark.parametrize(
+    "loss", ["client.close()", "client.cluster.sync(client.cluster.scheduler.close)"]
+)
+def test_a_lost_cluster_fails_the_waits(loss, tmp_path):
+    result = run_script(f"""
+        import numpy as np
+        from tests.cluster.conftest import started_cluster
+        from tests.cluster.tasks import add, stall
+        from tests.support import eventually
+
+        with started_cluster() as client:
+            engine = de.Engine(cluster=client)
+            de.set_default_engine(engine)
+            away, busy, later = np.zeros((3, 1))
+            add(away, 1)
+            eventually(lambda: engine.stats()["done"])
+            stall(busy, {str(tmp_path)!r})
+            add(busy, 1)
+            eventually(lambda: engine.describe().count("for the cluster") == 2)
+            {loss}
+            add(later, 1)
+            for wait in (*[lambda x=x: de.wait(x) for x in (busy, away, later)], engine.close):
+                try:
+                    wait()
+                except de.EngineError as error:
+                    print("Dask cluster was lost" in str(error))
+            os._exit(0)
+    """)
+    assert result.stdout == "True\n" * 4

@@ -1,0 +1,187 @@
+import os
+import threading
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import depengine as de
+from tests import traces
+from tests.cluster.tasks import add, process, stall, total
+from tests.support import TIMEOUT, eventually, held
+
+
+def test_what_runs_where(engine):
+    array, here = np.zeros(4), os.getpid()
+    writer = de.task(lambda target, source: os.getpid(), writes="target")
+    remote = [process(array, 1, {"a": [array]}, process()), writer(array[:2], array[2:])]
+    local = [
+        process.options(local=True)(),
+        process(engine.new_var()),
+        process(Path("file")),
+        process(bytearray(1)),
+        process(np.random.default_rng()),
+        process.options(requests=de.ResourceRequest.RANDOM)(),
+        writer(array[:3], array[2:]),
+        writer([], 0),
+        engine.push(lambda op_ctx: os.getpid()),
+    ]
+    assert here not in {op.result(TIMEOUT) for op in remote}
+    assert {op.result(TIMEOUT) for op in local} == {here}
+
+
+@pytest.mark.parametrize("settings", [{"mode": "serial"}, {"mode": "shuffle"}, {"check": True}])
+def test_debugging_keeps_tasks_here(client, settings):
+    with de.Engine(cluster=client, **settings):
+        assert process().result(TIMEOUT) == os.getpid()
+
+
+def test_only_a_client_will_do():
+    with pytest.raises(TypeError, match=r"distributed\.Client, not 'tcp"):
+        de.Engine(cluster="tcp://127.0.0.1:8786")
+
+
+def test_a_chain_sends_its_tile_once_and_brings_it_home_once(engine, traffic):
+    tile = np.zeros((3, 4))
+    for step in range(100):
+        add(tile.T if step % 2 else tile, 1)
+    de.wait(tile)
+    assert tile.min() == 100 and list(map(len, traffic)) == [1, 1]
+
+
+def test_successors_are_submitted_before_their_predecessors_finish(engine, tmp_path):
+    tile = np.zeros(1)
+    stall(tile, str(tmp_path))
+    last = process(total(tile))
+    eventually(lambda: engine.describe().count("waiting for the cluster") == 3)
+    (tmp_path / "go").touch()
+    last.result(TIMEOUT)
+
+
+def test_a_large_array_is_sent_once_for_its_readers_and_again_once_changed(
+    engine, traffic, tmp_path
+):
+    large, gate = np.ones(100_000), np.zeros(1)
+    first = stall(gate, str(tmp_path))
+    sums = [de.task(lambda large, after: large.sum())(large, first) for _ in range(5)]
+    eventually(lambda: engine.describe().count("waiting for the cluster") == 6)
+    (tmp_path / "go").touch()
+    assert {op.result(TIMEOUT) for op in sums} == {100_000}
+    assert [array.size for array in traffic[0]] == [1, 100_000]
+    large *= 2
+    assert total(large).result(TIMEOUT) == 200_000
+
+
+@pytest.mark.parametrize("wait", ["result", "all", "group", "close", "launch", "local", "callback"])
+def test_every_kind_of_wait_finds_the_array_at_home(client, wait):
+    tile = np.zeros(2)
+    with de.Engine(cluster=client) as engine:
+        if wait == "group":
+            with engine.group():
+                add(tile, 1)
+                eventually(lambda: engine.stats()["done"] == 1)
+        elif wait == "launch":
+            with engine.capture() as graph:
+                add(tile, 0.5)
+            graph.launch()
+            graph.launch().result(TIMEOUT)
+        elif wait == "result":
+            add(tile, 1).result(TIMEOUT)
+        else:
+            add(tile, 1)
+            eventually(lambda: engine.stats()["done"] == 1)
+            assert tile[0] == 0
+            {
+                "all": engine.wait_for_all,
+                "close": engine.close,
+                "local": lambda: total.options(local=True)(tile).result(TIMEOUT),
+                "callback": lambda: engine.fence(tile).as_future().result(TIMEOUT),
+            }[wait]()
+        assert tile.tolist() == [1, 1]
+
+
+def test_a_task_behaves_on_a_worker_as_it_does_here(engine):
+    @de.task
+    def countdown(tile: de.InOut, steps, *, scale):
+        tile += scale
+        de.wait(tile)
+        return countdown(tile, steps - 1, scale=scale).result() if steps else np.geterr()["divide"]
+
+    tile = np.zeros(1)
+    with np.errstate(divide="raise"):
+        assert countdown(tile, 2, scale=2).result(TIMEOUT) == "raise"
+    assert tile[0] == 6
+    with pytest.raises(ValueError, match="read-only"):
+        de.task(lambda array: array.fill(0))(tile).result(TIMEOUT)
+
+
+def test_a_task_leaves_dasks_copy_alone(engine, client, tmp_path):
+    tile, gate = np.zeros(1), np.zeros(1)
+    add(tile, 1)
+    before = de.task(lambda tile, after: tile[0])(tile, stall(gate, str(tmp_path)))
+    add(tile, 1)
+    eventually(lambda: sum(bool(at) for key, at in client.who_has().items() if "add-" in key) == 2)
+    (tmp_path / "go").touch()
+    assert before.result(TIMEOUT) == 1
+
+
+def test_dask_forgets_a_long_chain(engine, client, monkeypatch):
+    monkeypatch.setattr("depengine.engine.cluster.shipping.MOST_DEPTH", 10)
+    tile = np.zeros(1)
+
+    def remembered():
+        return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+
+    for _ in range(100):
+        add(tile, 1)
+    eventually(lambda: engine.stats()["done"] == 100)
+    eventually(lambda: 0 < remembered() <= 12)
+    de.wait(tile)
+    eventually(lambda: remembered() == 0)
+    assert tile[0] == 100
+
+
+def test_a_dropped_array_is_freed_and_never_fetched(engine, traffic):
+    tile = np.zeros(1)
+    alive = weakref.ref(tile)
+    add(tile, 1)
+    del tile
+    eventually(lambda: alive() is None)
+    de.wait()
+    assert traffic[1] == []
+
+
+def test_a_task_that_is_not_yet_submitted_can_be_cancelled(engine):
+    tile = np.zeros(1)
+    with held(engine, writes=tile):
+        assert add(tile, 1).cancel()
+    with pytest.raises(de.DependencyError, match="cancelled"):
+        de.wait(tile)
+
+
+def test_max_pending_holds_pushes_back(client):
+    with de.Engine(cluster=client, max_pending=4) as engine:
+        tile = np.zeros(1)
+        for _ in range(30):
+            add(tile, 1)
+            assert engine.stats()["pending"] + engine.stats()["running"] <= 4
+    assert tile[0] == 30
+
+
+def test_a_trace_has_a_track_for_each_worker(engine, file, tmp_path):
+    tiles = np.zeros((2, 1))
+    with engine.trace(file):
+        for tile in tiles:
+            stall(tile, str(tmp_path))
+        eventually(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
+        (tmp_path / "go").touch()
+    names = traces.track_names(file)
+    tracks = {names[op["tid"]] for op in traces.events(file, cat="op")}
+    assert len(tracks) == 2 and all(track.startswith("Dask worker") for track in tracks)
+
+
+def test_closing_ends_its_threads(client):
+    with de.Engine(cluster=client):
+        process()
+    assert [t.name for t in threading.enumerate() if "depengine-landing" in t.name] == []

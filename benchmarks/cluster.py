@@ -79,8 +79,11 @@ def compare_python_tasks(client, tasks=60):
                 for op in [de.task(count)(rounds) for _ in range(tasks)]:
                     op.result()
                 seconds.append(time.perf_counter() - start)
-        ratios.append(seconds[0] / seconds[1])
-    print(f"pure-Python tasks of 50 ms: {statistics.median(ratios):.2f}x as fast as serial")
+        start = time.perf_counter()
+        client.gather([client.submit(count, rounds, pure=False) for _ in range(tasks)])
+        ratios.append((seconds[0] / seconds[1], seconds[0] / (time.perf_counter() - start)))
+    ours, theirs = map(statistics.median, zip(*ratios, strict=True))
+    print(f"pure-Python tasks of 50 ms: {ours:.2f}x as fast as serial, and {theirs:.2f}x by hand")
 
 
 def watch_memory(client):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import marshal
 from functools import cached_property, partial
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -172,6 +174,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, Task):
             return _TaskOnWorker, (thing.__wrapped__, thing._recipe.selections)  # type: ignore[attr-defined]
+        if type(thing) is CodeType:  # cloudpickle would drop its file name from tracebacks
+            return marshal.loads, (marshal.dumps(thing),)
         return super().reducer_override(thing)
 
 

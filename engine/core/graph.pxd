@@ -1,5 +1,6 @@
 cimport cython
 
+from .interpreter cimport are_twins
 from .node cimport Edge, FenceNode, OpNode, Use, VarNode
 
 @cython.final
@@ -41,3 +42,5 @@ cdef class Graph:
     cdef _observe(self, FenceNode fence, OpNode op)
     @cython.locals(var=VarNode)
     cdef _publish(self, OpNode op, Use use)
+
+cdef _share_context(OpNode op, OpNode older)

@@ -12,6 +12,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .failures import merge
+from .interpreter import are_twins
 from .node import Edge, FenceNode, OpNode, Use, VarNode
 
 if TYPE_CHECKING:
@@ -187,6 +188,7 @@ class Graph:
         op.older = self.newest
         if self.newest is not None:
             self.newest.newer = op
+            _share_context(op, self.newest)
         self.newest = op
 
     def _delist(self, op: OpNode) -> None:
@@ -255,3 +257,11 @@ class Graph:
         if var.version_seq != op.seq and op.kind == "op":
             var.version_seq = op.seq
             var.version += 1
+
+
+def _share_context(op: OpNode, older: OpNode) -> None:
+    """One snapshot of the context variables serves for a run of pushes."""
+    if op.replay is None and older.state == "pending":
+        mine, theirs = op.context_vars, older.context_vars
+        if mine is not None and theirs is not None and are_twins(mine, theirs):
+            op.context_vars = theirs

@@ -6,6 +6,17 @@ cdef extern from "Python.h":
     #define frame_code(frame) ((PyObject *) PyFrame_GetCode((PyFrameObject *) (frame)))
     #define frame_lasti(frame) PyFrame_GetLasti((PyFrameObject *) (frame))
 
+    static inline int note_referent(PyObject *referent, void *found) {
+        *(PyObject **) found = *(PyObject **) found ? Py_None : referent;
+        return 0;
+    }
+    static inline int have_same_sole_referent(PyObject *one, PyObject *other) {
+        PyObject *ones = NULL, *others = NULL;
+        Py_TYPE(one)->tp_traverse(one, note_referent, &ones);
+        Py_TYPE(other)->tp_traverse(other, note_referent, &others);
+        return ones && ones != Py_None && ones == others;
+    }
+
     #ifdef _WIN32
     #define spin(flag, ns, grace) ((void) 0)
     #else
@@ -24,6 +35,7 @@ cdef extern from "Python.h":
     }
     #endif
     """
+    bint have_same_sole_referent(object, object)
     void spin(char *, long long, long long)
     object function_code(object)
     object function_name(object)
@@ -47,4 +59,5 @@ cpdef copy_of_current_context()
 cpdef copy_of(context)
 cpdef spin_until_set(bytearray flag, long long ns, long long grace)
 cpdef run_signal_handlers()
+cpdef bint are_twins(context, other) noexcept
 cpdef run_in(context, fn, first, tuple rest)

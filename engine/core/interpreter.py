@@ -46,6 +46,11 @@ def copy_of(context: Any) -> Context:
     return PyContext_Copy(context) if _IN_C else context.copy()  # type: ignore[no-any-return]
 
 
+def are_twins(context: Context, other: Context) -> bool:
+    """Whether both are known to hold the same mapping. ``==`` would run the user's code."""
+    return have_same_sole_referent(context, other) if _IN_C else False
+
+
 def run_in(context: Context, fn: Callable[..., Any], first: object, rest: tuple[Any, ...]) -> Any:
     if not _IN_C:
         return context.run(fn, first, *rest)

@@ -155,7 +155,7 @@ class OpNode:
         self.newer: OpNode | None = None
         self.scope: Scope | None = None
         self.group: Members | None = None  # for a fence, the one that it waits for
-        self.replay: FenceNode | None = None  # its launch, whose graph owns `context_vars`
+        self.replay: FenceNode | None = None  # the launch that it is part of
         self.epoch = 0
         self.blockers = 0  # edges that keep it from starting
         self.predecessors = 0  # edges that keep it from finishing

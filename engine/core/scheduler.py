@@ -121,8 +121,6 @@ class Scheduler(Sink):
         """Returns whether it comes into a cancelled group or engine."""
         self.epochs.admit(op, thread.scope)
         hide(op.outcome)
-        if op.replay is None:
-            hide(op.context_vars)
         hide(op.claims)  # a list, which may be freed while hidden
         if op.kind == "op":
             op.lineage = self._lineage_of(thread.op)
@@ -193,10 +191,8 @@ class Scheduler(Sink):
     def start(self, op: OpNode) -> None:
         op.queued = False
         op.state = "running"
-        if op.replay is None:
-            reveal(op.context_vars)
-        else:
-            op.context_vars = copy_of(op.context_vars)
+        if op.context_vars is not None:
+            op.context_vars = copy_of(op.context_vars)  # which pending ops share
         self.tally.running += 1
         self.tally.since_start = 0
         if self.observer is not None:
@@ -288,7 +284,6 @@ class Scheduler(Sink):
         """The op is done: let go of the user's objects, and tell whoever is waiting."""
         op.done = True
         reveal(op.outcome)
-        reveal(op.context_vars)
         if op.replay is not None:
             self.graph.leave_launch(op, op.replay)
         if self._is_users(op):

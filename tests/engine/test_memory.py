@@ -1,5 +1,6 @@
 """With the collector off, whatever is not freed here is held by a reference or a cycle."""
 
+import contextvars
 import gc
 import sys
 import weakref
@@ -139,7 +140,22 @@ def test_a_closed_engine_is_collected(mode):
 def test_pending_ops_are_hidden_from_the_collector(threaded):
     with held(threaded) as first:
         op = threaded.push(nothing, reads=first)
-        assert not any(map(gc.is_tracked, [op, op._node, op._node.context_vars]))
+        assert not any(map(gc.is_tracked, [op, op._node]))
+        assert threaded.push(nothing, reads=first)._node.context_vars is op._node.context_vars
+
+
+def test_pending_ops_keep_their_context_variables_apart(engine):
+    setting = contextvars.ContextVar("setting")
+
+    def swap(op_ctx):
+        return setting.set("changed").old_value
+
+    ops = []
+    with held(engine) as first:
+        for value in "aab":
+            setting.set(value)
+            ops += [engine.push(swap, reads=first) for _ in range(2)]
+    assert "".join(op.result(TIMEOUT) for op in ops) == "aaaabb"
 
 
 def test_a_result_that_holds_its_own_op_is_collected(engine):

@@ -3,6 +3,7 @@
 PYTHON ?= python3
 CUDA ?= cuda13
 ARGS ?= -n 2
+MINUTES ?= 10
 SOURCE := setup.cfg setup.py pyproject.toml \
 	$(shell find api ctx engine operators tools -type f ! -path '*/__pycache__/*')
 
@@ -33,6 +34,11 @@ test-viewers: .venv-viewers/installed
 test-pythons: .venv-3.13/installed .venv-3.14t/installed
 	.venv-3.13/bin/pytest $(ARGS)
 	.venv-3.14t/bin/pytest $(ARGS)
+
+# Every feature at once, on a normal and a free-threaded Python. SEED repeats the programs of a run.
+soak: .venv-test/installed .venv-3.14t/installed
+	.venv-test/bin/python -m tests.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
+	.venv-3.14t/bin/python -m tests.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
 
 test-gpu: .venv-gpu/installed
 	REQUIRE_GPU=1 .venv-gpu/bin/pytest

@@ -101,7 +101,7 @@ def watch_memory(client):
 
 
 def main():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         compare_overhead(client)
         compare_python_tasks(client)

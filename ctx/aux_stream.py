@@ -40,3 +40,7 @@ class SyncedGPUAuxStream:
                 "get_stream() works only inside `with op_ctx.get_gpu_aux_stream() as aux:`"
             )
         return nullcontext() if self._launch is None else self._launch.track.aux_stream
+
+    def __repr__(self) -> str:
+        where = "the host" if self._launch is None else self._launch.track.name
+        return f"<SyncedGPUAuxStream of {where}>"

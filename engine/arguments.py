@@ -13,6 +13,7 @@ from .arrays.contents import claim_whole, is_changed_by_use, is_value, items_of,
 from .capture import open_capture
 from .core.node import OpNode
 from .core.outcome import Outcome
+from .core.waits import wait_for_op
 from .marks import Mark
 from .targets import Role, Var
 
@@ -80,8 +81,12 @@ class Argument:
             claim = claim_object(container)
             self._claim(op, claim, self.writes)
             regions: Any = op.scheduler.resolver
-            is_live = is_live or bool(op.scheduler.lock.peek(regions.writers_of, claim))
-            if (capture := open_capture(op.scheduler)) is not None:
+            writers = op.scheduler.lock.peek(regions.writers_of, claim)
+            if (capture := open_capture(op.scheduler)) is None:
+                is_live = is_live or bool(writers)
+            else:
+                for writer in writers:  # or the graph's copy would depend on timing
+                    wait_for_op(writer, None)
                 is_live = capture.meet_container(container, self.writes, self.name) or is_live
         items = items_of(container) or []
         declared = [self.declare(op, item, seen) for item in items]
@@ -112,7 +117,9 @@ class Argument:
 
     def _result_of(self, handle: Any) -> Any:
         node = handle._node
-        result = handle._value if node.launched or node.done else handle.result()
+        return self.check_result(handle._value if node.launched or node.done else handle.result())
+
+    def check_result(self, result: Any) -> Any:
         if not self.is_marked and not is_value(result) and is_changed_by_use(result):
             raise EngineError(
                 f"{self.name}: using a {type(result).__name__} changes it, but an Op can only be "

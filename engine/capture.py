@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from ..ctx.errors import EngineError
-from .core.errors import refusal
+from .core.bells import current_task
+from .core.errors import closed_error, refusal
 from .core.lock import ThreadState, this_thread
 from .core.seams import Sink
 
@@ -18,27 +20,36 @@ ENTERED: ContextVar[tuple[Capture, ...]] = ContextVar("depengine.captures", defa
 
 
 def open_capture(scheduler: Scheduler) -> Capture | None:
-    """Other threads, tasks and ops go on pushing for real, though they may inherit `ENTERED`."""
+    """Other threads, tasks, ops and finalisers push for real, though they may see `ENTERED`."""
     if scheduler.has_captures:
         thread = this_thread()
         for capture in ENTERED.get():
-            if capture.opened_by == (scheduler, thread, thread.op):
-                return capture
+            if capture.opened_by == (scheduler, thread, thread.op, current_task()):
+                return None if thread is capture.collecting_on else capture
     return None
 
 
 class Capture(Sink):
     def __init__(self, scheduler: Scheduler) -> None:
         thread = this_thread()
-        self.opened_by: tuple[object, ...] = (scheduler, thread, thread.op)
+        self.opened_by: tuple[object, ...] = (scheduler, thread, thread.op, current_task())
+        self.collecting_on: ThreadState | None = None
         self.ops: dict[OpNode, int] = {}  # with their places
         self._containers: dict[int, tuple[object, bool]] = {}  # and whether each is written
+        gc.callbacks.append(self._note_collection)
+
+    def _note_collection(self, phase: str, details: object) -> None:
+        self.collecting_on = this_thread() if phase == "start" else None
 
     def accept(self, op: OpNode, thread: ThreadState) -> bool:
         if op.kind == "delete":
-            raise EngineError("delete_var cannot be captured, as it could be launched only once")
+            if any(op.variables()[0] in other.variables() for other in self.ops):
+                raise EngineError(
+                    "delete_var cannot be captured, as it could be launched only once"
+                )
+            return op.scheduler.accept(op, thread)
         if op.scheduler.closed:
-            raise EngineError("the engine is closed")
+            raise closed_error()
         use = op.uses
         while use is not None:
             if use.var.deleted and not (use.var.is_result and use.var.writer in self.ops):
@@ -60,6 +71,7 @@ class Capture(Sink):
 
     def close(self) -> None:
         """Contexts keep a capture for long, and the collector cannot see the cycles in its ops."""
+        gc.callbacks.remove(self._note_collection)
         for op in self.ops:
             op.drop_uses()
             op.fn = op.context_vars = op.outcome = op.claims = op.targets = op.job = None

@@ -52,7 +52,7 @@ def current_engine() -> Engine:
     if engines := _active.get():
         return engines[-1]
     engine = _default
-    return _new_default() if engine is None or engine._scheduler.closed else engine
+    return _new_default() if engine is None or engine.closed else engine
 
 
 def _new_default() -> Engine:
@@ -60,7 +60,7 @@ def _new_default() -> Engine:
 
     global _default
     with _making:
-        if _default is None or _default._scheduler.closed:
+        if _default is None or _default.closed:
             _default = Engine()
         return _default
 

@@ -154,6 +154,7 @@ class Engine(Pusher):
 
     def seed(self, n: int) -> None:
         """Restart the sequence of random resources, for later pushes."""
+        self._refuse_in_capture("seed()")
         self._scheduler.lock.call_soon(self._scheduler.reseed, integer(n, "n", 0))
 
     def cancel_pending(self) -> None:
@@ -172,6 +173,11 @@ class Engine(Pusher):
         threads = sum(lane.count_threads() for lane in self._router.lanes())
         unreported = len(self._scheduler.ledger.unreported)
         return {**self._scheduler.tally.counts(), "unreported": unreported, "threads": threads}
+
+    @property
+    def closed(self) -> bool:
+        """Whether it has ended, and so refuses pushes."""
+        return self._scheduler.closed
 
     def close(self, cancel: bool = False) -> None:
         """Wait for all, end the threads and raise any unreported failure.

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .lanes.routing import Router
 
 _EXIT_STALL_SECONDS = 3.0
+_AT_EXIT = "never reported before the program ended; end it with de.wait() to have this raised"
 
 _open: weakref.WeakValueDictionary[int, Lifecycle] = weakref.WeakValueDictionary()
 _inherited: list[object] = []
@@ -164,7 +165,8 @@ class Lifecycle:
                 warned = True
 
     def finish_at_exit(self, interrupted: bool) -> None:
-        if not self._is_busy():
+        scheduler = self._scheduler
+        if self._given_up or not (scheduler.epochs.open.unfinished or scheduler.fence_lane):
             return
         if interrupted:
             self._close_after_interrupt()
@@ -178,14 +180,11 @@ class Lifecycle:
     def is_closed(self) -> bool:
         return self._scheduler.closed
 
-    def _is_busy(self) -> bool:
-        return not self._given_up and self._scheduler.epochs.open.unfinished > 0
-
     def give_up(self) -> None:
         self._given_up = True
         self._scheduler.lock.call(cancel_everything, self._scheduler)
 
-    def log_unreported(self, why: str = "never reported before the program ended") -> None:
+    def log_unreported(self, why: str = _AT_EXIT) -> None:
         scheduler = self._scheduler
         if (observer := scheduler.observer) is not None:
             observer.lost(len(scheduler.ledger.unreported))

@@ -30,7 +30,7 @@ cdef class Pusher:
     cdef object _normal_lane, _remote_lane, _plain_code, _user_code
     cdef bint _check
 
-    cdef _refuse_in_capture(self, str what)
+    cpdef _refuse_in_capture(self, str what)
     cdef FenceNode _new_fence(self, targets, bint for_all, bint for_write)
     @cython.locals(is_coroutine=bint)
     cdef OpNode _new_op(self, str kind, fn, name)

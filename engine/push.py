@@ -336,7 +336,9 @@ def _gpu_of_targets(claims: list[Any]) -> Context | None:
 
 def _innermost(fn: Any) -> Any:
     if not callable(fn):
-        raise TypeError(f"fn must be callable, not {fn!r}")
+        raise TypeError(f"fn must be callable, not {fn!r}; write push(f, x), not push(f(x))")
+    if (type(fn).__module__, type(fn).__name__) == (_PACKAGE, "Task"):
+        raise TypeError(f"fn is {fn!r}, which pushes itself: just call it")
     while isinstance(fn, (MethodType, partial)):
         fn = fn.func if isinstance(fn, partial) else fn.__func__
     call = type(fn).__call__

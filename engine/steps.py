@@ -37,11 +37,11 @@ class Step:
         self.consumes: list[int] = []
         self.needs_handle = False
         found: list[OpNode] = []
-        _replace_ops((self.args, self.targets), found.append)
+        _replace_ops((self.args, self.targets), lambda handle: found.append(handle._node))
         for node in found:
             if node not in places:
                 raise captured_error(node.name)
-        self.mentions = [places[node] for node in found]
+        self.mentions = [places[node] for node in found if places[node] < places[op]]
 
     def __dealloc__(self) -> None:
         while self.ordered is not None:  # as in `OpNode.drop_uses`; Cython calls this
@@ -55,7 +55,7 @@ class Step:
         op.fn, op.args, op.context_vars = self.fn, self.args, self.context_vars
         op.code, op.lasti, op.ctx, op.lane = model.code, model.lasti, model.ctx, model.lane
         op.priority, op.is_async, op.no_skip = model.priority, model.is_async, model.no_skip
-        op.is_train, op.need_grad, op.may_travel = model.is_train, model.need_grad, model.may_travel
+        op.is_train, op.need_grad = model.is_train, model.need_grad
         op.uses = self.ordered
         for use in self.linked:
             op.add_use(use.var, use.reads, use.writes)
@@ -79,15 +79,18 @@ class Step:
 
 def use_this_launch(op: OpNode, ops: list[OpNode], places: dict[OpNode, int]) -> None:
     """Put the handles of `ops` in place of the captured ones."""
-    op.args, op.targets, op.claims = _replace_ops(
-        (op.args, op.targets, op.claims), lambda node: ops[places[node]].outcome
-    )
+
+    def handle_of(captured: Outcome) -> Any:
+        place = places[captured._node]
+        return ops[place].outcome if place < len(ops) - 1 else captured  # added after the push
+
+    op.args, op.targets, op.claims = _replace_ops((op.args, op.targets, op.claims), handle_of)
 
 
-def _replace_ops(value: Any, replacement: Callable[[OpNode], Any]) -> Any:
+def _replace_ops(value: Any, replacement: Callable[[Outcome], Any]) -> Any:
     def replace(leaf: Any) -> Any:
         is_captured = isinstance(leaf, Outcome) and leaf._node.is_captured
-        return replacement(leaf._node) if is_captured else leaf
+        return replacement(leaf) if is_captured else leaf
 
     return replace_leaves(value, replace, {})
 

@@ -11,7 +11,7 @@ cdef object _this_thread, _current_engine
 @cython.final
 cdef class Plan:
     cdef readonly object fn
-    cdef readonly bint is_task, is_async
+    cdef readonly bint is_task, is_async, is_local
     cdef readonly Py_ssize_t count
     cdef readonly tuple keywords
     cdef readonly list arguments, implied

@@ -41,11 +41,10 @@ _this_thread, _current_engine = this_thread, current_engine
 class Plan:
     """One shape of call. It is the function of each op that such a call pushes."""
 
-    def __init__(
-        self, fn: Callable[..., Any], parameters: Parameters, count: int, keywords: tuple[str, ...]
-    ) -> None:
-        slots, defaults = parameters.bind(count, keywords)
-        self.fn = fn
+    def __init__(self, recipe: Recipe, count: int, keywords: tuple[str, ...]) -> None:
+        slots, defaults = recipe.parameters.bind(count, keywords)
+        self.fn = fn = recipe.fn
+        self.is_local = recipe.local
         self.is_task = True
         self.is_async = inspect.iscoroutinefunction(fn)
         self.count = count
@@ -70,7 +69,7 @@ class Plan:
         try:
             result = await self.start(values, seen)
         except ValueError as error:
-            self.explain(error, values)
+            self.explain(_this_thread().op, values, error)
             raise
         check_unchanged(seen)
         return result
@@ -80,7 +79,7 @@ class Plan:
         try:
             result = self.start(values, seen)
         except ValueError as error:
-            self.explain(error, values)
+            self.explain(_this_thread().op, values, error)
             raise
         if seen:
             check_unchanged(seen)
@@ -96,7 +95,7 @@ class Plan:
         keywords = dict(zip(self.keywords, prepared[self.count :], strict=True))
         return self.fn(*prepared[: self.count], **keywords)
 
-    def explain(self, error: ValueError, values: tuple[Any, ...]) -> None:
+    def explain(self, op: OpNode | None, values: tuple[Any, ...], error: ValueError) -> None:
         if re.search("read-?only|writ(e)?able", str(error), re.IGNORECASE):
             names = [
                 argument.name
@@ -107,7 +106,6 @@ class Plan:
                 error.add_note(
                     f"the task gets {', '.join(names)} read-only; mark what it changes as de.InOut"
                 )
-                op = _this_thread().op
                 for claim in (op and op.claims) or ():
                     if type(claim) is Claim:
                         claim.is_suspect = True
@@ -182,7 +180,7 @@ class Recipe:
         for argument, value in plan.implied:
             argument.declare(op, value, None)
         op.args = tuple(passed)
-        op.no_skip, op.may_travel = self.no_skip, not self.local
+        op.no_skip = self.no_skip
         pusher._place(op, self.ctx, self.priority, self.prop, self.requests)
         return pusher._submit(op)
 
@@ -192,7 +190,7 @@ class Recipe:
         if plan is None:
             if len(self.plans) >= _MOST_PLANS:
                 self.plans.clear()
-            plan = self.plans[key] = Plan(self.fn, self.parameters, count, tuple(keywords))
+            plan = self.plans[key] = Plan(self, count, tuple(keywords))
         return plan
 
 
@@ -243,6 +241,8 @@ class Task(Generic[T_co]):
         for option, value in {**given, "requests": requests, "no_skip": no_skip}.items():
             if value is not None:
                 setattr(variant._recipe, option, value)
+        if local is not None:
+            variant._recipe.plans = {}
         return variant
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:

@@ -74,11 +74,8 @@ def push_backward(
 
 
 def _may_reuse(step: Step, grad: Buffer) -> bool:
-    return step.may_overwrite_out_grad() and step.input_kinds[0] == (
-        grad.shape,
-        grad.dtype,
-        grad.ctx,
-    )
+    is_alike = step.input_kinds[0] == (grad.shape, grad.dtype, grad.ctx)
+    return is_alike and step.may_overwrite_out_grad()
 
 
 def add_gradient(op_ctx: OpContext, total: Buffer, part: Buffer) -> None:

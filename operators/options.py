@@ -73,7 +73,7 @@ class Argument:
     description: str = ""
     default: Any = REQUIRED
 
-    def convert(self, value: Any) -> Any:
+    def _convert(self, value: Any) -> Any:
         if value is self.default:
             return value
         for kind in self._types():

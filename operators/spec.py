@@ -148,7 +148,7 @@ class Spec:
         for name, argument in self.arguments.items():
             if given.setdefault(name, argument.default) is REQUIRED:
                 raise TypeError(f"the keyword {name!r} is required")
-            given[name] = argument.convert(given[name])
+            given[name] = argument._convert(given[name])
         return given
 
     def infer_shape(self, shapes: list[Shape], env: Env) -> Shape:

@@ -31,6 +31,8 @@ class OpResource:
     """
 
     __module__ = "depengine.operators"
+    op_ctx: OpContext
+    saved: dict[Any, Any]
 
     def __init__(self, op_ctx: OpContext, saved: dict[Any, Any]) -> None:
         self.op_ctx = op_ctx
@@ -57,6 +59,9 @@ class OpResource:
     def get_random(self) -> Any:
         """A ``Generator`` on the op's device, whose draws follow from the engine's seed."""
         return self.op_ctx.requested[1].get_random()
+
+    def __repr__(self) -> str:
+        return f"<OpResource on {self.op_ctx.run_ctx.ctx}>"
 
 
 class CustomStatefulOp(abc.ABC):

@@ -136,3 +136,6 @@ class Executor:
         if not isinstance(self._output, Tensor):
             raise RuntimeError("backward() needs a forward() first, of a symbol with one output")
         self._output.backward(out_grad)
+
+    def __repr__(self) -> str:
+        return f"<Executor of {self._graph[-1]!r}, binding {', '.join(self._tensors)}>"

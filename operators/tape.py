@@ -61,9 +61,8 @@ class Step:
         self.serial = next(_serials)
         self.name = name
         self.origins = origins
-        self.forward = Anchor(
-            engine, True
-        )  # written by the forward op, whose `saved` may be needed
+        # Written by the forward op, whose `saved` may be needed.
+        self.forward = Anchor(engine, carries_failure=True)
         self.input_kinds = [(buffer.shape, buffer.dtype, buffer.ctx) for buffer in inputs]
         self.needed = needed
         self.writes = [buffer.writes for buffer in needed]

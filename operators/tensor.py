@@ -69,7 +69,7 @@ class Tensor(Arithmetic):
 
     def __depengine_var__(self) -> Var:
         buffer = self._buffer
-        return buffer.var_in(current_engine()) if buffer.engine._scheduler.closed else buffer.var
+        return buffer.var_in(current_engine()) if buffer.engine.closed else buffer.var
 
     def numpy(self) -> NDArray[Any]:
         """Wait, and return a copy on the host. Raises if it has failed."""

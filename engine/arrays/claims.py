@@ -69,6 +69,10 @@ def _new_claim(holder: Any, address: int, layout: Layout) -> Claim:
     return claim
 
 
+def claim_footprint(holder: object, footprint: Footprint) -> Claim:
+    return _new_claim(holder, footprint.start - footprint.layout.offset, footprint.layout)
+
+
 def claim_object(thing: object) -> Claim:
     claim = _new_claim(thing, id(thing) + _BEYOND_MEMORY, _ONE_BYTE)
     claim.on_host = False

@@ -184,6 +184,10 @@ class Regions(Resolver):
                 if region.key is not None:
                     del self._by_key[region.key]
 
+    def spoil(self, claim: Claim, op: OpNode) -> None:
+        """For a write that turns out to be lost after it has finished."""
+        self._spoilage.spoil(claim, op)
+
     def forget_failures(self, era: int) -> object:
         return self._spoilage.forget_before(era)
 

@@ -26,9 +26,8 @@ class Spoil(Footprint):
     def __init__(self, claim: Claim, op: OpNode) -> None:
         self.set_place(claim.start, claim.layout)
         self.failures: tuple[Failure, ...] = ()
-        self.suspects: list[
-            Failure
-        ] = []  # these spoil nothing, but a wait for the bytes meets them
+        # These spoil nothing, but a wait for the bytes meets them.
+        self.suspects: list[Failure] = []
         self.seq, self.era = op.seq, op.era
         self.unhealed: Any = None  # the edges of what is left, once a part has been overwritten
         self.entry: Entry | None = None

@@ -1,4 +1,7 @@
-"""One thread that finishes remote ops, and fetches what a wait must find at home."""
+"""Finishes remote ops, and fetches what a wait must find at home.
+
+One thread at a time does this. It passes the job on before it runs callbacks, which may wait.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,8 @@ from ..core.lock import ThreadState, this_thread
 from ..core.node import FenceNode, OpNode
 from ..core.seams import Lane
 from .remote import Outputs, Returned, Troubled, without_arrays
-from .tiles import Tile, Tiles, Version, lost, submit
+from .tiles import Tile, Tiles
+from .versions import Version, fetch, lost, submit
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -38,19 +42,22 @@ class Landing(Lane):
         self._on_landing = on_landing
         self._arrivals: SimpleQueue[OpNode | None] = SimpleQueue()
         self._watched: dict[OpNode, Any] = {}  # each with its future
-        self._thread: threading.Thread | None = None
+        self._threads: list[threading.Thread] = []
         self._starting = threading.Lock()
         self._is_stopped = self.is_inherited = False
 
     def start(self) -> None:
         with self._starting:
-            if self._thread is None:
-                thread = threading.Thread(target=self._work, name="depengine-landing", daemon=True)
-                contextvars.Context().run(thread.start)
-                self._thread = thread
+            if not self._threads:
+                self._start_thread()
+
+    def _start_thread(self) -> None:
+        thread = threading.Thread(target=self._work, name="depengine-landing", daemon=True)
+        contextvars.Context().run(thread.start)
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
     def count_threads(self) -> int:
-        return int(self._thread is not None and self._thread.is_alive())
+        return sum(thread.is_alive() for thread in self._threads)
 
     def count_cluster_threads(self) -> int:
         try:
@@ -63,12 +70,15 @@ class Landing(Lane):
         self._arrivals.put(None)
 
     def join(self) -> None:
-        thread = self._thread
-        if thread is not None and thread.is_alive() and thread is not threading.current_thread():
-            thread.join()
+        with self._starting:
+            threads = self._threads
+        for thread in threads:
+            if thread.is_alive() and thread is not threading.current_thread():
+                thread.join()
 
     def after_fork(self) -> None:
         self._is_stopped = self.is_inherited = True
+        self._starting = threading.Lock()
 
     def watch(self, op: OpNode, future: Any, thread: ThreadState) -> None:
         """Needs the lock."""
@@ -88,10 +98,18 @@ class Landing(Lane):
         return True
 
     def _work(self) -> None:
-        this_thread().worker_of = Lane()  # so a push by a callback does not wait for room
-        while not self._is_stopped:
+        thread = this_thread()
+        thread.worker_of = Lane()  # so a push by a callback does not wait for room
+        thread.in_callback = True  # which keeps callbacks queued
+        while not (self._is_stopped or thread.callbacks):
             self._land(self._collect())
-        self._tiles.forget(self._tiles.overlapping(None))
+        if self._is_stopped:
+            self._tiles.forget(self._tiles.overlapping(None))
+        else:
+            with self._starting:
+                self._start_thread()
+        thread.in_callback = False
+        thread.do_chores()
 
     def _collect(self) -> list[OpNode]:
         arrivals = []
@@ -129,10 +147,15 @@ class Landing(Lane):
         return True
 
     def _fetch_for(self, fence: FenceNode) -> bool:
+        if fence.launched_ops and not self._scheduler.lock.call(_look_at, fence)[0]:
+            return True
         claims = None if _covers_all(fence) else fence.claims or []
         # What is still being written was pushed after the fence.
         tiles = [tile for tile in self._tiles.overlapping(claims) if tile.version.is_finished]
-        self._tiles.bring_home(tiles)
+        for outputs in self._tiles.bring_home(tiles).values():
+            # Other fences meet a loss as they do any failure.
+            if isinstance(outputs, Exception) and (fence.launched_ops or fence.group is not None):
+                raise outputs
         return True
 
     def _conclude(self, op: OpNode) -> bool:
@@ -140,8 +163,7 @@ class Landing(Lane):
         job: Any = op.job
         future = self._watched[op]
         if future.status in ("error", "cancelled"):
-            self._tiles.forget(self._own_tiles(job, job.shipment.written))
-            raise _error_of(future)
+            return self._crash(job, _error_of(future))
         is_held, newest = self._scheduler.lock.call(_look_at, op)
         tiles = self._own_tiles(job, newest) if is_held else []
         is_quiet = future.type is Outputs or (future.type is Returned and not is_held)
@@ -156,15 +178,28 @@ class Landing(Lane):
             self._call_back(op, report)
             return False
         else:
-            (outputs,) = self._tiles.fetch([Version(future, 0, 0)]).values()
+            (outputs,) = fetch(self._client, [Version(future, 0, 0)]).values()
+        if not isinstance(outputs, Outputs):
+            return self._crash(job, outputs)
         if job.is_timed and outputs.timing is not None:
             job.times = _on_our_clock(outputs.timing, job.launched_at)
         value = outputs.unpack()
         if type(outputs) is Troubled and value is not None:
+            if isinstance(value, ValueError):
+                job.explain(value)
             raise value
         if op.outcome is not None:
             op.outcome._value = value
         return True
+
+    def _crash(self, job: Any, error: BaseException) -> bool:
+        """Dask fails a task's successors with it, but the engine is to skip them."""
+        job.version.has_crashed = True
+        self._tiles.give_up_on(self._own_tiles(job, job.shipment.written))
+        for source in job.shipment.heeded:
+            if source.has_crashed or (source.is_dead() and not source.is_finished):
+                return True
+        raise error
 
     def _own_tiles(self, job: Any, claims: list[Claim]) -> list[Tile]:
         return [tile for tile in self._tiles.overlapping(claims) if tile.version is job.version]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..arrays.claims import Claim
@@ -12,7 +13,8 @@ from ..lanes.threads import ThreadLane
 from .landing import Landing
 from .sharing import Shared
 from .shipping import Shipment, Skipped, can_travel
-from .tiles import Tiles, Version
+from .tiles import Tiles
+from .versions import Version
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -32,7 +34,7 @@ _RECOUNT_SECONDS = 5.0
 class ClusterLane(ThreadLane):
     def __init__(self, scheduler: Scheduler, client: Client) -> None:
         self.client = client
-        self.tiles = Tiles(client)
+        self.tiles = Tiles(scheduler, client)
         self.shared = Shared(client)
         self.landing = Landing(scheduler, client, self.tiles, self._landed)
         self._launched = 0
@@ -44,7 +46,7 @@ class ClusterLane(ThreadLane):
         """On the pusher's thread, without the lock."""
         if self.landing.is_inherited or op.fn is None:
             return
-        if op.may_travel and op.lane is self.scheduler.host_lane and can_travel(op):
+        if op.lane is self.scheduler.host_lane and can_travel(op):
             op.lane = op.domain = self
             op.forwards_writes = True
             op.job = RemoteJob(self)
@@ -92,6 +94,7 @@ class RemoteJob(Job):
     def call(self, op: OpNode, fn: Any, op_ctx: object, args: tuple[Any, ...]) -> None:
         lane = self._lane
         lane.landing.start()
+        self.explain = partial(fn.explain, op, args)
         self.launched_at = time.perf_counter_ns()
         self.shipment = Shipment(op, lane.client, lane.tiles, lane.shared, self.ready_at)
         try:
@@ -105,6 +108,7 @@ class RemoteJob(Job):
     def hand_over(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
         lane = self._lane
         if self.version is None:
+            op.failures = lane.scheduler.resolver.input_failures(op)
             lane.scheduler.finish(op, failure, thread)
             return
         self.in_flight = True
@@ -133,7 +137,12 @@ class AtHome:
         self.is_task = getattr(op.fn, "is_task", False)
 
     def __call__(self, op_ctx: object, *args: Any) -> Any:
+        op = self._op
         if self._tiles.listed:
-            claims = [claim for claim in self._op.claims or () if type(claim) is Claim]
+            claims = [claim for claim in op.claims or () if type(claim) is Claim]
             self._tiles.bring_home(self._tiles.overlapping(claims))
+        if not op.no_skip and (
+            lost := op.scheduler.lock.call(op.scheduler.resolver.input_failures, op)
+        ):
+            raise lost[0].dependency_error()
         return self._fn(op_ctx, *args)

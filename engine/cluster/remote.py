@@ -122,24 +122,29 @@ def run(order: Order, *sources: Outputs) -> Outputs:
 
 
 def _fill(
-    slots: list[Slot], sources: tuple[Outputs, ...], written: dict[int, Any], value: Any
+    slots: list[Slot],
+    sources: tuple[Outputs, ...],
+    written: dict[int, Any],
+    argument: Argument,
+    value: Any,
 ) -> Any:
     if type(value) is not Placeholder:
         return value
     slot = slots[value.slot]
     if slot.part == RESULT:
-        return sources[slot.source].unpack()
+        return argument.check_result(sources[slot.source].unpack())
     return written.get(value.slot, sources[slot.source].arrays[slot.part]).transpose(slot.axes)
 
 
 _NOWHERE = Scheduler(None, 0)
 
 
-def _call(call: Call, fill: Callable[[Any], Any]) -> Any:
+def _call(call: Call, fill: Callable[[Argument, Any], Any]) -> Any:
     seen: Seen = {}
+    arguments = [Argument(*parameter) for parameter in call.parameters]
     values = [
-        Argument(*parameter).prepare(replace_leaves(value, fill, {}), seen)
-        for parameter, value in zip(call.parameters, call.values, strict=True)
+        argument.prepare(replace_leaves(value, partial(fill, argument), {}), seen)
+        for argument, value in zip(arguments, call.values, strict=True)
     ]
     count = len(values) - len(call.keywords)
     thread, op = this_thread(), OpNode(_NOWHERE, "op", call.name)

@@ -9,7 +9,8 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from . import remote
-from .tiles import Version, identity, submit
+from .tiles import identity
+from .versions import Version, submit
 
 if TYPE_CHECKING:
     from distributed import Client

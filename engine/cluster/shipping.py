@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 import numpy
 
-from ..arrays.claims import Claim, claim_ndarray
-from ..arrays.contents import replace_leaves
+from ..arguments import Argument
+from ..arrays.claims import Claim, claim_array, claim_ndarray
+from ..arrays.contents import claims_of, is_value, replace_leaves
 from ..arrays.overlap import overlaps
 from ..core.outcome import Outcome
 from ..task import Plan, Recipe, Task
 from . import remote
 from .remote import RESULT, Call, Order, Outputs, Placeholder, Slot, Troubled
 from .sharing import Loan, Shared
-from .tiles import Tiles, Version, identity, submit, upright
+from .tiles import Tile, Tiles, identity, upright
+from .versions import Version, fetch, submit
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,7 +38,7 @@ class Skipped(Exception):
 
 def can_travel(op: OpNode) -> bool:
     plan = op.fn
-    if not isinstance(plan, Plan) or op.no_skip or op.resources:
+    if not isinstance(plan, Plan) or plan.is_local or op.no_skip or op.resources:
         return False
     if any(argument.writes for argument, _ in plan.implied):
         return False
@@ -48,7 +50,7 @@ def can_travel(op: OpNode) -> bool:
     if not all(_claim_can_travel(claim, claims) for claim in claims):
         return False
     # A default argument would travel inside the function, however stale.
-    return not any(isinstance(value, numpy.ndarray) for _, value in plan.implied)
+    return all(claim.is_object() for _, value in plan.implied for claim in claims_of(value))
 
 
 def _claim_can_travel(claim: Claim, claims: list[Claim]) -> bool:
@@ -78,6 +80,7 @@ class Shipment:
         self._embedded = Outputs([])
         self._sources: dict[Version, int] = {}  # after the embedded one
         self.written: list[Claim] = []
+        self.heeded: list[Version] = []  # if one of these fails, the engine skips this op
         self._borrowed: list[Loan] = []
 
     def submit(self, plan: Plan, args: tuple[Any, ...]) -> Version:
@@ -86,6 +89,9 @@ class Shipment:
             replace_leaves(value, partial(self._stand_in, argument), {})
             for argument, value in zip(plan.arguments, args, strict=True)
         ]
+        # A tile may have failed and been unlisted since this op became ready.
+        if op.scheduler.lock.call(op.scheduler.resolver.input_failures, op):
+            raise Skipped
         parameters = [(argument.name, argument.mark) for argument in plan.arguments]
         errors = {
             kind: mode for kind, mode in numpy.geterr().items() if mode not in ("call", "log")
@@ -101,21 +107,26 @@ class Shipment:
         version = Version(future, depth, op.era)
         for part, claim in enumerate(self.written):
             self._shared.outdate(claim)
-            self._tiles.publish(claim, version, part)
+            self._tiles.publish(claim, op, version, part)
         self._sources.clear()
         self._embedded = Outputs([])
         return version
 
     def give_back(self) -> None:
         self._shared.give_back(self._borrowed)
+        self.heeded.clear()
 
-    def _stand_in(self, argument: Any, value: Any) -> Any:
+    def _stand_in(self, argument: Argument, value: Any) -> Any:
         if isinstance(value, Outcome):
             version = getattr(value._node.job, "version", None)
             if version is None:
+                argument.check_result(value._value)
                 return replace_leaves(value._value, partial(self._stand_in, argument), {})
+            self.heeded.append(version)
             return self._add(Slot(self._number(version), RESULT, (), False, True))
         if type(value) is not numpy.ndarray or value.dtype.hasobject:
+            if not is_value(value) and (other := claim_array(value)) is not None:
+                self._bring_home(self._tiles.overlapping([other]), argument)  # in an Op's result
             return value
         claim, (view, axes) = claim_ndarray(value), upright(value)
         version, part = self._find(claim, view, argument)
@@ -125,18 +136,26 @@ class Shipment:
             self._embedded.arrays.append(view.copy())  # Dask reads it only later
             return self._add(Slot(0, len(self._embedded.arrays) - 1, axes, argument.writes, False))
         heeds = argument.reads and self._may_be_troubled(version)
+        if heeds:
+            self.heeded.append(version)
         return self._add(Slot(self._number(version), part, axes, argument.writes, heeds))
 
-    def _find(self, claim: Claim, view: Any, argument: Any) -> tuple[Version | None, int]:
+    def _find(self, claim: Claim, view: Any, argument: Argument) -> tuple[Version | None, int]:
         tiles = self._tiles.overlapping([claim])
         if len(tiles) == 1 and tiles[0].identity == identity(view):
-            return tiles[0].version, tiles[0].part
-        for version, outputs in self._tiles.bring_home(tiles).items():
-            if argument.reads and type(outputs) is Troubled and self._may_be_troubled(version):
-                raise Skipped
+            (tile,) = tiles
+            if not tile.version.is_dead():
+                return tile.version, tile.part
+        self._bring_home(tiles, argument)
         if argument.writes or view.nbytes < _SHARED_BYTES:
             return None, 0
         return self._shared.borrow(claim, view, self._borrowed), 0
+
+    def _bring_home(self, tiles: list[Tile], argument: Argument) -> None:
+        for version, outputs in self._tiles.bring_home(tiles).items():
+            is_bad = isinstance(outputs, Troubled) or not isinstance(outputs, Outputs)
+            if is_bad and argument.reads and self._may_be_troubled(version):
+                raise Skipped
 
     def _may_be_troubled(self, version: Version) -> bool:
         """Otherwise the engine has seen how it ended, and found this op fit to run."""
@@ -154,7 +173,7 @@ class Shipment:
         if any(version.depth >= MOST_DEPTH for version in self._sources):
             # Those half as deep too, or they would bring about the next checkpoint at once.
             deep = [version for version in self._sources if version.depth >= MOST_DEPTH // 2]
-            for version, outputs in self._tiles.fetch(deep).items():
+            for version, outputs in fetch(self._client, deep).items():
                 version.future = submit(self._client, "checkpoint", remote.keep, outputs)
                 version.depth = 0
 

@@ -11,32 +11,24 @@ import weakref
 from collections import deque
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 import numpy
 
 from ...ctx.errors import EngineError
+from ..arrays.claims import Claim, claim_footprint
 from ..arrays.footprint import Footprint
 from ..arrays.index import Entry, Index
+from ..core.failures import Failure, raised
+from ..core.node import OpNode
+from .remote import Outputs, Troubled
+from .versions import Version, fetch
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from distributed import Client
 
-    from ..arrays.claims import Claim
-    from .remote import Outputs
-
-
-class Version:
-    """The outputs of one Dask task."""
-
-    def __init__(self, future: Any, depth: int, era: int) -> None:
-        self.future = future
-        self.depth = depth  # of the ancestors that Dask keeps in case it must run it again
-        self.era = era
-        self.is_finished = False
-        self.retired_at: int | None = None  # by the engine's count of finished ops
+    from ..core.scheduler import Scheduler
 
 
 def upright(array: Any) -> tuple[Any, tuple[int, ...]]:
@@ -57,6 +49,8 @@ class Tile(Footprint):
     identity: tuple[Any, ...]
     entry: Entry | None
     owner: Any  # gives what keeps its memory alive, or None
+    writer: OpNode
+    lingers = False  # only to warn its readers, until the engine knows that its writer has failed
 
     def fill(self, values: Any) -> None:
         address, shape, strides, dtype = self.identity
@@ -70,11 +64,12 @@ class Tile(Footprint):
 class Tiles:
     """The listed views never overlap."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, scheduler: Scheduler, client: Client) -> None:
+        self._scheduler, self._client = scheduler, client
         self._mutex = threading.Lock()
         self._index = Index()
         self._dropped: deque[Tile] = deque()  # by the program. Finalisers cannot take the mutex
+        self._lingering: list[Tile] = []
         self.listed: dict[Tile, None] = {}
 
     def overlapping(self, footprints: Iterable[Footprint] | None) -> list[Tile]:
@@ -83,6 +78,9 @@ class Tiles:
         with self._mutex:
             while self._dropped:
                 self._unlist(self._dropped.pop())
+            for tile in [tile for tile in self._lingering if tile.version.retired_at is not None]:
+                self._lingering.remove(tile)
+                self._unlist(tile)
             if footprints is None:
                 return list(self.listed)
             for footprint in footprints:
@@ -90,10 +88,10 @@ class Tiles:
                     self._index.search(footprint, found)
         return list(dict.fromkeys(found))
 
-    def publish(self, claim: Claim, version: Version, part: int) -> None:
+    def publish(self, claim: Claim, writer: OpNode, version: Version, part: int) -> None:
         tile = Tile()
         tile.set_place(claim.start, claim.layout)
-        tile.version, tile.part = version, part
+        tile.writer, tile.version, tile.part = writer, version, part
         tile.identity, tile.entry = identity(upright(claim.holder)[0]), None
         owner, held = claim.owner(), claim.holder
         if isinstance(owner, numpy.ndarray) and owner.flags.owndata:
@@ -112,52 +110,69 @@ class Tiles:
             for tile in tiles:
                 self._unlist(tile)
 
+    def give_up_on(self, tiles: list[Tile]) -> None:
+        """Their writer is about to fail."""
+        with self._mutex:
+            for tile in tiles:
+                self._let_linger(tile)
+
+    def _let_linger(self, tile: Tile) -> None:
+        if not tile.lingers:
+            tile.lingers = True
+            self._lingering.append(tile)
+
     def _unlist(self, tile: Tile) -> None:
         if tile.entry is not None:
             self._index.remove(tile.entry)
             tile.entry = tile.owner = None
             del self.listed[tile]
 
-    def fetch(self, versions: Iterable[Version]) -> dict[Version, Outputs]:
-        wanted = list(dict.fromkeys(versions))
-        if not wanted:
-            return {}
-        try:
-            _require_running(self._client)
-            found = self._client.gather([version.future for version in wanted])
-        except Exception as error:
-            raise lost(error) from error
-        return dict(zip(wanted, found, strict=True))
-
-    def bring_home(self, tiles: list[Tile]) -> dict[Version, Outputs]:
-        fetched = self.fetch(tile.version for tile in tiles)
-        self.store(tiles, fetched)
+    def bring_home(self, tiles: list[Tile]) -> dict[Version, Outputs | EngineError]:
+        """What is lost after its writer has finished becomes failed, as if that had raised."""
+        fetched = self._fetch_what_is_left(list(dict.fromkeys(tile.version for tile in tiles)))
+        for tile in tiles:
+            outputs = fetched[tile.version]
+            if isinstance(outputs, Outputs):
+                self._store(tile, outputs)
+            elif tile.version.is_finished and not tile.lingers:
+                self._fail(tile, outputs)
         return fetched
 
-    def store(self, tiles: list[Tile], fetched: dict[Version, Outputs]) -> None:
+    def _fetch_what_is_left(self, versions: list[Version]) -> dict[Version, Outputs | EngineError]:
+        try:
+            return {**fetch(self._client, versions)}
+        except EngineError as error:
+            if len(versions) == 1:
+                return {versions[0]: error}
+        return {version: self._fetch_what_is_left([version])[version] for version in versions}
+
+    def _store(self, tile: Tile, outputs: Outputs) -> None:
         with self._mutex:
-            for tile in tiles:
-                if tile.entry is not None:  # else another thread was first, or it is out of date
-                    tile.fill(fetched[tile.version].arrays[tile.part])
-                    self._unlist(tile)
+            if tile.entry is None or tile.lingers:
+                return  # another thread was first, or it is out of date
+            tile.fill(outputs.arrays[tile.part])
+            if type(outputs) is Troubled and tile.version.retired_at is None:
+                self._let_linger(tile)
+            else:
+                self._unlist(tile)
 
+    def _fail(self, tile: Tile, error: EngineError) -> None:
+        owner = tile.owner
+        if owner is not None and (holder := owner()) is not None:
+            failure = raised(tile.writer, error)
+            self._scheduler.lock.call(self._spoil, tile, holder, failure)
+        self.forget([tile])  # only now, or another thread might find neither it nor the failure
 
-def submit(client: Client, name: str, fn: Any, *args: Any, priority: int = 0) -> Any:
-    try:
-        _require_running(client)
-        return client.submit(fn, *args, key=f"{name}-{uuid4().hex}", priority=priority)
-    except Exception as error:
-        raise lost(error) from error
-
-
-def _require_running(client: Client) -> None:
-    if client.status != "running":
-        raise ConnectionError(f"its client is {client.status}")
-
-
-def lost(cause: BaseException) -> EngineError:
-    error = EngineError(
-        f"the Dask cluster was lost, or lost a task's data: {type(cause).__name__}: {cause}"
-    )
-    error.__cause__ = cause
-    return error
+    def _spoil(self, tile: Tile, holder: object, failure: Failure) -> None:
+        """Needs the engine's lock."""
+        if tile.lingers:
+            return  # another thread was first
+        tile.lingers = True
+        claim = claim_footprint(holder, tile)
+        claim.writes = True
+        culprit = OpNode(self._scheduler, "op", tile.writer.name)
+        culprit.seq, culprit.era = tile.writer.seq, self._scheduler.graph.era
+        culprit.failures = (failure,)
+        regions: Any = self._scheduler.resolver
+        regions.spoil(claim, culprit)
+        self._scheduler.ledger.record(failure)

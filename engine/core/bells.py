@@ -16,6 +16,14 @@ def in_trio() -> bool:
     return trio is not None and trio.lowlevel.in_trio_task()
 
 
+def current_task() -> object:
+    """Of trio or asyncio, or None."""
+    if in_trio():
+        return sys.modules["trio"].lowlevel.current_task()
+    asyncio = sys.modules.get("asyncio")
+    return asyncio and asyncio._get_running_loop() and asyncio.current_task()
+
+
 class Mailbox:
     """Calls functions on one trio loop. A burst of them wakes the loop only once."""
 

@@ -25,6 +25,10 @@ class DeadlockError(EngineError):
     __module__ = "depengine"
 
 
+def closed_error() -> EngineError:
+    return EngineError("the engine is closed; push before its `with` block ends, or make another")
+
+
 def captured_error(name: str | None) -> EngineError:
     return EngineError(
         f"op {name!r} was captured, so it serves only as a target or argument in the same capture; "

@@ -42,7 +42,7 @@ cdef class Edge:
 cdef class OpNode:
     cdef public long long priority, seq, era, epoch, lineage_index
     cdef public int lasti, blockers, predecessors
-    cdef public flag is_async, is_train, need_grad, no_skip, is_captured, may_travel, forwards_writes
+    cdef public flag is_async, is_train, need_grad, no_skip, is_captured, forwards_writes
     cdef public flag queued, urgent, in_function, raised_first
     cdef public flag launched, ended, done, retired, cancel_requested
     cdef public Edge first_edge, last_edge

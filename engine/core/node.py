@@ -134,7 +134,6 @@ class OpNode:
         self.is_async = False
         self.is_train = False
         self.need_grad = False
-        self.may_travel = False
         self.no_skip = False
         self.bulk: Bulk | None = None  # until it is linked
         self.bulk_run: Run | None = None

@@ -124,6 +124,18 @@ class Op(Outcome, Generic[T_co]):
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError("an Op is not an array; call result() for what it returned")
 
+    if not TYPE_CHECKING:  # which should refuse all of these itself
+
+        def _refuse(self, *args: object) -> NoReturn:
+            raise TypeError("an Op is not its value; call result() for what it returned")
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __pow__ = __neg__ = _refuse
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+        __float__ = __int__ = __getitem__ = _refuse
+
+        def __format__(self, spec: str) -> str:
+            return self._refuse() if spec else str(self)
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("an Op cannot be pickled or copied; call result() for what it returned")
 

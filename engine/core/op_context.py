@@ -130,5 +130,8 @@ class AsyncOpContext(OpContext):
 
     def __del__(self) -> None:
         if self._ending.acquire(False):
-            error = EngineError("async_on_complete was garbage-collected without being called")
+            error = EngineError(
+                "async_on_complete was garbage-collected without being called; call it, or use "
+                "push for a function that finishes by returning"
+            )
             self._end(error, None, None)

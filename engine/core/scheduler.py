@@ -17,7 +17,7 @@ from ...ctx.errors import EngineError
 from .collector import hide, reveal
 from .deadlock import fence_in_cycle
 from .epochs import Epochs
-from .errors import LOGGER, refusal
+from .errors import LOGGER, closed_error, refusal
 from .failures import Failure, Ledger, by_push_order, merge, raised
 from .graph import Graph
 from .interpreter import copy_of
@@ -78,7 +78,7 @@ class Scheduler(Sink):
 
     def check(self, op: OpNode, thread: ThreadState) -> None:
         if (self.closed or (self.closing and thread.scope is None)) and self._is_users(op):
-            raise EngineError("the engine is closed")
+            raise closed_error()
         use: Use | None = op.uses
         while use is not None:
             if use.var.deleted:

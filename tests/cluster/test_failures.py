@@ -4,10 +4,13 @@ import signal
 import threading
 import traceback
 
+import dask
 import numpy as np
 import pytest
+from distributed import Future
 
 import depengine as de
+from tests.cluster.conftest import started_cluster
 from tests.cluster.tasks import add, process, spoil, stall, total
 from tests.support import TIMEOUT, Boom, eventually, next_line, notes, run_script
 
@@ -86,11 +89,72 @@ def test_a_lost_cluster_fails_the_waits(loss, tmp_path):
             eventually(lambda: engine.describe().count("for the cluster") == 2)
             {loss}
             add(later, 1)
-            for wait in (*[lambda x=x: de.wait(x) for x in (busy, away, later)], engine.close):
+            for array in (busy, away, later):
                 try:
-                    wait()
+                    de.wait(array)
                 except de.EngineError as error:
                     print("Dask cluster was lost" in str(error))
+            engine.close()
             os._exit(0)
     """)
-    assert result.stdout == "True\n" * 4
+    assert result.stdout == "True\n" * 3
+
+
+def test_readers_of_another_view_of_a_failed_tile_do_not_run(engine, tmp_path):
+    tile, outputs = np.ones(8), np.zeros((12, 8))
+    stall(tile, str(tmp_path))
+    spoil(tile)
+    readers = [add(output, tile[::-1]) for output in outputs]
+    eventually(lambda: engine.stats()["running"] >= 3)
+    (tmp_path / "go").touch()
+    with pytest.raises(Boom):
+        de.wait()
+    assert {op.state for op in readers} == {"skipped"} and not outputs.any()
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_a_lost_tile_is_a_failure_like_any_other(engine, client, local):
+    lost, kept = np.zeros(1), np.zeros(1)
+    add.options(name="doomed")(lost, 1)
+    add(kept, 1)
+    eventually(lambda: engine.stats()["done"] == 2)
+    client.cancel([Future(key, client) for key in list(client.futures) if "doomed" in key])
+    with pytest.raises(de.EngineError, match="lost a task or its data") as caught:
+        de.wait()
+    assert "'doomed'" in notes(caught.value) and kept[0] == 1
+    with pytest.raises(de.DependencyError, match="doomed"):
+        total.options(local=local)(lost).result(TIMEOUT)
+    de.task(np.copyto, overwrites=0).options(local=local)(lost, 7)
+    de.wait()
+    assert lost[0] == 7
+
+
+def test_a_task_that_keeps_killing_its_worker_fails_and_its_readers_are_skipped():
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        started_cluster() as client,
+        de.Engine(cluster=client),
+    ):
+        tile = np.zeros(1)
+        crash = de.task(lambda tile: os._exit(1), writes="tile")(tile)
+        reader = total(tile)
+        with pytest.raises(de.EngineError, match="KilledWorker"):
+            de.wait(timeout=TIMEOUT)
+        assert (crash.state, reader.state) == ("failed", "skipped")
+        client.wait_for_workers(2, TIMEOUT)
+
+
+def test_finished_writes_come_home_at_exit(tmp_path):
+    run_script(f"""
+        import numpy as np
+        from distributed import Client
+        from tests.cluster.tasks import add
+        from tests.support import eventually
+
+        client = Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        de.set_default_engine(de.Engine(cluster=client))
+        array = np.memmap({str(tmp_path / "file")!r}, np.uint8, "w+", shape=2)
+        add(np.asarray(array), 1)
+        eventually(lambda: de.current_engine().stats()["done"])
+    """)
+    assert (tmp_path / "file").read_bytes() == b"\1\1"

@@ -112,8 +112,43 @@ def test_a_task_behaves_on_a_worker_as_it_does_here(engine):
     with np.errstate(divide="raise"):
         assert countdown(tile, 2, scale=2).result(TIMEOUT) == "raise"
     assert tile[0] == 6
-    with pytest.raises(ValueError, match="read-only"):
-        de.task(lambda array: array.fill(0))(tile).result(TIMEOUT)
+    de.task(lambda array: array.fill(0))(tile)
+    with pytest.raises(ValueError, match=r"mark what it changes as de\.InOut"):
+        de.wait(tile)
+    generator = de.task(lambda: np.random.default_rng())()
+    for _ in range(2):  # before and after it has finished
+        with pytest.raises(de.EngineError, match="using a Generator changes it"):
+            de.task(lambda generator: generator.random())(generator).result(TIMEOUT)
+
+
+def test_arrays_in_defaults_and_results_are_never_stale(engine):
+    tile = np.zeros(3)
+    masked = engine.push(lambda op_ctx: np.ma.masked_array(tile))
+    masked.result(TIMEOUT)
+    add(tile, 1)
+    assert de.task(lambda tiles=(tile,): tiles[0].sum())().result(TIMEOUT) == 3
+    add(tile, 1)
+    assert total(masked).result(TIMEOUT) == 6
+
+
+def test_a_callback_may_wait(engine, tmp_path):
+    tile, seen = np.zeros(1), []
+    first = stall(tile, str(tmp_path))
+    second = total(tile)
+    first.add_done_callback(lambda _: seen.append(second.result(TIMEOUT)))
+    (tmp_path / "go").touch()
+    eventually(lambda: seen == [1])
+
+
+def test_launches_leave_their_tiles_on_the_workers(engine, traffic):
+    tile = np.zeros(1)
+    with engine.capture() as graph:
+        add(tile, 1)
+    for count in range(1, 6):
+        graph.launch()
+        eventually(lambda: engine.stats()["done"] == count)  # noqa: B023
+    de.wait(tile)
+    assert tile[0] == 5 and list(map(len, traffic)) == [1, 1]
 
 
 def test_a_task_leaves_dasks_copy_alone(engine, client, tmp_path):

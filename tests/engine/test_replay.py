@@ -136,7 +136,8 @@ def test_what_cannot_be_captured_is_refused(engine):
             (engine.wait_for_all, "a wait or fence"),
             (lambda: engine.fence(var), "a wait or fence"),
             (engine.clear_failure, "without targets"),
-            (lambda: engine.delete_var(var), "only once"),
+            (lambda: (engine.push(nothing, reads=var), engine.delete_var(var)), "only once"),
+            (lambda: engine.seed(1), "seed"),
             (lambda: captured(engine), "nested"),
             (other.launch, "a launch cannot be captured"),
             (graph.launch, "only after its capture"),
@@ -161,6 +162,55 @@ def test_a_refused_launch_pushes_nothing(engine):
     engine.close()
     with pytest.raises(de.EngineError, match="closed"):
         graph.launch()
+
+
+def test_finalisers_and_other_tasks_push_for_real(engine):
+    log, var = [], engine.new_var()
+
+    class Buffer:
+        def __del__(self):
+            engine.push(lambda op_ctx: log.append("freed"))
+
+    async def child():
+        engine.push(lambda op_ctx: log.append("child"))
+
+    async def capture():
+        with engine.capture() as graph:
+            buffer = Buffer()
+            buffer.cycle = buffer
+            del buffer
+            gc.collect()
+            engine.delete_var(var, lambda op_ctx: log.append("deleted"))
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(child)
+            engine.push(nothing)
+        return graph
+
+    assert repr(trio.run(capture)) == "<Graph of 1 op(s)>"
+    engine.wait_for_all(TIMEOUT)
+    assert sorted(log) == ["child", "deleted", "freed"]
+
+
+def test_a_container_is_captured_as_earlier_tasks_leave_it(make_engine):
+    settings, seen = {}, []
+    with make_engine(mode="shuffle").activate() as engine:  # which runs nothing until a wait
+        update = de.task(dict.update, writes=0)
+        update(settings, rate=1)
+        with engine.capture() as graph:
+            de.task(lambda settings: seen.append(settings["rate"]))(settings)
+        update(settings, rate=2)
+        graph.launch().result(TIMEOUT)
+    assert seen == [1]
+
+
+def test_an_argument_may_come_to_hold_later_ops(engine):
+    pushed, results = [], []
+    with engine.capture() as graph:
+        pushed.append(engine.push(lambda op_ctx, pushed: 1, pushed))
+        read = lambda op_ctx, pushed: results.append(pushed[0].result())  # noqa: E731
+        pushed.append(engine.push(read, pushed, reads=pushed))
+    graph.launch().result(TIMEOUT)
+    assert results == [1]
 
 
 def test_other_threads_go_on_pushing(threaded):

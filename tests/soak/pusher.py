@@ -91,7 +91,7 @@ class Pusher:
     async def run(self, steps):
         rng = self._rng
         with self._engine.activate():
-            self._captured = [self._invent() for _ in range(rng.randrange(1, 8))]
+            self._captured = [self._invent() for _ in range(rng.randrange(1, 16))]
             with self._engine.capture() as self._graph:
                 for change in self._captured:
                     self._push(change)

@@ -6,6 +6,7 @@ import logging
 import os
 import random
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,14 @@ class Told(logging.Handler):
     def __init__(self):
         super().__init__()
         self.failures, self.surprises = set(), []
+        self.is_interrupt_dropped = False
+
+    def note_unraisable(self, unraisable):
+        """Python drops a Ctrl-C that lands in a finaliser."""
+        if unraisable.exc_type is KeyboardInterrupt:
+            self.is_interrupt_dropped = True
+        else:
+            self.surprises.append(unraisable.exc_value)
 
     def report(self, error):
         if isinstance(error, Boom):
@@ -43,6 +52,7 @@ def run_round(seed, lasting, gpu, trace_file):
     with contextlib.ExitStack() as stack:
         logging.getLogger("depengine").addHandler(told)
         stack.callback(logging.getLogger("depengine").removeHandler, told)
+        sys.unraisablehook = told.note_unraisable
         pool = stack.enter_context(ThreadPoolExecutor(PUSHERS + 1))
         engine, cupy = lasting, gpu.cupy
         if mode is not None:
@@ -61,7 +71,7 @@ def run_round(seed, lasting, gpu, trace_file):
             if rng.random() < 0.2:
                 fork(engine)
             if de.COMPILED and mode in (None, "threaded") and rng.random() < 0.3:
-                interrupt(engine, counter, rng)
+                interrupt(engine, counter, rng, told)
             for run in runs:
                 run.result()
         try:
@@ -92,7 +102,7 @@ def fork(engine):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def interrupt(engine, counter, rng):
+def interrupt(engine, counter, rng, told):
     """Push and wait until Ctrl-C, which must leave no op half pushed."""
     delay, main, is_armed = rng.random() / 100, threading.get_ident(), threading.Lock()
 
@@ -106,9 +116,10 @@ def interrupt(engine, counter, rng):
     sender.start()
     try:
         is_armed.release()
-        while True:
+        while not told.is_interrupt_dropped:
             for _ in range(rng.randrange(20)):
                 counter.push([0, 1])
             engine.wait_for_var(counter.variables, TIMEOUT)
     except KeyboardInterrupt:
-        sender.join()
+        pass
+    sender.join()

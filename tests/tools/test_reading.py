@@ -70,7 +70,7 @@ def test_the_order_of_events_changes_nothing(file):
         (b'{"name": "x"}', "not a trace"),
         (b"[1, 2]", "not a trace"),
         (b"[" * 100_000, "not a trace"),
-        (gzip.compress(b"[]" * 1000)[:-12], "truncated"),
+        (gzip.compress(b"[]" * 1000, mtime=0)[:-12], "truncated"),
     ],
     ids=lambda value: ascii(value[:12]),
 )

@@ -1,0 +1,61 @@
+"""Dask's futures, and the calls to Dask that make and fetch them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from ...ctx.errors import EngineError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from .remote import Outputs
+
+
+class Version:
+    """The outputs of one Dask task."""
+
+    def __init__(self, future: Any, depth: int, era: int) -> None:
+        self.future = future
+        self.depth = depth  # of the ancestors that Dask keeps in case it must run it again
+        self.era = era
+        self.is_finished = False
+        self.has_crashed = False  # rather than been lost after it finished
+        self.retired_at: int | None = None  # by the engine's count of finished ops
+
+    def is_dead(self) -> bool:
+        """Whether Dask has given up on it. A task's own error is among its outputs."""
+        return self.future.status in ("error", "cancelled")
+
+
+def submit(client: Client, name: str, fn: Any, *args: Any, priority: int = 0) -> Any:
+    try:
+        _require_running(client)
+        return client.submit(fn, *args, key=f"{name}-{uuid4().hex}", priority=priority)
+    except Exception as error:
+        raise lost(error) from error
+
+
+def fetch(client: Client, versions: list[Version]) -> dict[Version, Outputs]:
+    if not versions:
+        return {}
+    try:
+        _require_running(client)
+        found = client.gather([version.future for version in versions])
+    except Exception as error:
+        raise lost(error) from error
+    return dict(zip(versions, found, strict=True))
+
+
+def _require_running(client: Client) -> None:
+    if client.status != "running":
+        raise ConnectionError(f"its client is {client.status}")
+
+
+def lost(cause: BaseException) -> EngineError:
+    error = EngineError(
+        f"the Dask cluster was lost, or lost a task or its data: {type(cause).__name__}: {cause}"
+    )
+    error.__cause__ = cause
+    return error

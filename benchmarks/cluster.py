@@ -3,6 +3,7 @@
 import gc
 import statistics
 import time
+import timeit
 
 import numpy as np
 import psutil
@@ -66,24 +67,37 @@ def compare_overhead(client, tasks=1000):
     print(f"ms per task: {ours:.2f}, and {theirs:.2f} by hand: {ours / theirs:.2f}x")
 
 
+def count_into(total: de.Out, rounds):
+    total[:] = count(rounds)
+
+
 def compare_python_tasks(client, tasks=60):
     start = time.perf_counter()
     count(2_000_000)
     rounds = int(2_000_000 * 0.05 / (time.perf_counter() - start))
-    ratios = []
-    for _ in range(5):
-        seconds = []
-        for settings in ({"mode": "serial"}, {"cluster": client}):
-            with de.Engine(**settings):
-                start = time.perf_counter()
-                for op in [de.task(count)(rounds) for _ in range(tasks)]:
-                    op.result()
-                seconds.append(time.perf_counter() - start)
-        start = time.perf_counter()
+
+    def serially():
+        for _ in range(tasks):
+            count(rounds)
+
+    def in_place():
+        with de.Engine(cluster=client):
+            for total in np.zeros((tasks, 1)):
+                de.task(count_into)(total, rounds)
+
+    def as_results():
+        with de.Engine(cluster=client):
+            for op in [de.task(count)(rounds) for _ in range(tasks)]:
+                op.result()
+
+    def by_hand():
         client.gather([client.submit(count, rounds, pure=False) for _ in range(tasks)])
-        ratios.append((seconds[0] / seconds[1], seconds[0] / (time.perf_counter() - start)))
-    ours, theirs = map(statistics.median, zip(*ratios, strict=True))
-    print(f"pure-Python tasks of 50 ms: {ours:.2f}x as fast as serial, and {theirs:.2f}x by hand")
+
+    runs = serially, in_place, as_results, by_hand
+    seconds = np.array([[timeit.timeit(run, gc.enable, number=1) for run in runs] for _ in range(9)])
+    print("pure-Python tasks of 50 ms, times as fast as serial")
+    for run, speed in zip(runs, np.median(seconds[:, :1] / seconds, axis=0), strict=True):
+        print(f"{run.__name__:12}{speed:6.2f}")
 
 
 def watch_memory(client):

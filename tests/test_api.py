@@ -1,23 +1,37 @@
+import re
 from pathlib import Path
 
 import pytest
 
 import depengine as de
+from depengine import operators
 from tests.support import FREE_THREADED, run_script
+from tests.surface import surface
 
-EXPORTS = """
-    COMPILED Engine FnProperty Graph Group Op OpContext Var
-    In InOut Out Task clear_failure copy current_engine current_op set_default_engine task wait
-    Context DevMask DeviceType Resource ResourceRequest RunContext SyncedGPUAuxStream
-    cpu cpu_pinned current_context empty gpu num_gpus
-    counter mark span
-    DeadlockError DependencyError DeviceError EngineError
-"""
+REFERENCE = Path(__file__).parents[1] / "docs/reference.md"
 
 
-def test_the_exports_are_these_and_documented():
-    assert sorted(de.__all__) == sorted(EXPORTS.split())
-    assert [name for name in de.__all__ if not getattr(de, name).__doc__] == []
+def test_the_public_names_and_their_signatures_are_those_of_the_reference():
+    python = REFERENCE.read_text("utf-8").partition("## The command")[0]
+    assert sorted(re.findall(r"^\| `(.+?)` \|", python, re.MULTILINE)) == sorted(surface())
+
+
+def test_every_public_name_has_a_docstring():
+    named = surface().items()
+    assert [name for name, thing in named if thing is not None and not thing.__doc__] == []
+
+
+def test_every_public_class_prints_helpfully():
+    kinds = [thing for thing in surface().values() if isinstance(thing, type)]
+    silent = [kind for kind in kinds if kind.__repr__ is object.__repr__]
+    assert silent == [operators.CustomStatefulOp]  # whose subclasses are the user's
+
+
+def test_compiled_modules_come_with_their_source_for_editors():
+    package = Path(de.__file__).parent
+    assert (package / "py.typed").exists()
+    for file in package.rglob("*.so"):
+        assert file.with_name(file.name.split(".")[0] + ".py").exists()
 
 
 def test_every_error_is_an_engine_error():

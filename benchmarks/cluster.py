@@ -94,7 +94,9 @@ def compare_python_tasks(client, tasks=60):
         client.gather([client.submit(count, rounds, pure=False) for _ in range(tasks)])
 
     runs = serially, in_place, as_results, by_hand
-    seconds = np.array([[timeit.timeit(run, gc.enable, number=1) for run in runs] for _ in range(9)])
+    seconds = np.array(
+        [[timeit.timeit(run, gc.enable, number=1) for run in runs] for _ in range(9)]
+    )
     print("pure-Python tasks of 50 ms, times as fast as serial")
     for run, speed in zip(runs, np.median(seconds[:, :1] / seconds, axis=0), strict=True):
         print(f"{run.__name__:12}{speed:6.2f}")

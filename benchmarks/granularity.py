@@ -108,7 +108,7 @@ def plot(curves: dict[str, dict[str, Curve]], path: str) -> None:
         panel.axhline(0.5, color="grey", linestyle=":")
         panel.set(title=pattern, xlabel="grain (µs)", ylim=(0, 1.03))
     panels[0].set_ylabel("efficiency")
-    panels[0].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
     figure.savefig(path, dpi=90)
 
 

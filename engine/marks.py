@@ -27,8 +27,11 @@ class Mark(enum.Enum):
 
 
 In: TypeAlias = Annotated[T, Mark.In]
+"""Marks a parameter that a task only reads, as an unmarked one mostly is."""
 InOut: TypeAlias = Annotated[T, Mark.InOut]
+"""Marks a parameter that a task changes."""
 Out: TypeAlias = Annotated[T, Mark.Out]
+"""Marks a parameter that a task overwrites, whatever it held."""
 
 
 def signature_of(fn: Callable[..., object]) -> inspect.Signature:

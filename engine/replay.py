@@ -46,7 +46,7 @@ class Graph:
     _pusher: Pusher
     _steps: list[Step] | None
 
-    def __init__(self) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("a Graph is made by capturing: with engine.capture() as graph")
 
     def launch(self) -> Op[None]:

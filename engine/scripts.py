@@ -16,7 +16,7 @@ from .core.op import Op
 from .current import current_engine
 from .settings import FnProperty
 from .targets import Var
-from .task import task
+from .task import Task, task
 
 
 def wait(*targets: Any, timeout: float | None = None) -> None:
@@ -45,6 +45,8 @@ def clear_failure(*targets: Any) -> None:
 
 def _targets(given: tuple[Any, ...]) -> list[Any]:
     for target in given:
+        if isinstance(target, Task):
+            raise TypeError(f"{target!r} is not a target; pass the Op that calling it returns")
         if is_value(target):
             raise TypeError(f"{target!r} is not a target; pass an array, an Op or a mutable object")
     targets, seen, things = [], set(), list(given)

@@ -16,7 +16,7 @@ class Var:
 
     _node: VarNode
 
-    def __init__(self, *args: object) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("a Var is made by an engine: engine.new_var(name)")
 
     @property

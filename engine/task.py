@@ -210,7 +210,7 @@ class Task(Generic[T_co]):
     __module__ = "depengine"
     _recipe: Recipe
 
-    def __init__(self) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("a Task is made by de.task(fn)")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Op[T_co]:

@@ -32,6 +32,7 @@ from .env import Env
 from .options import Argument, Inplace, Needs, OpReq, ScalarOrder, assign
 from .registry import get, load_library, register, register_stateful, unregister
 from .stateful import CustomStatefulOp, OpResource
+from .symbols import Executor, Symbol
 from .tape import record
 from .tensor import Tensor, tensor
 
@@ -41,6 +42,8 @@ __all__ = [
     "record",
     "check_gradient",
     "sym",
+    "Symbol",
+    "Executor",
     # Writing operators
     "Argument",
     "CustomStatefulOp",

@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 
 class Env:
-    """What an operator's functions get besides arrays. Forward and backward share `saved`."""
+    """What an operator's functions get besides arrays.
+
+    `scalar` and `kwargs` are the call's, `is_train` is as given to `record`, and `need_grad` says
+    whether the call is being recorded. `resource` has a `Resource` for each request. `saved` is a
+    dict that a forward call shares with its backward.
+    """
 
     scalar: Any
     kwargs: Mapping[str, Any]

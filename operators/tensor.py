@@ -32,7 +32,7 @@ class Tensor(Arithmetic):
     _buffer: Buffer
     _origin: Origin
 
-    def __init__(self) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("a Tensor is made by ops.tensor(data) or by an operator")
 
     @property

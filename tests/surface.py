@@ -27,6 +27,7 @@ def call_of(fn):
 
 def operands_of(spec):
     operands = [[], ["x"], ["a", "b"]][spec.arity] + ["scalar"] * (spec.scalar is not None)
+    operands += ["/"] * bool(operands)
     for argument in spec.arguments.values():
         operands.append(f"{argument.name}={argument.default!r}".removesuffix("=<required>"))
     return f"({', '.join(operands)})"
@@ -58,8 +59,5 @@ def spell(name, thing):
 def surface():
     named = {name: getattr(de, name) for name in de.__all__}
     named |= {f"ops.{name}": getattr(ops, name) for name in ops.__all__}
-    symbol = ops.sym.var("x")
-    named |= {"ops.sym.var": ops.sym.var, "Symbol": type(symbol)}
-    with de.Engine():
-        named["Executor"] = type(symbol.bind(x=ops.tensor(1)))
+    named["ops.sym.var"] = ops.sym.var
     return dict(pair for name, thing in named.items() for pair in spell(name, thing))

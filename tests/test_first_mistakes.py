@@ -5,14 +5,21 @@ import pytest
 from tests.support import run_script
 
 PRELUDE = """
-import numpy as np
+import asyncio, numpy as np
 engine, a = de.Engine(), np.zeros(3)
 work = lambda op_ctx: 1
 total = de.task(np.sum)
+async def naps(op_ctx): await asyncio.sleep(1)
 """
 
 MISTAKES = {
     "engine.push(lambda: 1).result()": "give it a first parameter op_ctx",
+    "engine.push(abs, -1).result()": "give it a first parameter op_ctx",
+    "engine.push(lambda i=1: i * 2).result()": "give it a first parameter op_ctx",
+    "engine.push(naps).result()": "async ops run on trio",
+    "de.wait(total)": "pass the Op that calling it returns",
+    "de.Task(work)": "de.task(fn)",
+    "from depengine import operators; operators.Tensor([1])": "ops.tensor(data)",
     "engine.push(work(None))": "write push(f, x), not push(f(x))",
     "engine.push(total, a)": "just call it",
     "engine.push(work, writes=[[1, 2]])": "a list is not a target; use an array, a Var from",

@@ -29,7 +29,7 @@ class Op(Outcome, Generic[T_co]):
     __module__ = "depengine"
     __slots__ = ()
 
-    def __init__(self) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("an Op is made by pushing: engine.push(fn)")
 
     @property

@@ -21,7 +21,8 @@ def context_of(op: OpNode) -> OpContext:
 
 
 def _explain_arguments(error: TypeError) -> None:
-    if len(list(walk_tb(error.__traceback__))) <= 2:  # `run` and `run_in`, so at the call
+    is_at_call = len(list(walk_tb(error.__traceback__))) <= 2  # `run` and `run_in`
+    if (is_at_call and "argument" in str(error)) or "OpContext" in str(error):
         error.add_note("an op is called as fn(op_ctx, *args), so give it a first parameter op_ctx")
 
 
@@ -57,7 +58,7 @@ class HostLane(Lane):
                 value.close()
                 raise TypeError("the op returned a coroutine, which nothing would await")
         except BaseException as error:
-            if type(error) is TypeError and "positional argument" in str(error):
+            if type(error) is TypeError:
                 _explain_arguments(error)
             if isinstance(op_ctx, AsyncOpContext):
                 op.raised_first = op_ctx._ending.acquire(False)

@@ -119,6 +119,8 @@ class LoopLane(Lane):
         except trio.Cancelled:
             pass  # the loop is finishing
         except BaseException as error:
+            if type(error) is RuntimeError and error.args == ("no running event loop",):
+                error.add_note("async ops run on trio, so await trio's functions, not asyncio's")
             failure, cancelled = raised(op, error), False
         stepper.after_task_step(None)  # callbacks are no part of the op
         contextvars.Context().run(self._end, op, failure, cancelled)

@@ -120,9 +120,9 @@ class _Writer:
         ]
         slices += [(wait.began, wait.ended, wait) for waits in self._waits for wait in waits]
         slices += [(note.began, note.ended, note) for note in self._notes if note.kind == "span"]
-        for thread in dict.fromkeys([item.pusher for item in self._ops]):
-            self._thread(thread)
-        for thread in [note.thread for note in self._notes]:
+        # Every track must exist before the tracks' names are written.
+        threads = [op.pusher for op in self._ops] + [note.thread for note in self._notes]
+        for thread in dict.fromkeys(threads):
             self._thread(thread)
         slices.sort(key=lambda entry: (entry[0], -entry[1]))
         for start, end, item in slices:

@@ -27,6 +27,9 @@ class Span:
     def __exit__(self, *exception: object) -> None:
         _add("span", self._name, self._began.pop(), 0)
 
+    def __repr__(self) -> str:
+        return f"<Span {self._name!r}>"
+
     def __call__(self, fn: F) -> F:
         def timed(*args: Any, **kwargs: Any) -> Any:
             with Span(self._name):

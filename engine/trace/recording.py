@@ -116,6 +116,9 @@ class Tracing:
         finally:
             self._save()
 
+    def __repr__(self) -> str:
+        return f"<Tracing to {str(self._path)!r}, to enter with `with`>"
+
     def _unfinished(self) -> Iterator[OpNode]:
         self._recorder.is_closing = True
         while ops := self._scheduler.lock.call(self._not_done):

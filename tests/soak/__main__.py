@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import os
 import random
+import signal
 import sys
 import tempfile
 import threading
@@ -69,6 +70,7 @@ def main():
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}, Python {sys.version}", flush=True)
     warnings.filterwarnings("ignore", "This process", DeprecationWarning)  # forks with threads
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     sys.setswitchinterval(1e-5)
     soak(arguments.minutes * 60, arguments.seed)
     print("passed")

@@ -73,9 +73,16 @@ class Program:
         return numpy.where(self._is_op, 0, self._lengths)[self._pushed_by]
 
     def _run(self, lengths: Array, pools: Array, capacities: list[int]) -> tuple[float, int, Any]:
-        arrays = (lengths, pools, self._ranks, self._ranked, self._first_edge, self._successors)
-        a, b, c, d, e, f = [array.data for array in arrays]
-        return simulate(a, b, c, d, e, f, self._predecessor_counts, capacities)
+        return simulate(
+            lengths.data,
+            pools.data,
+            self._ranks.data,
+            self._ranked.data,
+            self._first_edge.data,
+            self._successors.data,
+            self._predecessor_counts,
+            capacities,
+        )
 
     def _cut_into_pieces(self, began: float) -> None:
         trace, count = self._trace, self._count
@@ -99,9 +106,8 @@ class Program:
         # Cut n ends the piece that is node `actors + n`.
         order = numpy.lexsort((cut_from, cut_by))
         lengths = numpy.zeros(len(order))
-        since, until = numpy.minimum(cut_from, limits[cut_by]), cut_to
-        views = [array.data for array in (cut_by, since, until, reached, lengths)]
-        _measure(order.data, *views)
+        since = numpy.minimum(cut_from, limits[cut_by])
+        _measure(order.data, cut_by.data, since.data, cut_to.data, reached.data, lengths.data)
         self._lengths = concatenate([numpy.maximum(ends - reached, 0), lengths])
         self._actors = concatenate([numpy.arange(actors, dtype=_INDEX), cut_by])
 

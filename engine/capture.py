@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from ..ctx.errors import EngineError
 from .core.bells import current_task
+from .core.collector import is_collecting, watch_collections
 from .core.errors import closed_error, refusal
 from .core.lock import ThreadState, this_thread
 from .core.seams import Sink
@@ -25,7 +25,7 @@ def open_capture(scheduler: Scheduler) -> Capture | None:
         thread = this_thread()
         for capture in ENTERED.get():
             if capture.opened_by == (scheduler, thread, thread.op, current_task()):
-                return None if thread is capture.collecting_on else capture
+                return None if is_collecting() else capture
     return None
 
 
@@ -33,13 +33,9 @@ class Capture(Sink):
     def __init__(self, scheduler: Scheduler) -> None:
         thread = this_thread()
         self.opened_by: tuple[object, ...] = (scheduler, thread, thread.op, current_task())
-        self.collecting_on: ThreadState | None = None
         self.ops: dict[OpNode, int] = {}  # with their places
         self._containers: dict[int, tuple[object, bool]] = {}  # and whether each is written
-        gc.callbacks.append(self._note_collection)
-
-    def _note_collection(self, phase: str, details: object) -> None:
-        self.collecting_on = this_thread() if phase == "start" else None
+        watch_collections()
 
     def accept(self, op: OpNode, thread: ThreadState) -> bool:
         if op.kind == "delete":
@@ -71,7 +67,6 @@ class Capture(Sink):
 
     def close(self) -> None:
         """Contexts keep a capture for long, and the collector cannot see the cycles in its ops."""
-        gc.callbacks.remove(self._note_collection)
         for op in self.ops:
             op.drop_uses()
             op.fn = op.context_vars = op.outcome = op.claims = op.targets = op.job = None

@@ -191,6 +191,22 @@ def test_finalisers_and_other_tasks_push_for_real(engine):
     assert sorted(log) == ["child", "deleted", "freed"]
 
 
+def test_a_capture_goes_on_when_a_collection_callback_is_removed_in_mid_collection(engine):
+    def leave(phase, details):
+        if phase == "stop":
+            gc.callbacks.remove(leave)
+
+    gc.disable()
+    try:
+        gc.callbacks.append(leave)
+        with engine.capture() as graph:
+            gc.collect()
+            engine.push(nothing)
+    finally:
+        gc.enable()
+    assert repr(graph) == "<Graph of 1 op(s)>"
+
+
 def test_a_container_is_captured_as_earlier_tasks_leave_it(make_engine):
     settings, seen = {}, []
     with make_engine(mode="shuffle").activate() as engine:  # which runs nothing until a wait

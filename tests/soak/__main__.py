@@ -16,11 +16,13 @@ from pathlib import Path
 import depengine as de
 from tests.gpu.backends import backend
 from tests.soak.rounds import run_round
-from tests.support import TIMEOUT
+from tests.support import FREE_THREADED, TIMEOUT
 
 WINDOWS = 10
 # What may be added between the end of the warm-up and the end of the run.
 SLACK = {"MiB": 12, "objects": 2000, "threads": 4, "files": 0}
+if FREE_THREADED:  # whose allocator frees late, so that both swing by nearly this much
+    SLACK |= {"MiB": 32, "objects": 30_000}
 
 
 def measure():

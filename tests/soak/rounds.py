@@ -15,7 +15,7 @@ import trio
 
 import depengine as de
 from tests.soak.pusher import Counter, Pusher
-from tests.support import MODES, TIMEOUT, Boom
+from tests.support import FREE_THREADED, MODES, TIMEOUT, Boom
 
 PUSHERS = 3
 
@@ -60,6 +60,11 @@ def run_round(seed, lasting, gpu, trace_file):
             engine = de.Engine(rng.randrange(1, 5), mode=mode, max_pending=room, seed=seed)
             stack.enter_context(engine)
             cupy = None  # the model remembers every stream, which would look like a leak
+        forks = rng.random() < 0.2
+        if forks and FREE_THREADED:
+            # There a dict that threads contend for, as the model's pool is, can stay locked in the
+            # child, which then hangs in a finaliser before `os.fork` returns.
+            cupy = None
         before, counter = engine.stats()["pushed"], Counter(engine)
         pushers = [
             Pusher(f"{seed}.{index}", engine, counter, pool, cupy, told.report)
@@ -68,7 +73,7 @@ def run_round(seed, lasting, gpu, trace_file):
         is_traced = rng.random() < 0.2
         with engine.trace(trace_file) if is_traced else contextlib.nullcontext():
             runs = [pool.submit(trio.run, pusher.run, rng.randrange(200)) for pusher in pushers]
-            if rng.random() < 0.2:
+            if forks:
                 fork(engine)
             if de.COMPILED and mode in (None, "threaded") and rng.random() < 0.3:
                 interrupt(engine, counter, rng, told)

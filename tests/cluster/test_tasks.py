@@ -165,9 +165,13 @@ def test_dask_forgets_a_long_chain(engine, client, monkeypatch):
     monkeypatch.setattr("depengine.engine.cluster.shipping.MOST_DEPTH", 10)
     tile = np.zeros(1)
 
-    def remembered():
-        return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+    def keys():
+        return set(client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks)))
 
+    def remembered():
+        return len(keys() - earlier)
+
+    earlier = keys()  # which other tests' tracebacks hold until a collection
     for _ in range(100):
         add(tile, 1)
     eventually(lambda: engine.stats()["done"] == 100)

@@ -12,7 +12,7 @@ from distributed import Future
 import depengine as de
 from tests.cluster.conftest import started_cluster
 from tests.cluster.tasks import add, process, spoil, stall, total
-from tests.support import TIMEOUT, Boom, eventually, next_line, notes, run_script
+from tests.support import TIMEOUT, Boom, eventually, held, next_line, notes, run_script
 
 
 def test_an_error_arrives_as_itself_and_skips_what_needs_it(engine, tmp_path):
@@ -76,14 +76,15 @@ def test_a_lost_cluster_fails_the_waits(loss, tmp_path):
         import numpy as np
         from tests.cluster.conftest import started_cluster
         from tests.cluster.tasks import add, stall
-        from tests.support import eventually
+        from tests.support import eventually, held
 
         with started_cluster() as client:
             engine = de.Engine(cluster=client)
             de.set_default_engine(engine)
             away, busy, later = np.zeros((3, 1))
-            add(away, 1)
-            eventually(lambda: engine.stats()["done"])
+            with held(engine, writes=away):
+                add(away, 1)
+            eventually(lambda: engine.stats()["done"] == 2)
             stall(busy, {str(tmp_path)!r})
             add(busy, 1)
             eventually(lambda: engine.describe().count("for the cluster") == 2)
@@ -115,9 +116,11 @@ def test_readers_of_another_view_of_a_failed_tile_do_not_run(engine, tmp_path):
 @pytest.mark.parametrize("local", [False, True])
 def test_a_lost_tile_is_a_failure_like_any_other(engine, client, local):
     lost, kept = np.zeros(1), np.zeros(1)
-    add.options(name="doomed")(lost, 1)
-    add(kept, 1)
-    eventually(lambda: engine.stats()["done"] == 2)
+    with held(engine, writes=[lost, kept]):  # a tile comes home if its Op is not dropped in time
+        add.options(name="doomed")(lost, 1)
+        add(kept, 1)
+    eventually(lambda: engine.stats()["done"] == 3)
+    assert lost[0] == 0
     client.cancel([Future(key, client) for key in list(client.futures) if "doomed" in key])
     with pytest.raises(de.EngineError, match="lost a task or its data") as caught:
         de.wait()

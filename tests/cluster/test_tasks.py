@@ -184,7 +184,8 @@ def test_dask_forgets_a_long_chain(engine, client, monkeypatch):
 def test_a_dropped_array_is_freed_and_never_fetched(engine, traffic):
     tile = np.zeros(1)
     alive = weakref.ref(tile)
-    add(tile, 1)
+    with held(engine, writes=tile):  # until its Op has been dropped
+        add(tile, 1)
     del tile
     eventually(lambda: alive() is None)
     de.wait()

@@ -4,7 +4,11 @@ import pytest
 from distributed import Client, LocalCluster
 
 import depengine as de
-from tests.support import TIMEOUT
+from tests.support import FREE_THREADED, TIMEOUT
+
+keeps_tiles_away = pytest.mark.skipif(
+    FREE_THREADED, reason="without the GIL a dropped Op is freed late, so its tiles come home"
+)
 
 
 @contextlib.contextmanager

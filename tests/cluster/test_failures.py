@@ -10,7 +10,7 @@ import pytest
 from distributed import Future
 
 import depengine as de
-from tests.cluster.conftest import started_cluster
+from tests.cluster.conftest import keeps_tiles_away, started_cluster
 from tests.cluster.tasks import add, process, spoil, stall, total
 from tests.support import TIMEOUT, Boom, eventually, held, next_line, notes, run_script
 
@@ -71,6 +71,7 @@ def test_killing_a_worker_changes_no_result(engine, client, tmp_path):
 @pytest.mark.parametrize(
     "loss", ["client.close()", "client.cluster.sync(client.cluster.scheduler.close)"]
 )
+@keeps_tiles_away
 def test_a_lost_cluster_fails_the_waits(loss, tmp_path):
     result = run_script(f"""
         import numpy as np
@@ -114,6 +115,7 @@ def test_readers_of_another_view_of_a_failed_tile_do_not_run(engine, tmp_path):
 
 
 @pytest.mark.parametrize("local", [False, True])
+@keeps_tiles_away
 def test_a_lost_tile_is_a_failure_like_any_other(engine, client, local):
     lost, kept = np.zeros(1), np.zeros(1)
     with held(engine, writes=[lost, kept]):  # a tile comes home if its Op is not dropped in time

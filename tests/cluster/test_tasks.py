@@ -8,8 +8,9 @@ import pytest
 
 import depengine as de
 from tests import traces
+from tests.cluster.conftest import keeps_tiles_away
 from tests.cluster.tasks import add, process, stall, total
-from tests.support import TIMEOUT, eventually, held
+from tests.support import FREE_THREADED, TIMEOUT, eventually, held
 
 
 def test_what_runs_where(engine):
@@ -42,6 +43,7 @@ def test_only_a_client_will_do():
         de.Engine(cluster="tcp://127.0.0.1:8786")
 
 
+@keeps_tiles_away
 def test_a_chain_sends_its_tile_once_and_brings_it_home_once(engine, traffic):
     tile = np.zeros((3, 4))
     for step in range(100):
@@ -91,7 +93,7 @@ def test_every_kind_of_wait_finds_the_array_at_home(client, wait):
         else:
             add(tile, 1)
             eventually(lambda: engine.stats()["done"] == 1)
-            assert tile[0] == 0
+            assert tile[0] == 0 or FREE_THREADED  # where it may be home already
             {
                 "all": engine.wait_for_all,
                 "close": engine.close,
@@ -140,6 +142,7 @@ def test_a_callback_may_wait(engine, tmp_path):
     eventually(lambda: seen == [1])
 
 
+@keeps_tiles_away
 def test_launches_leave_their_tiles_on_the_workers(engine, traffic):
     tile = np.zeros(1)
     with engine.capture() as graph:
@@ -161,6 +164,7 @@ def test_a_task_leaves_dasks_copy_alone(engine, client, tmp_path):
     assert before.result(TIMEOUT) == 1
 
 
+@keeps_tiles_away
 def test_dask_forgets_a_long_chain(engine, client, monkeypatch):
     monkeypatch.setattr("depengine.engine.cluster.shipping.MOST_DEPTH", 10)
     tile = np.zeros(1)
@@ -181,6 +185,7 @@ def test_dask_forgets_a_long_chain(engine, client, monkeypatch):
     assert tile[0] == 100
 
 
+@keeps_tiles_away
 def test_a_dropped_array_is_freed_and_never_fetched(engine, traffic):
     tile = np.zeros(1)
     alive = weakref.ref(tile)

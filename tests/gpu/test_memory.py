@@ -8,7 +8,7 @@ import pytest
 
 import depengine as de
 from tests.gpu.support import DOWNLOAD, GPU, UPLOAD, launch, push, settled, values
-from tests.support import TIMEOUT, eventually
+from tests.support import FREE_THREADED, TIMEOUT, eventually
 
 SIZE = 2**12
 
@@ -81,7 +81,10 @@ def test_what_an_op_drops_is_not_reused_by_the_stream_that_made_it(threaded, gpu
 
     with gpu.stalls() as stall:
         op = launch(threaded, consume, prop=DOWNLOAD)
-        push(threaded, scribble, cupy, prop=UPLOAD).result(TIMEOUT)
+        scribbling = push(threaded, scribble, cupy, prop=UPLOAD)
+        if not FREE_THREADED:  # where a late drop makes its stream follow the stalled one
+            scribbling.result(TIMEOUT)
+    scribbling.result(TIMEOUT)
     assert values(op.result(TIMEOUT)) == {2}
 
 

@@ -27,7 +27,7 @@ class Track:
         device.tracks.append(weakref.ref(self, device.tracks.remove))
 
     def follow_all(self) -> None:
-        """Make later work wait for what the device's default stream and other tracks have queued."""
+        """Make later work wait for what the default stream and the other tracks have queued."""
         self.stream.wait_event(self.device.record(self.device.cupy.cuda.Stream(null=True)))
         for other in [reference() for reference in list(self.device.tracks)]:
             for stream in () if other is None else (other.stream, other.aux_stream):

@@ -4,11 +4,22 @@ import pytest
 from distributed import Client, LocalCluster
 
 import depengine as de
-from tests.support import FREE_THREADED, TIMEOUT
+from tests.support import FREE_THREADED, TIMEOUT, eventually, held
 
 keeps_tiles_away = pytest.mark.skipif(
     FREE_THREADED, reason="without the GIL a dropped Op is freed late, so its tiles come home"
 )
+
+
+@contextlib.contextmanager
+def left_on_workers(engine, gate):
+    """Run the block's pushes, which must follow `gate`, to their end without waiting on them.
+
+    They start only once their Ops have been dropped, as a held Op brings its tiles home.
+    """
+    with held(engine, writes=gate):
+        yield
+    eventually(lambda: (stats := engine.stats())["pending"] + stats["running"] == 0)
 
 
 @contextlib.contextmanager

@@ -10,9 +10,9 @@ import pytest
 from distributed import Future
 
 import depengine as de
-from tests.cluster.conftest import keeps_tiles_away, started_cluster
+from tests.cluster.conftest import keeps_tiles_away, left_on_workers, started_cluster
 from tests.cluster.tasks import add, process, spoil, stall, total
-from tests.support import TIMEOUT, Boom, eventually, held, next_line, notes, run_script
+from tests.support import TIMEOUT, Boom, eventually, next_line, notes, run_script
 
 
 def test_an_error_arrives_as_itself_and_skips_what_needs_it(engine, tmp_path):
@@ -75,17 +75,16 @@ def test_killing_a_worker_changes_no_result(engine, client, tmp_path):
 def test_a_lost_cluster_fails_the_waits(loss, tmp_path):
     result = run_script(f"""
         import numpy as np
-        from tests.cluster.conftest import started_cluster
+        from tests.cluster.conftest import left_on_workers, started_cluster
         from tests.cluster.tasks import add, stall
-        from tests.support import eventually, held
+        from tests.support import eventually
 
         with started_cluster() as client:
             engine = de.Engine(cluster=client)
             de.set_default_engine(engine)
             away, busy, later = np.zeros((3, 1))
-            with held(engine, writes=away):
+            with left_on_workers(engine, away):
                 add(away, 1)
-            eventually(lambda: engine.stats()["done"] == 2)
             stall(busy, {str(tmp_path)!r})
             add(busy, 1)
             eventually(lambda: engine.describe().count("for the cluster") == 2)
@@ -118,10 +117,9 @@ def test_readers_of_another_view_of_a_failed_tile_do_not_run(engine, tmp_path):
 @keeps_tiles_away
 def test_a_lost_tile_is_a_failure_like_any_other(engine, client, local):
     lost, kept = np.zeros(1), np.zeros(1)
-    with held(engine, writes=[lost, kept]):  # a tile comes home if its Op is not dropped in time
+    with left_on_workers(engine, [lost, kept]):
         add.options(name="doomed")(lost, 1)
         add(kept, 1)
-    eventually(lambda: engine.stats()["done"] == 3)
     assert lost[0] == 0
     client.cancel([Future(key, client) for key in list(client.futures) if "doomed" in key])
     with pytest.raises(de.EngineError, match="lost a task or its data") as caught:
@@ -153,13 +151,13 @@ def test_finished_writes_come_home_at_exit(tmp_path):
     run_script(f"""
         import numpy as np
         from distributed import Client
+        from tests.cluster.conftest import left_on_workers
         from tests.cluster.tasks import add
-        from tests.support import eventually
 
         client = Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
         de.set_default_engine(de.Engine(cluster=client))
         array = np.memmap({str(tmp_path / "file")!r}, np.uint8, "w+", shape=2)
-        add(np.asarray(array), 1)
-        eventually(lambda: de.current_engine().stats()["done"])
+        with left_on_workers(de.current_engine(), array):
+            add(np.asarray(array), 1)
     """)
     assert (tmp_path / "file").read_bytes() == b"\1\1"

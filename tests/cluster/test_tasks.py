@@ -8,9 +8,9 @@ import pytest
 
 import depengine as de
 from tests import traces
-from tests.cluster.conftest import keeps_tiles_away
+from tests.cluster.conftest import keeps_tiles_away, left_on_workers
 from tests.cluster.tasks import add, process, stall, total
-from tests.support import FREE_THREADED, TIMEOUT, eventually, held
+from tests.support import FREE_THREADED, TIMEOUT, eventually, held, nothing
 
 
 def test_what_runs_where(engine):
@@ -46,8 +46,9 @@ def test_only_a_client_will_do():
 @keeps_tiles_away
 def test_a_chain_sends_its_tile_once_and_brings_it_home_once(engine, traffic):
     tile = np.zeros((3, 4))
-    for step in range(100):
-        add(tile.T if step % 2 else tile, 1)
+    with left_on_workers(engine, tile):
+        for step in range(100):
+            add(tile.T if step % 2 else tile, 1)
     de.wait(tile)
     assert tile.min() == 100 and list(map(len, traffic)) == [1, 1]
 
@@ -80,9 +81,8 @@ def test_every_kind_of_wait_finds_the_array_at_home(client, wait):
     tile = np.zeros(2)
     with de.Engine(cluster=client) as engine:
         if wait == "group":
-            with engine.group():
+            with engine.group(), left_on_workers(engine, tile):
                 add(tile, 1)
-                eventually(lambda: engine.stats()["done"] == 1)
         elif wait == "launch":
             with engine.capture() as graph:
                 add(tile, 0.5)
@@ -91,8 +91,8 @@ def test_every_kind_of_wait_finds_the_array_at_home(client, wait):
         elif wait == "result":
             add(tile, 1).result(TIMEOUT)
         else:
-            add(tile, 1)
-            eventually(lambda: engine.stats()["done"] == 1)
+            with left_on_workers(engine, tile):
+                add(tile, 1)
             assert tile[0] == 0 or FREE_THREADED  # where it may be home already
             {
                 "all": engine.wait_for_all,
@@ -144,12 +144,13 @@ def test_a_callback_may_wait(engine, tmp_path):
 
 @keeps_tiles_away
 def test_launches_leave_their_tiles_on_the_workers(engine, traffic):
-    tile = np.zeros(1)
+    tile, gate = np.zeros(1), engine.new_var()
     with engine.capture() as graph:
         add(tile, 1)
-    for count in range(1, 6):
-        graph.launch()
-        eventually(lambda: engine.stats()["done"] == count)  # noqa: B023
+        engine.push(nothing, writes=gate)
+    for _ in range(5):
+        with left_on_workers(engine, gate):
+            graph.launch()
     de.wait(tile)
     assert tile[0] == 5 and list(map(len, traffic)) == [1, 1]
 
@@ -176,9 +177,9 @@ def test_dask_forgets_a_long_chain(engine, client, monkeypatch):
         return len(keys() - earlier)
 
     earlier = keys()  # which other tests' tracebacks hold until a collection
-    for _ in range(100):
-        add(tile, 1)
-    eventually(lambda: engine.stats()["done"] == 100)
+    with left_on_workers(engine, tile):
+        for _ in range(100):
+            add(tile, 1)
     eventually(lambda: 0 < remembered() <= 12)
     de.wait(tile)
     eventually(lambda: remembered() == 0)
@@ -189,7 +190,7 @@ def test_dask_forgets_a_long_chain(engine, client, monkeypatch):
 def test_a_dropped_array_is_freed_and_never_fetched(engine, traffic):
     tile = np.zeros(1)
     alive = weakref.ref(tile)
-    with held(engine, writes=tile):  # until its Op has been dropped
+    with left_on_workers(engine, tile):
         add(tile, 1)
     del tile
     eventually(lambda: alive() is None)

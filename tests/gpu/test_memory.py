@@ -1,6 +1,8 @@
 """CuPy's pool reuses a dropped block at once, whatever other streams still do with it."""
 
 import functools
+import gc
+import sys
 import threading
 import weakref
 
@@ -233,3 +235,26 @@ def test_an_op_waits_for_the_memory_of_a_running_one(threaded, cupy, limit):
     push(threaded, hold, prop=UPLOAD)
     assert holding.wait(TIMEOUT)
     assert push(threaded, lambda: cupy.empty(2**17).size).result(TIMEOUT) == 2**17
+
+
+def test_a_result_may_be_collected_inside_a_threads_first_cuda_call(engine, cupy, monkeypatch):
+    errors, cycles, usual = [], [], gc.get_threshold()
+    monkeypatch.setattr(sys, "unraisablehook", errors.append)
+
+    def drop_and_call(allocations):
+        gc.collect(0)
+        cycle = [cycles.pop()]
+        cycle.append(cycle)
+        del cycle
+        gc.set_threshold(allocations)  # each value starts the collection at another point
+        try:
+            cupy.cuda.get_current_stream()
+        finally:
+            gc.set_threshold(*usual)
+
+    for allocations in range(1, 20):
+        push(engine, lambda: cycles.append(cupy.ones(SIZE))).result(TIMEOUT)
+        thread = threading.Thread(target=drop_and_call, args=[allocations])
+        thread.start()
+        thread.join(TIMEOUT)
+    assert errors == []

@@ -48,8 +48,10 @@ class ThreadState(threading.local):
     device = 0
     allocator = None
 
-    def __init__(self):
-        self.devices, self.streams, self.current = [], {}, {}
+    # Made on first use, as in CuPy: a finaliser could call CUDA halfway through an __init__.
+    devices = property(lambda self: vars(self).setdefault("devices", []))
+    streams = property(lambda self: vars(self).setdefault("streams", {}))
+    current = property(lambda self: vars(self).setdefault("current", {}))
 
 
 class Machine:

@@ -1,6 +1,7 @@
 """Ways to force an order of events, and to run what might hang in a process of its own."""
 
 import gc
+import itertools
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 import pytest
 
 import depengine as de
+from depengine.engine.core.lock import this_thread
 
 TIMEOUT = 30
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
@@ -114,6 +116,34 @@ def no_collection():
         yield
     finally:
         gc.enable()
+
+
+def interrupt_under_the_lock(engine, action):
+    """Repeat `action`, with Ctrl-C in each interpreted call that it makes under the lock, in turn.
+
+    Each must be raised, and every op finish. The last turn has none, as no call is left.
+    """
+    thread, scheduler = this_thread(), engine._scheduler
+
+    def profile(frame, event, arg):
+        if event == "call" and thread.locked and next(calls) == turn:
+            raise KeyboardInterrupt
+
+    for turn in itertools.count():
+        calls, is_raised = itertools.count(), False
+        with no_collection():
+            sys.setprofile(profile)
+            try:
+                action()
+            except KeyboardInterrupt:
+                is_raised = True
+            finally:
+                sys.setprofile(None)
+        assert is_raised == (next(calls) > turn)
+        # Not by a wait, which would move a stranded op on.
+        eventually(lambda: not scheduler.lock.call(scheduler.graph.ops))
+        if not is_raised:
+            return
 
 
 def notes(error):

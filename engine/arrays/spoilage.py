@@ -9,6 +9,7 @@ import numpy
 
 from ..core.failures import merge
 from ..core.node import FenceNode, OpNode
+from ..core.shelter import see_through
 from .claims import Claim
 from .footprint import Footprint
 from .index import Entry, Index
@@ -68,7 +69,7 @@ class Spoilage:
             if is_whole and spoil.is_same(claim) and bool(spoil.failures) == claim.writes:
                 return spoil
         spoil = Spoil(claim, op)
-        owner = claim.owner()
+        owner = see_through(claim.owner)
         try:
             spoil.owner = weakref.ref(owner, self._when_freed(spoil))
         except TypeError:
@@ -80,12 +81,8 @@ class Spoilage:
     def heal(self, claim: Claim, garbage: list[object]) -> None:
         for spoil in self._touching(claim):
             if not claim.covers(spoil):
-                left = _edges(spoil) if spoil.unhealed is None else spoil.unhealed
-                healed = _edges(claim)
-                if left is None or healed is None:
-                    continue
-                spoil.unhealed = _subtract(left, healed)
-                if spoil.unhealed.size:
+                spoil.unhealed = see_through(_left_by, claim, spoil)
+                if spoil.unhealed is None or spoil.unhealed.size:
                     continue
             garbage.append(self._forget(spoil))
 
@@ -118,11 +115,22 @@ def _is_freed(spoil: Spoil) -> bool:
 def _affects(spoil: Spoil, claim: Claim, op: OpNode) -> bool:
     if spoil.era != op.era or spoil.seq > op.seq:
         return False
-    edges = None if spoil.unhealed is None else _edges(claim)
+    return spoil.unhealed is None or see_through(_meets, claim, spoil.unhealed)
+
+
+def _meets(claim: Claim, unhealed: Any) -> bool:
+    edges = _edges(claim)
     if edges is None:
         return True
-    points = numpy.concatenate([edges, spoil.unhealed])
-    return bool((_inside(edges, points) & _inside(spoil.unhealed, points)).any())
+    points = numpy.concatenate([edges, unhealed])
+    return bool((_inside(edges, points) & _inside(unhealed, points)).any())
+
+
+def _left_by(claim: Claim, spoil: Spoil) -> Any:
+    """What is unhealed once `claim` has been overwritten."""
+    left = _edges(spoil) if spoil.unhealed is None else spoil.unhealed
+    healed = _edges(claim)
+    return spoil.unhealed if left is None or healed is None else _subtract(left, healed)
 
 
 def _edges(footprint: Footprint) -> Any:

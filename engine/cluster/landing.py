@@ -5,7 +5,6 @@ One thread at a time does this. It passes the job on before it runs callbacks, w
 
 from __future__ import annotations
 
-import contextvars
 import threading
 import time
 import weakref
@@ -19,6 +18,7 @@ from ..core.failures import raised
 from ..core.lock import ThreadState, this_thread
 from ..core.node import FenceNode, OpNode
 from ..core.seams import Lane
+from ..core.shelter import run_sheltered
 from .remote import Outputs, Returned, Troubled, without_arrays
 from .tiles import Tile, Tiles
 from .versions import Version, fetch, lost, submit
@@ -53,7 +53,7 @@ class Landing(Lane):
 
     def _start_thread(self) -> None:
         thread = threading.Thread(target=self._work, name="depengine-landing", daemon=True)
-        contextvars.Context().run(thread.start)
+        run_sheltered(thread.start)
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
     def count_threads(self) -> int:

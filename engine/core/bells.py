@@ -43,6 +43,9 @@ class Mailbox:
             except BaseException as error:
                 self._is_due = False
                 if not isinstance(error, self._trio.RunFinishedError):
+                    # On Python 3.14, Ctrl-C can leave this held, and so block every other thread.
+                    with suppress(AttributeError, RuntimeError):
+                        self._token._reentry_queue.lock.release()
                     raise
                 self._calls.clear()
                 return False

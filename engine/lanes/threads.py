@@ -11,7 +11,6 @@ worker goes idle only after finding the queue empty or paused, or too many worke
 
 from __future__ import annotations
 
-import contextvars
 import threading
 from typing import TYPE_CHECKING
 
@@ -22,6 +21,7 @@ from ..core.lock import Lock, ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.ready import ReadyQueue
 from ..core.scheduler import Scheduler
+from ..core.shelter import run_sheltered
 from .host import HostLane
 
 if TYPE_CHECKING:
@@ -128,14 +128,14 @@ class ThreadLane(HostLane):
                 thread.duties.append(self._spawn)
 
     def _spawn(self) -> None:
-        # Ctrl-C can end `start` with or without a thread. Whoever takes the ticket has the place.
+        # Ctrl-C can end this with or without a thread. Whoever takes the ticket has the place.
         ticket = threading.Lock()
         try:
             worker = threading.Thread(
                 target=self._work, args=(ticket,), name=self._name, daemon=True
             )
             self.scheduler.lock.call(self._enrol, worker)
-            contextvars.Context().run(worker.start)  # or it may inherit the pusher's variables
+            run_sheltered(worker.start)
         except BaseException as error:
             if ticket.acquire(False):
                 self.scheduler.lock.call(self._spawn_failed, error)

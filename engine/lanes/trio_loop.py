@@ -15,8 +15,8 @@ from ..core.cancelling import add_cancel_callback
 from ..core.failures import Failure, raised
 from ..core.lock import ThreadState, this_thread
 from ..core.op_context import OpContext
-from ..core.ready import ReadyQueue
-from ..core.seams import Lane
+from ..core.shelter import run_sheltered
+from .woken import WokenLane
 
 if TYPE_CHECKING:
     from ..core.node import OpNode
@@ -47,10 +47,10 @@ class _Stepper(trio.abc.Instrument):
             (thread.op, thread.task, thread.scope), self._outer = self._outer, None
 
 
-class LoopLane(Lane):
+class LoopLane(WokenLane):
     def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__()
         self._scheduler = scheduler
-        self._ready = ReadyQueue()
         self._mailbox: Mailbox | None = None
         self._thread: ThreadState | None = None
 
@@ -67,11 +67,6 @@ class LoopLane(Lane):
 
     def runs_on(self, thread: ThreadState) -> bool:
         return thread is self._thread
-
-    def submit(self, op: OpNode, thread: ThreadState) -> None:
-        if not self._ready.size:  # else a call of `_start_ready` is on its way
-            thread.duties.append(self._wake)
-        self._ready.add(op)
 
     def _wake(self) -> None:
         if self._mailbox is not None and not self._mailbox.post(self._start_ready):
@@ -160,18 +155,24 @@ class OwnLoopLane(LoopLane):
         self._stopped = trio.Event()
 
     def _wake(self) -> None:
+        if not self._starting.locked():
+            try:
+                run_sheltered(self._start_runner)
+            except RuntimeError as error:
+                self._fail_ready(f"no thread could be started for async ops: {error}")
+        super()._wake()
+
+    def _start_runner(self) -> None:
         if self._starting.acquire(False):
             runner = threading.Thread(
                 target=trio.run, args=(self._main,), name="depengine-trio", daemon=True
             )
             try:
-                contextvars.Context().run(runner.start)
-            except RuntimeError as error:
+                runner.start()
+            except RuntimeError:
                 self._starting.release()
-                self._fail_ready(f"no thread could be started for async ops: {error}")
-            else:
-                self._runner = runner
-        super()._wake()
+                raise
+            self._runner = runner
 
     async def _main(self) -> None:
         self._scheduler.lock.call(self.attach)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import threading
 from collections import deque
 from queue import SimpleQueue
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..core.lock import this_thread
 from ..core.seams import Lane
+from ..core.shelter import run_sheltered
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -37,7 +37,7 @@ class Watcher(Lane):
     def start(self) -> None:
         """Make sure that it is watching. Call it before `watch`, one thread at a time."""
         if not self._threads:
-            self._start_thread()
+            run_sheltered(self._start_thread)
 
     def watch(self, op: OpNode, mark: Mark) -> None:
         self._inbox.put((op, mark))
@@ -51,7 +51,7 @@ class Watcher(Lane):
 
     def step_aside(self) -> bool:
         if self._threads[-1] is threading.current_thread():
-            self._start_thread()
+            run_sheltered(self._start_thread)
         return False
 
     def stop(self) -> None:
@@ -73,7 +73,7 @@ class Watcher(Lane):
         others = [other for other in self._threads if other.is_alive()]
         self._threads = [*others, thread]
         try:
-            contextvars.Context().run(thread.start)
+            thread.start()
         except RuntimeError:
             self._threads = others
             raise

@@ -12,7 +12,16 @@ from distributed import Future
 import depengine as de
 from tests.cluster.conftest import keeps_tiles_away, left_on_workers, started_cluster
 from tests.cluster.tasks import add, process, spoil, stall, total
-from tests.support import TIMEOUT, Boom, eventually, next_line, notes, run_script
+from tests.support import (
+    TIMEOUT,
+    Boom,
+    eventually,
+    interrupt_under_the_lock,
+    needs_compiled,
+    next_line,
+    notes,
+    run_script,
+)
 
 
 def test_an_error_arrives_as_itself_and_skips_what_needs_it(engine, tmp_path):
@@ -161,3 +170,15 @@ def test_finished_writes_come_home_at_exit(tmp_path):
             add(np.asarray(array), 1)
     """)
     assert (tmp_path / "file").read_bytes() == b"\1\1"
+
+
+@needs_compiled
+def test_ctrl_c_tears_no_push_of_a_remote_task_nor_its_wait(engine):
+    tile = np.zeros(1)
+
+    def push_and_wait():
+        add(tile, 1)
+        engine.wait_for_var(tile, TIMEOUT)
+
+    interrupt_under_the_lock(engine, push_and_wait)
+    assert tile[0] == engine.stats()["pushed"]

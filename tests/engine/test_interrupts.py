@@ -3,11 +3,21 @@
 import asyncio
 import signal
 
+import numpy as np
 import pytest
 
 import depengine as de
 from depengine.engine.core.seams import Observer
-from tests.support import TIMEOUT, needs_compiled, nothing, run_script, started
+from tests.support import (
+    TIMEOUT,
+    Boom,
+    boom,
+    interrupt_under_the_lock,
+    needs_compiled,
+    nothing,
+    run_script,
+    started,
+)
 
 CTRL_C = """
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -82,8 +92,12 @@ def test_ctrl_c_that_ends_the_block_or_the_program_cancels_what_has_not_started(
 
 
 @needs_compiled
-def test_a_storm_of_interrupts_never_tears_a_push():
-    result = run_script("""
+@pytest.mark.parametrize("functions", ["[id] * 20", "[later, id, later]"])
+def test_a_storm_of_interrupts_never_tears_a_push(functions):
+    result = run_script(f"""
+        async def later(op_ctx):
+            pass
+
         def interrupt(*args):
             global armed
             if armed:
@@ -92,22 +106,87 @@ def test_a_storm_of_interrupts_never_tears_a_push():
 
         armed, caught = False, 0
         signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, 2e-4, 2e-4)
         with de.Engine(2, max_pending=64) as engine:
             a, b = engine.new_var(), engine.new_var()
+            engine.push(later, writes=[a, b])  # which imports trio
+            signal.setitimer(signal.ITIMER_REAL, 2e-4, 2e-4)
             while caught < 1500:
                 try:
                     armed = True
                     while True:
-                        for _ in range(20):
-                            engine.push(id, writes=[a, b])
+                        for fn in {functions}:
+                            engine.push(fn, writes=[a, b])
                         engine.wait_for_var(a)
                 except KeyboardInterrupt:
                     caught += 1
+                    engine.wait_for_var(a, {TIMEOUT})
             signal.setitimer(signal.ITIMER_REAL, 0)
         print(a.version, b.version, engine.stats()["pushed"])
     """)
     assert len(set(result.stdout.split())) == 1
+
+
+@pytest.mark.parametrize("define", ["def", "async def"])
+def test_ctrl_c_never_lands_in_the_start_of_a_thread(define):
+    result = run_script(f"""{CTRL_C}
+        {define} answer(op_ctx):
+            steps.add("ran")
+
+        def interrupted_start(thread):
+            threading.Thread.start = start
+            ctrl_c()
+            start(thread)
+            steps.add("started")
+
+        steps = set()
+        start, threading.Thread.start = threading.Thread.start, interrupted_start
+        with de.Engine(1) as engine:
+            try:
+                engine.push(answer)
+                threading.Event().wait({TIMEOUT})
+            except KeyboardInterrupt:
+                steps.add("interrupted")
+            engine.wait_for_all({TIMEOUT})
+        print(*sorted(steps))
+    """)
+    assert result.stdout == "interrupted ran started\n"
+
+
+@needs_compiled
+def test_ctrl_c_tears_no_push_of_an_async_op(threaded):
+    async def later(op_ctx):
+        runs.append(None)
+
+    runs = []
+    threaded.push(later).result(TIMEOUT)
+    interrupt_under_the_lock(threaded, lambda: threaded.push(later))
+    assert len(runs) == threaded.stats()["pushed"]
+
+
+@needs_compiled
+def test_ctrl_c_tears_no_push_that_takes_a_result(threaded):
+    result, runs = threaded.push(lambda _: [bytearray(1)]), []
+    threaded.wait_for_all(TIMEOUT)
+    take = de.task(runs.append)
+    with threaded:
+        interrupt_under_the_lock(threaded, lambda: take(result))
+    assert len(runs) == threaded.stats()["pushed"] - 1 > 1
+
+
+@needs_compiled
+def test_ctrl_c_tears_no_push_on_an_array_that_is_partly_healed(threaded):
+    array, runs = np.zeros(4), []
+    with pytest.raises(Boom):
+        threaded.push(boom, writes=array).result(TIMEOUT)
+
+    def heal_and_read():
+        threaded.clear_failure(array[:2])
+        threaded.push(runs.append, reads=array[:2])
+
+    interrupt_under_the_lock(threaded, heal_and_read)
+    assert len(runs) == threaded.stats()["pushed"] - 1 > 1
+    with pytest.raises(de.DependencyError):
+        threaded.wait_for_var(array[2:], TIMEOUT)
 
 
 class Interrupter(Observer):

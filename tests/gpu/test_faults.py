@@ -2,7 +2,15 @@ import pytest
 
 import depengine as de
 from tests.gpu.support import GPU, launch, push, run_gpu_script, settled, values
-from tests.support import TIMEOUT, Boom, boom, eventually, nothing
+from tests.support import (
+    TIMEOUT,
+    Boom,
+    boom,
+    eventually,
+    interrupt_under_the_lock,
+    needs_compiled,
+    nothing,
+)
 
 
 def test_an_op_that_raises_finishes_on_its_event(threaded, gpu, cupy):
@@ -112,3 +120,11 @@ def test_a_fault_that_a_push_finds_fails_the_waiting_ops():
                 print(type(op.exception(30)).__name__)
     """)
     assert result.stdout == "DeviceError\n"
+
+
+@needs_compiled
+def test_ctrl_c_tears_no_push_of_a_gpu_op(threaded, tmp_path):
+    runs = []
+    with threaded.trace(tmp_path / "trace.json"):
+        interrupt_under_the_lock(threaded, lambda: threaded.push(runs.append, ctx="gpu"))
+    assert len(runs) == threaded.stats()["pushed"] > 1

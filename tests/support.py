@@ -121,7 +121,8 @@ def no_collection():
 def interrupt_under_the_lock(engine, action):
     """Repeat `action`, with Ctrl-C in each interpreted call that it makes under the lock, in turn.
 
-    Each must be raised, and every op finish. The last turn has none, as no call is left.
+    Each must be raised, and every op finish. The last turn has none, as no call is left. Where
+    all is compiled, that is the only turn.
     """
     thread, scheduler = this_thread(), engine._scheduler
 

@@ -18,7 +18,7 @@ from ..core.node import FenceNode, OpNode, VarNode
 from ..core.outcome import Outcome
 from ..core.scheduler import Scheduler
 from ..core.seams import Resolver
-from ..core.shelter import see_through
+from ..core.shelter import despite_interrupts
 from .claims import Claim, claim_array
 from .contents import claims_of
 from .footprint import Footprint
@@ -229,7 +229,7 @@ class Regions(Resolver):
 
 def _claims_in(handle: Outcome) -> list[Claim]:
     try:
-        claims = see_through(claims_of, handle._value)
+        claims = despite_interrupts(claims_of, handle._value)
     except Exception:  # an array type that cannot say where it is; the lock must not be left so
         return []
     for claim in claims:

@@ -9,7 +9,7 @@ import numpy
 
 from ..core.failures import merge
 from ..core.node import FenceNode, OpNode
-from ..core.shelter import see_through
+from ..core.shelter import despite_interrupts
 from .claims import Claim
 from .footprint import Footprint
 from .index import Entry, Index
@@ -69,7 +69,7 @@ class Spoilage:
             if is_whole and spoil.is_same(claim) and bool(spoil.failures) == claim.writes:
                 return spoil
         spoil = Spoil(claim, op)
-        owner = see_through(claim.owner)
+        owner = despite_interrupts(claim.owner)
         try:
             spoil.owner = weakref.ref(owner, self._when_freed(spoil))
         except TypeError:
@@ -81,7 +81,7 @@ class Spoilage:
     def heal(self, claim: Claim, garbage: list[object]) -> None:
         for spoil in self._touching(claim):
             if not claim.covers(spoil):
-                spoil.unhealed = see_through(_left_by, claim, spoil)
+                spoil.unhealed = despite_interrupts(_left_by, claim, spoil)
                 if spoil.unhealed is None or spoil.unhealed.size:
                     continue
             garbage.append(self._forget(spoil))
@@ -115,7 +115,7 @@ def _is_freed(spoil: Spoil) -> bool:
 def _affects(spoil: Spoil, claim: Claim, op: OpNode) -> bool:
     if spoil.era != op.era or spoil.seq > op.seq:
         return False
-    return spoil.unhealed is None or see_through(_meets, claim, spoil.unhealed)
+    return spoil.unhealed is None or despite_interrupts(_meets, claim, spoil.unhealed)
 
 
 def _meets(claim: Claim, unhealed: Any) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from . import waits
 from .bells import make_bell
 from .lock import this_thread
 from .seams import Waiter
+from .shelter import despite_interrupts
 
 if TYPE_CHECKING:
     from .node import FenceNode, OpNode
@@ -21,7 +23,7 @@ async def until(scheduler: Scheduler, target: OpNode | None) -> None:
         await bell.checkpoint()
         return
     thread = this_thread()
-    waiter = Waiter(target, bell.ring)
+    waiter = Waiter(target, partial(despite_interrupts, bell.ring))
     waiter.is_task = True
     waiter.stalled = True  # there is no timer here to find that out
     try:

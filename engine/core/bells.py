@@ -43,7 +43,7 @@ class Mailbox:
             except BaseException as error:
                 self._is_due = False
                 if not isinstance(error, self._trio.RunFinishedError):
-                    # On Python 3.14, Ctrl-C can leave this held, and so block every other thread.
+                    # On Python 3.14, Ctrl-C can leave trio's re-entry lock held for good.
                     with suppress(AttributeError, RuntimeError):
                         self._token._reentry_queue.lock.release()
                     raise

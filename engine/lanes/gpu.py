@@ -20,7 +20,7 @@ from ..core.failures import raised
 from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.seams import Job, Lane
-from ..core.shelter import see_through
+from ..core.shelter import despite_interrupts
 from ..settings import FnProperty
 from .threads import ThreadLane
 from .watcher import Watcher
@@ -225,7 +225,7 @@ class GpuJob(Job):
 
     def assign(self, stream: StreamLane) -> None:
         self.stream = stream
-        self.launch = see_through(Launch, stream.track, self.gpu.allocate_when_short)
+        self.launch = despite_interrupts(Launch, stream.track, self.gpu.allocate_when_short)
 
     def call(
         self, op: OpNode, fn: Callable[..., Any], op_ctx: object, args: tuple[Any, ...]
@@ -287,10 +287,10 @@ class GpuJob(Job):
                 scheduler.launch(op, thread)
 
     def time_work(self, name: str) -> None:
-        self._stopwatch = see_through(Stopwatch, name)
+        self._stopwatch = despite_interrupts(Stopwatch, name)
 
     def timing(self) -> tuple[str, int, int] | None:
-        return None if self._stopwatch is None else see_through(self._stopwatch.read)
+        return None if self._stopwatch is None else despite_interrupts(self._stopwatch.read)
 
     def release(self, thread: ThreadState) -> None:
         if self.launch is not None:

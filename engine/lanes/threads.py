@@ -12,6 +12,7 @@ worker goes idle only after finding the queue empty or paused, or too many worke
 from __future__ import annotations
 
 import threading
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
@@ -131,16 +132,17 @@ class ThreadLane(HostLane):
         # Ctrl-C can end this with or without a thread. Whoever takes the ticket has the place.
         ticket = threading.Lock()
         try:
-            worker = threading.Thread(
-                target=self._work, args=(ticket,), name=self._name, daemon=True
-            )
-            self.scheduler.lock.call(self._enrol, worker)
-            run_sheltered(worker.start)
+            run_sheltered(partial(self._start_worker, ticket))
         except BaseException as error:
             if ticket.acquire(False):
                 self.scheduler.lock.call(self._spawn_failed, error)
             if not isinstance(error, RuntimeError):
                 raise
+
+    def _start_worker(self, ticket: threading.Lock) -> None:
+        worker = threading.Thread(target=self._work, args=(ticket,), name=self._name, daemon=True)
+        self.scheduler.lock.call(self._enrol, worker)
+        worker.start()
 
     def _enrol(self, worker: threading.Thread) -> None:
         self._threads = [old for old in self._threads if old.ident is None or old.is_alive()]

@@ -8,7 +8,7 @@ from ..core.lock import ThreadState
 from ..core.node import OpNode
 from ..core.ready import ReadyQueue
 from ..core.seams import Lane
-from ..core.shelter import see_through
+from ..core.shelter import despite_interrupts
 
 
 class WokenLane(Lane):
@@ -17,7 +17,7 @@ class WokenLane(Lane):
 
     def submit(self, op: OpNode, thread: ThreadState) -> None:
         if not self._ready.size:  # else it has been woken already
-            thread.duties.append(partial(see_through, self._wake))
+            thread.duties.append(partial(despite_interrupts, self._wake))
         self._ready.add(op)
 
     def _wake(self) -> None:

@@ -2,16 +2,21 @@
 
 import asyncio
 import signal
+import threading
 
 import numpy as np
 import pytest
+import trio
 
 import depengine as de
+from depengine.engine.core.bells import Mailbox
 from depengine.engine.core.seams import Observer
 from tests.support import (
     TIMEOUT,
     Boom,
     boom,
+    eventually,
+    in_thread,
     interrupt_under_the_lock,
     needs_compiled,
     nothing,
@@ -161,6 +166,57 @@ def test_ctrl_c_tears_no_push_of_an_async_op(threaded):
     threaded.push(later).result(TIMEOUT)
     interrupt_under_the_lock(threaded, lambda: threaded.push(later))
     assert len(runs) == threaded.stats()["pushed"]
+
+
+def interrupt_next_posts(monkeypatch, interrupts):
+    post, main = Mailbox.post, threading.current_thread()
+
+    def interrupted_post(mailbox, fn):
+        if interrupts and threading.current_thread() is main:
+            raise interrupts.pop()
+        return post(mailbox, fn)
+
+    monkeypatch.setattr(Mailbox, "post", interrupted_post)
+
+
+async def answer(op_ctx):
+    return 42
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit, TimeoutError])
+def test_the_loop_is_woken_whatever_signal_handlers_raise(threaded, monkeypatch, kind):
+    threaded.push(answer).result(TIMEOUT)
+    interrupt_next_posts(monkeypatch, [kind("second"), kind("first")])
+    with pytest.raises(kind, match="second"):
+        threaded.push(answer)
+    threaded.wait_for_all(TIMEOUT)
+
+
+def test_ctrl_c_does_not_keep_an_awaiting_task_asleep(threaded, monkeypatch):
+    async def wait():
+        with trio.fail_after(TIMEOUT):
+            return await op
+
+    op, op_ctx = started(threaded)
+    with in_thread(trio.run, wait) as waiting:
+        eventually(lambda: op._node.waiters)
+        interrupt_next_posts(monkeypatch, [KeyboardInterrupt()])
+        with pytest.raises(KeyboardInterrupt):
+            op_ctx.async_on_complete(result=1)
+        assert waiting.result(TIMEOUT) == 1
+
+
+async def test_ctrl_c_does_not_leave_trios_lock_held(monkeypatch):
+    def interrupted(token, fn):
+        lock.acquire()
+        raise KeyboardInterrupt
+
+    lock = trio.lowlevel.current_trio_token()._reentry_queue.lock
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(trio.lowlevel.TrioToken, "run_sync_soon", interrupted)
+        Mailbox().post(list)
+    with pytest.raises(RuntimeError, match="un-acquired"):
+        lock.release()
 
 
 @needs_compiled

@@ -130,7 +130,7 @@ class Engine(Pusher):
         Leaving it waits for just those, and raises their failures. If its body raises or is
         cancelled, so are they. Under trio, ``async with`` runs its async ops on the caller's loop.
         """
-        return Group(self._scheduler)
+        return Group(self._scheduler, self._router.own_loop)
 
     async def capacity(self) -> None:
         """Wait until fewer than ``max_pending`` ops are unfinished."""

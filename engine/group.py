@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -15,6 +16,8 @@ from .core.members import ENTERED, Members, innermost
 from .core.node import FenceNode
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .core.scheduler import Scheduler
     from .core.seams import Lane
 
@@ -24,8 +27,9 @@ class Group:
 
     __module__ = "depengine"
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, own_loop: Callable[[], Lane]) -> None:
         self._scheduler = scheduler
+        self._own_loop = own_loop
         self._members: Members | None = None
 
     def cancel(self) -> None:
@@ -79,8 +83,9 @@ class Group:
             self.cancel()
             await make_bell().shielded(self._await)
         finally:
-            if this_thread() in self._scheduler.loop_threads:  # not after a fork
-                self._scheduler.loop_threads.remove(this_thread())
+            # Under the lock, or a search of the list in another thread could skip an entry.
+            with suppress(ValueError):  # after a fork
+                self._scheduler.lock.call(self._scheduler.loop_threads.remove, this_thread())
             self._leave(error)
 
     def __repr__(self) -> str:
@@ -89,7 +94,10 @@ class Group:
     def _open(self, loop: Lane | None) -> None:
         if self._members is not None:
             raise EngineError("a group can be entered only once; call engine.group() again")
-        self._members = Members(self._scheduler, innermost(self._scheduler), loop)
+        outer = innermost(self._scheduler)
+        self._members = Members(self._scheduler, outer, loop)
+        if loop is not None:
+            self._members.spare_loop = (outer and outer.loop) or self._own_loop()
         self._scheduler.has_groups = True
         ENTERED.set((*ENTERED.get(), self._members))
 

@@ -9,7 +9,7 @@ cdef class Members:
     cdef readonly Scope scope
     cdef Graph _graph
     cdef public list nesting
-    cdef public object loop
+    cdef public object loop, spare_loop
     cdef readonly dict ops, outside, taken
     cdef public bint cancelled, closed
 

@@ -32,6 +32,8 @@ class Members:
         self._graph: Graph = scheduler.graph
         self.nesting: list[Members] = [self] if outer is None else [self, *outer.nesting]
         self.loop: Lane | None = loop or (outer.loop if outer else None)  # for async ops
+        # Set if the loop is this group's own: the one that takes its place after the close.
+        self.spare_loop: Lane | None = None
         self.ops: dict[OpNode, None] = {}  # that are not done
         self.cancelled = False
         self.closed = False
@@ -46,6 +48,8 @@ class Members:
                 group.ops[op] = None
                 group.scope.admit()
                 cancelled = cancelled or group.cancelled
+            elif group.spare_loop is not None and op.lane is group.loop:
+                op.lane = group.spare_loop  # another thread pushed it as the group closed
         return cancelled
 
     def retire(self, op: OpNode) -> None:

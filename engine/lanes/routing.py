@@ -56,6 +56,9 @@ class Router:
     def loop_for(self, op: OpNode) -> Lane:
         if op.group is not None and op.group.loop is not None:
             return op.group.loop
+        return self.own_loop()
+
+    def own_loop(self) -> Lane:
         if not self._loops:
             from .trio_loop import OwnLoopLane  # trio is slow to import
 

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trio
@@ -8,7 +9,7 @@ import trio.testing
 
 import depengine as de
 from tests.engine.test_async_ops import forever
-from tests.support import TIMEOUT, Boom, boom, held, in_thread, nothing, started
+from tests.support import TIMEOUT, Boom, boom, eventually, held, in_thread, nothing, started
 
 
 def test_it_waits_for_just_its_ops_and_those_they_push(engine):
@@ -157,3 +158,16 @@ def test_a_group_inside_an_op(make_engine, mode):
 def test_a_group_is_entered_once(engine):
     with engine.group() as group, pytest.raises(de.EngineError, match="only once"), group:
         pass
+
+
+async def test_an_async_op_pushed_as_its_group_closes_does_not_need_the_groups_loop(make_engine):
+    async def where(op_ctx):
+        return threading.current_thread().name
+
+    engine = make_engine(max_pending=1)
+    with ThreadPoolExecutor(1) as pool:
+        with held(engine):
+            async with engine.group():
+                pushing = pool.submit(contextvars.copy_context().run, engine.push, where)
+                eventually(lambda: engine._scheduler.tally.throttled)
+        assert pushing.result(TIMEOUT).result(TIMEOUT) == "depengine-trio"

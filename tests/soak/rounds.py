@@ -1,6 +1,7 @@
 """One round: several pushers, while the main thread traces, forks and is interrupted."""
 
 import contextlib
+import contextvars
 import json
 import logging
 import os
@@ -72,7 +73,11 @@ def run_round(seed, lasting, gpu, trace_file):
         ]
         is_traced = rng.random() < 0.2
         with engine.trace(trace_file) if is_traced else contextlib.nullcontext():
-            runs = [pool.submit(trio.run, pusher.run, rng.randrange(200)) for pusher in pushers]
+            # Without the GIL, a thread that an op adds to the pool inherits that op's groups.
+            runs = [
+                pool.submit(contextvars.Context().run, trio.run, pusher.run, rng.randrange(200))
+                for pusher in pushers
+            ]
             if forks:
                 fork(engine)
             if de.COMPILED and mode in (None, "threaded") and rng.random() < 0.3:

@@ -75,13 +75,18 @@ def test_a_reported_failure_frees_its_data(engine, wait):
         engine.wait_for_var(var, TIMEOUT)
 
 
-def blocks_leaked(step, rounds=2000):
-    for _ in range(rounds // 4):
-        step()
-    before = sys.getallocatedblocks()
-    for _ in range(rounds):
-        step()
-    return (sys.getallocatedblocks() - before) / rounds
+def blocks_leaked(step, batches=20, batch=100):
+    """Per step. Lows are compared, since without the GIL the count spikes now and then."""
+
+    def blocks_after_a_batch():
+        for _ in range(batch):
+            step()
+        return sys.getallocatedblocks()
+
+    _warming_up, before, after = (
+        min(blocks_after_a_batch() for _ in range(batches)) for _ in range(3)
+    )
+    return (after - before) / (batches * batch)
 
 
 def test_no_kind_of_use_leaks(engine):

@@ -49,11 +49,11 @@ class Landing(Lane):
     def start(self) -> None:
         with self._starting:
             if not self._threads:
-                self._start_thread()
+                run_sheltered(self._start_thread)
 
     def _start_thread(self) -> None:
         thread = threading.Thread(target=self._work, name="depengine-landing", daemon=True)
-        run_sheltered(thread.start)
+        thread.start()
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
     def count_threads(self) -> int:
@@ -107,7 +107,7 @@ class Landing(Lane):
             self._tiles.forget(self._tiles.overlapping(None))
         else:
             with self._starting:
-                self._start_thread()
+                run_sheltered(self._start_thread)
         thread.in_callback = False
         thread.do_chores()
 

@@ -22,7 +22,7 @@ from ..core.lock import Lock, ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.ready import ReadyQueue
 from ..core.scheduler import Scheduler
-from ..core.shelter import run_sheltered
+from ..core.shelter import NoThreadError, run_sheltered
 from .host import HostLane
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class ThreadLane(HostLane):
         except BaseException as error:
             if ticket.acquire(False):
                 self.scheduler.lock.call(self._spawn_failed, error)
-            if not isinstance(error, RuntimeError):
+            if not isinstance(error, NoThreadError):
                 raise
 
     def _start_worker(self, ticket: threading.Lock) -> None:
@@ -150,7 +150,7 @@ class ThreadLane(HostLane):
 
     def _spawn_failed(self, cause: BaseException) -> None:
         thread = this_thread()
-        refused = isinstance(cause, RuntimeError)
+        refused = isinstance(cause, NoThreadError)
         while refused and self._active == 1 and (op := self._take(None)) is not None:
             error = EngineError(f"no worker thread could be started: {cause}")
             self.scheduler.start(op)

@@ -15,7 +15,7 @@ from ..core.cancelling import add_cancel_callback
 from ..core.failures import Failure, raised
 from ..core.lock import ThreadState, this_thread
 from ..core.op_context import OpContext
-from ..core.shelter import run_sheltered
+from ..core.shelter import NoThreadError, despite_interrupts, run_sheltered
 from .woken import WokenLane
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class LoopLane(WokenLane):
         try:
             with trio.CancelScope() as scope:
                 assert self._mailbox is not None
-                stop = partial(self._mailbox.post, scope.cancel)
+                stop = partial(despite_interrupts, self._mailbox.post, scope.cancel)
                 self._scheduler.lock.call(add_cancel_callback, op, stop)
                 if op.cancel_requested:
                     scope.cancel()
@@ -158,7 +158,7 @@ class OwnLoopLane(LoopLane):
         if not self._starting.locked():
             try:
                 run_sheltered(self._start_runner)
-            except RuntimeError as error:
+            except NoThreadError as error:
                 self._fail_ready(f"no thread could be started for async ops: {error}")
         super()._wake()
 

@@ -131,30 +131,53 @@ def test_a_storm_of_interrupts_never_tears_a_push(functions):
     assert len(set(result.stdout.split())) == 1
 
 
+@pytest.mark.parametrize("kind", ["KeyboardInterrupt", "RuntimeError"])
 @pytest.mark.parametrize("define", ["def", "async def"])
-def test_ctrl_c_never_lands_in_the_start_of_a_thread(define):
+def test_no_interrupt_lands_in_the_start_of_a_thread(define, kind):
     result = run_script(f"""{CTRL_C}
         {define} answer(op_ctx):
             steps.add("ran")
 
+        def interrupt(*args):
+            handled.set()
+            raise {kind}
+
         def interrupted_start(thread):
             threading.Thread.start = start
-            ctrl_c()
+            while not handled.wait(0.1):  # a signal that just precedes a wait does not end it
+                ctrl_c()
             start(thread)
             steps.add("started")
 
-        steps = set()
+        steps, handled = set(), threading.Event()
+        signal.signal(signal.SIGINT, interrupt)
         start, threading.Thread.start = threading.Thread.start, interrupted_start
         with de.Engine(1) as engine:
             try:
                 engine.push(answer)
-                threading.Event().wait({TIMEOUT})
-            except KeyboardInterrupt:
+            except {kind}:
                 steps.add("interrupted")
             engine.wait_for_all({TIMEOUT})
         print(*sorted(steps))
     """)
     assert result.stdout == "interrupted ran started\n"
+
+
+def test_code_that_interrupts_the_listing_of_threads_may_push():
+    result = run_script("""
+        class Threads(dict):
+            def values(self):  # which `enumerate` calls under the lock that starting one needs
+                threading._active = active
+                ops.append(engine.push(lambda _: 42))
+                return super().values()
+
+        ops, active = [], threading._active
+        with de.Engine(1) as engine:
+            threading._active = Threads(active)
+            threading.enumerate()
+        print(ops[0].result())
+    """)
+    assert result.stdout == "42\n"
 
 
 @needs_compiled
@@ -190,6 +213,53 @@ def test_the_loop_is_woken_whatever_signal_handlers_raise(threaded, monkeypatch,
     with pytest.raises(kind, match="second"):
         threaded.push(answer)
     threaded.wait_for_all(TIMEOUT)
+
+
+@needs_compiled
+def test_the_loop_is_woken_though_two_signals_come_at_once():
+    result = run_script(f"""
+        from depengine.engine.core.bells import Mailbox
+
+        async def later(op_ctx):
+            pass
+
+        def interrupted_post(mailbox, fn):
+            Mailbox.post = post
+            signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+            for number in signals:
+                signal.pthread_kill(threading.get_ident(), number)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, signals)
+
+        signals = [signal.SIGINT, signal.SIGTERM]
+        for number in signals:
+            signal.signal(number, signal.default_int_handler)
+        with de.Engine(1) as engine:
+            for _ in range(2):  # the first may leave a wake-up to spare
+                engine.push(later).result()
+            post, Mailbox.post = Mailbox.post, interrupted_post
+            try:
+                engine.push(later)
+            except KeyboardInterrupt:
+                engine.wait_for_all({TIMEOUT})
+                print("finished")
+    """)
+    assert result.stdout == "finished\n"
+
+
+def test_ctrl_c_does_not_lose_the_cancellation_of_an_async_op(threaded, monkeypatch):
+    async def forever(op_ctx):
+        is_running.set()
+        await trio.sleep(2 * TIMEOUT)
+
+    is_running, interrupts = threading.Event(), []
+    interrupt_next_posts(monkeypatch, interrupts)
+    op = threaded.push(forever)
+    assert is_running.wait(TIMEOUT)
+    interrupts.append(KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        op.cancel()
+    threaded.wait_for_all(TIMEOUT)
+    assert op.state == "cancelled"
 
 
 def test_ctrl_c_does_not_keep_an_awaiting_task_asleep(threaded, monkeypatch):

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import gc
 from functools import partial
-from queue import Empty, SimpleQueue
-from threading import TIMEOUT_MAX
+from threading import TIMEOUT_MAX, Lock
 from time import monotonic, perf_counter_ns
 from typing import TYPE_CHECKING
 
@@ -102,8 +101,10 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
     thread = this_thread()
     limit = TIMEOUT_MAX if timeout is None else float(min(timeout, TIMEOUT_MAX))
     deadline = monotonic() + limit
-    bell: SimpleQueue[None] = SimpleQueue()
-    waiter = Waiter(target, partial(bell.put, None))
+    # Not a SimpleQueue, which on 3.11 forgets a timeout that passes during a signal handler.
+    bell = Lock()
+    bell.acquire()
+    waiter = Waiter(target, partial(_ring, bell))
     _refuse_if_locked(thread)
     began = perf_counter_ns()
     try:
@@ -122,9 +123,7 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
                 continue
             progress = scheduler.tally.progress()
             run_signal_handlers()  # only one that comes during the sleep interrupts it
-            try:
-                bell.get(True, min(remaining, patience, limit))
-            except Empty:
+            if not bell.acquire(True, min(remaining, patience, limit)):
                 if remaining <= patience:
                     break
                 waiter.stalled = True
@@ -138,6 +137,13 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
         if (observer := scheduler.observer) is not None:
             observer.waited(target, began)
     return waiter.over
+
+
+def _ring(bell: Lock) -> None:
+    try:
+        bell.release()
+    except RuntimeError:
+        pass  # it has been rung already
 
 
 def _refuse_if_locked(thread: ThreadState) -> None:

@@ -96,6 +96,26 @@ def test_ctrl_c_that_ends_the_block_or_the_program_cancels_what_has_not_started(
     assert result.stdout.split() == ["first", "clean-up"]
 
 
+def test_a_wait_times_out_though_a_signal_handler_outlasts_it():
+    result = run_script("""
+        def outlast(*args):
+            threading.Event().wait(0.3)
+
+        signal.signal(signal.SIGALRM, outlast)
+        with de.Engine(1) as engine:
+            is_over = threading.Event()
+            op = engine.push(lambda _: is_over.wait())
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            try:
+                op.result(0.3)
+            except TimeoutError:
+                print("timed out")
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            is_over.set()
+    """)
+    assert result.stdout == "timed out\n"
+
+
 @needs_compiled
 @pytest.mark.parametrize("functions", ["[id] * 20", "[later, id, later]"])
 def test_a_storm_of_interrupts_never_tears_a_push(functions):

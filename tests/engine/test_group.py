@@ -164,10 +164,11 @@ async def test_an_async_op_pushed_as_its_group_closes_does_not_need_the_groups_l
     async def where(op_ctx):
         return threading.current_thread().name
 
-    engine = make_engine(max_pending=1)
+    engine, has_closed = make_engine(max_pending=1), threading.Event()
+    engine.push(lambda _: has_closed.wait(TIMEOUT))
     with ThreadPoolExecutor(1) as pool:
-        with held(engine):
-            async with engine.group():
-                pushing = pool.submit(contextvars.copy_context().run, engine.push, where)
-                eventually(lambda: engine._scheduler.tally.throttled)
+        async with engine.group():
+            pushing = pool.submit(contextvars.copy_context().run, engine.push, where)
+            eventually(lambda: engine._scheduler.tally.throttled)
+        has_closed.set()
         assert pushing.result(TIMEOUT).result(TIMEOUT) == "depengine-trio"

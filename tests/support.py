@@ -118,6 +118,20 @@ def no_collection():
         gc.enable()
 
 
+def blocks_leaked(step, batches=20, batch=100):
+    """Per step. Lows are compared, since without the GIL the count spikes now and then."""
+
+    def blocks_after_a_batch():
+        for _ in range(batch):
+            step()
+        return sys.getallocatedblocks()
+
+    _warming_up, before, after = (
+        min(blocks_after_a_batch() for _ in range(batches)) for _ in range(3)
+    )
+    return (after - before) / (batches * batch)
+
+
 def interrupt_under_the_lock(engine, action):
     """Repeat `action`, with Ctrl-C in each interpreted call that it makes under the lock, in turn.
 

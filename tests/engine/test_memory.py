@@ -2,7 +2,6 @@
 
 import contextvars
 import gc
-import sys
 import weakref
 
 import numpy as np
@@ -13,6 +12,7 @@ from depengine.engine.core.scheduler import Scheduler
 from tests.support import (
     TIMEOUT,
     Boom,
+    blocks_leaked,
     boom,
     eventually,
     held,
@@ -73,20 +73,6 @@ def test_a_reported_failure_frees_its_data(engine, wait):
     eventually(lambda: ref() is None)
     with pytest.raises(de.DependencyError):
         engine.wait_for_var(var, TIMEOUT)
-
-
-def blocks_leaked(step, batches=20, batch=100):
-    """Per step. Lows are compared, since without the GIL the count spikes now and then."""
-
-    def blocks_after_a_batch():
-        for _ in range(batch):
-            step()
-        return sys.getallocatedblocks()
-
-    _warming_up, before, after = (
-        min(blocks_after_a_batch() for _ in range(batches)) for _ in range(3)
-    )
-    return (after - before) / (batches * batch)
 
 
 def test_no_kind_of_use_leaks(engine):

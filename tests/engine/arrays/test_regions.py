@@ -1,3 +1,4 @@
+import itertools
 import sys
 import weakref
 
@@ -5,7 +6,16 @@ import numpy as np
 import pytest
 
 import depengine as de
-from tests.support import TIMEOUT, Boom, boom, eventually, held, no_collection, nothing
+from tests.support import (
+    TIMEOUT,
+    Boom,
+    blocks_leaked,
+    boom,
+    eventually,
+    held,
+    no_collection,
+    nothing,
+)
 
 
 @pytest.fixture
@@ -89,19 +99,18 @@ def test_no_array_is_kept_past_its_last_op(engine):
 
 
 def test_sliding_windows_leave_nothing_behind(engine):
-    array = np.zeros(20_000)
+    array, starts, windows = np.zeros(25_000), itertools.count(), 4
 
-    def slide(starts):
-        for start in starts:
+    def slide():
+        for start in itertools.islice(starts, windows):
             engine.push(
                 nothing, reads=array[start : start + 8], writes=array[start + 8 : start + 9]
             )
         engine.wait_for_all(TIMEOUT)
-        return sys.getallocatedblocks()
 
     with no_collection():
-        before = slide(range(5000))
-        assert slide(range(5000, 15_000)) - before < 2500
+        assert blocks_leaked(slide) / windows < 0.25
+    assert next(starts) < len(array) - 8  # or the last windows were empty
 
 
 def test_a_scalar_is_no_target(serial):

@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+import queue
 import typing
 from concurrent.futures import CancelledError
 
@@ -9,7 +10,7 @@ import trio
 import trio.testing
 
 import depengine as de
-from tests.support import TIMEOUT, Boom, boom, held, nothing, occupied, started
+from tests.support import TIMEOUT, Boom, Gate, boom, held, nothing, occupied, started
 
 
 def test_states(single):
@@ -69,13 +70,29 @@ def test_a_failing_callback_is_logged_and_the_rest_run(engine, caplog):
 
 
 def test_a_callback_may_push_and_wait(single):
-    log = []
+    results = queue.SimpleQueue()
     with occupied(single) as op:
-        op.add_done_callback(lambda _: log.append(single.push(lambda _: 1).result(TIMEOUT)))
+        op.add_done_callback(lambda _: results.put(single.push(lambda _: 1).result(TIMEOUT)))
+    assert results.get(timeout=TIMEOUT) == 1
+
+
+def test_a_wait_for_all_covers_a_callback_until_that_waits(single):
+    before, after = Gate(), Gate()
+
+    def callback(op):
+        before()
+        fence.result(TIMEOUT)
+        after()
+
+    with occupied(single) as op:
+        op.add_done_callback(callback)
         fence = single.fence()
-    fence.result(TIMEOUT)
+    before.wait_until_entered()
+    assert op.done() and not fence.done()
+    before.open()
+    after.wait_until_entered()
     single.wait_for_all(TIMEOUT)
-    assert log == [1]
+    after.open()
 
 
 def test_a_long_chain_of_callbacks_does_not_recurse(engine):

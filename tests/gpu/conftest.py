@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import threading
@@ -26,6 +27,7 @@ def cupy(gpu):
 @pytest.fixture
 def calls(cupy, monkeypatch):
     """Every wait that is made, with the name of the thread that makes it."""
+    gc.collect()  # or freeing an earlier test's arrays would add to the log
     log = []
 
     def spy(kind, name):

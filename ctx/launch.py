@@ -105,7 +105,12 @@ class Launch:
         try:
             pointer = self._allocator(size)
         except MemoryError:
-            pointer = self._allocate_when_short(partial(self._allocator, size))
+            # What is freed meanwhile is needed now, and must not be kept for this op.
+            launch, _this_thread.launch = _this_thread.launch, None
+            try:
+                pointer = self._allocate_when_short(partial(self._allocator, size))
+            finally:
+                _this_thread.launch = launch
         if not size or pointer.device_id != device.ctx.device_id:
             return pointer
         cuda = device.cupy.cuda

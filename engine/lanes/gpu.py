@@ -7,6 +7,7 @@ they are on another stream. Everything else waits until it has *finished* on the
 
 from __future__ import annotations
 
+import gc
 import threading
 import time
 from typing import TYPE_CHECKING, Any
@@ -92,8 +93,11 @@ class Gpu:
                     return allocate()
                 except MemoryError:
                     if is_last_try:
-                        raise
+                        break
                 time.sleep(0.002)  # nothing signals that a running function has dropped an array
+            # Without the GIL, what one thread drops is left for its maker, which may be asleep.
+            gc.collect()
+            return allocate()
         finally:
             self._short.discard(me)
 

@@ -5,12 +5,13 @@ import gc
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import depengine as de
 from tests.gpu.support import DOWNLOAD, GPU, UPLOAD, launch, push, settled, values
-from tests.support import FREE_THREADED, TIMEOUT, eventually
+from tests.support import FREE_THREADED, TIMEOUT, eventually, no_collection
 
 SIZE = 2**12
 
@@ -160,6 +161,34 @@ def test_a_loop_that_fits_sequentially_still_fits(engine, gpu, cupy, limit):
         push(engine, step, state, writes=var)
     engine.wait_for_all(TIMEOUT)
     assert values(state["x"]) == {40}
+
+
+def test_memory_that_a_sleeping_thread_allocated_is_freed_in_time(engine, cupy, limit):
+    limit(2**20 + 2**19)
+    arrays, var = [], engine.new_var()
+    with no_collection(), ThreadPoolExecutor(1) as sleeper:
+        sleeper.submit(lambda: arrays.append(settled(cupy, 0, 2**17))).result(TIMEOUT)
+        push(engine, list.clear, arrays, writes=var)
+        assert values(push(engine, cupy.ones, 2**17, writes=var).result(TIMEOUT)) == {1}
+
+
+def test_idle_scratch_of_another_stream_is_freed_in_time(engine, cupy, limit):
+    def use_scratch(op_ctx):
+        op_ctx.requested[0].get_space(2**17)
+
+    limit(2**20 + 2**19)
+    engine.push(use_scratch, ctx=GPU, prop=UPLOAD, requests=de.ResourceRequest.TEMP_SPACE)
+    engine.wait_for_all(TIMEOUT)
+    assert values(push(engine, cupy.ones, 2**17).result(TIMEOUT)) == {1}
+
+
+def test_memory_in_a_dead_cycle_is_freed_in_time(engine, cupy, limit):
+    limit(2**20 + 2**19)
+    with no_collection():
+        cycle = [settled(cupy, 0, 2**17)]
+        cycle.append(cycle)
+        del cycle
+        assert values(push(engine, cupy.ones, 2**17).result(TIMEOUT)) == {1}
 
 
 def test_running_out_of_memory_fails_that_op_only(engine, cupy, limit):

@@ -105,12 +105,7 @@ class Launch:
         try:
             pointer = self._allocator(size)
         except MemoryError:
-            # What is freed meanwhile is needed now, and must not be kept for this op.
-            launch, _this_thread.launch = _this_thread.launch, None
-            try:
-                pointer = self._allocate_when_short(partial(self._allocator, size))
-            finally:
-                _this_thread.launch = launch
+            pointer = self._allocate_again(size)
         if not size or pointer.device_id != device.ctx.device_id:
             return pointer
         cuda = device.cupy.cuda
@@ -118,6 +113,18 @@ class Launch:
         return cuda.MemoryPointer(
             cuda.UnownedMemory(pointer.ptr, size, lease, pointer.device_id), 0
         )
+
+    def _allocate_again(self, size: int) -> Any:
+        # Once the op's work so far is done, nothing that is dropped needs keeping for its sake.
+        self.track.stream.synchronize()
+        self.track.aux_stream.synchronize()
+        taken_back = self.track.device.cupy.cuda.MemoryPointer
+        launch, _this_thread.launch = _this_thread.launch, None
+        try:
+            self.kept = [thing for thing in self.kept if not isinstance(thing, taken_back)]
+            return self._allocate_when_short(partial(self._allocator, size))
+        finally:
+            _this_thread.launch = launch
 
 
 class _Lease:

@@ -191,6 +191,44 @@ def test_memory_in_a_dead_cycle_is_freed_in_time(engine, cupy, limit):
         assert values(push(engine, cupy.ones, 2**17).result(TIMEOUT)) == {1}
 
 
+def test_what_is_freed_for_a_starved_op_is_no_longer_read_by_it(engine, gpu, cupy, limit):
+    def op(op_ctx):
+        cycle = [cupy.ones(2**17)]
+        cycle.append(cycle)
+        with op_ctx.get_gpu_aux_stream() as aux:
+            with aux.get_stream():
+                gpu.delay()
+                doubled = cycle[0] * 2
+            del cycle
+            cupy.full(2**17, 9.0)
+        return doubled
+
+    limit(2 * 2**20 + 2**19)
+    with no_collection():
+        assert values(engine.push(op, ctx=GPU).result(TIMEOUT)) == {2}
+
+
+def test_a_starved_op_gives_up_what_it_dropped_once_it_has_read_it(threaded, gpu, cupy, limit):
+    nest = [[[]]]  # deeper than an op keeps what its function holds
+    freed, reused = threading.Event(), threading.Event()
+
+    def consume():
+        gpu.delay()
+        doubled = nest[0][0].pop() * 2
+        cupy.empty(2**17)
+        freed.set()
+        assert reused.wait(TIMEOUT)
+        return doubled
+
+    limit(2 * 2**20 + 2**19)
+    push(threaded, lambda: nest[0][0].append(cupy.ones(2**17)), prop=UPLOAD).result(TIMEOUT)
+    op = push(threaded, consume)
+    assert freed.wait(TIMEOUT)
+    launch(threaded, cupy.full, 2**17, 9.0, prop=UPLOAD)
+    reused.set()
+    assert values(op.result(TIMEOUT)) == {2}
+
+
 def test_running_out_of_memory_fails_that_op_only(engine, cupy, limit):
     limit(2**20)
     with pytest.raises(cupy.cuda.memory.OutOfMemoryError):

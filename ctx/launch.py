@@ -140,7 +140,10 @@ class _Lease:
         if is_finalizing() or home.device.is_inherited():
             return
         launch = _this_thread.launch
-        if _DROPS_ARE_DEFERRED and (launch is None or launch.identity is not self._maker):
+        is_maker = launch is not None and launch.identity is self._maker
+        is_collected = gc.is_finalized(self)  # only the collector marks an object beforehand
+        # Then this thread need not be the last that used the memory.
+        if is_collected or (_DROPS_ARE_DEFERRED and not is_maker):
             with suppress(RuntimeError):
                 home.follow_all()
         if launch is not None:

@@ -33,6 +33,7 @@ class Track:
             for stream in () if other is None else (other.stream, other.aux_stream):
                 if stream is not self.stream:
                     self.stream.wait_event(self.device.record(stream))
+        self.aux_stream.wait_event(self.device.record(self.stream))
 
     def mark(self) -> Mark:
         return Mark(self, next(self._positions))

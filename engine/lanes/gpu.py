@@ -95,7 +95,7 @@ class Gpu:
                     if is_last_try:
                         break
                 time.sleep(0.002)  # nothing signals that a running function has dropped an array
-            # Without the GIL, what one thread drops is left for its maker, which may be asleep.
+            # For dead cycles, and for what a free-threaded Python leaves to a sleeping thread.
             gc.collect()
             return allocate()
         finally:

@@ -133,6 +133,39 @@ def test_what_is_dropped_in_an_aux_block_is_not_reused_before_the_join(threaded,
     assert values(doubled) == {2}
 
 
+@pytest.mark.parametrize("stream", ["main", "aux"])
+def test_what_the_collector_frees_is_not_reused_early(threaded, gpu, cupy, stream):
+    nest = [[[]]]
+    made, dropped, reused = threading.Event(), threading.Event(), threading.Event()
+
+    def make_and_reuse(op_ctx):
+        with op_ctx.get_gpu_aux_stream() as aux:
+            home = aux.get_stream() if stream == "aux" else cupy.cuda.get_current_stream()
+            with home:
+                nest[0][0].append(settled(cupy, 1, SIZE))
+                made.set()
+                assert dropped.wait(TIMEOUT)
+                gc.collect()
+                cupy.full(SIZE, 9.0)
+                reused.set()
+
+    def consume():
+        assert made.wait(TIMEOUT)
+        cycle = [nest[0][0].pop()]
+        cycle.append(cycle)
+        gpu.delay()
+        doubled = cycle[0] * 2
+        del cycle
+        dropped.set()
+        assert reused.wait(TIMEOUT)
+        return doubled
+
+    with no_collection():
+        threaded.push(make_and_reuse, ctx=GPU)
+        assert values(push(threaded, consume, prop=DOWNLOAD).result(TIMEOUT)) == {2}
+        threaded.wait_for_all(TIMEOUT)
+
+
 def test_an_ops_own_temporaries_are_reused_at_once(engine, cupy):
     def addresses():
         return {cupy.ones(SIZE).data.ptr for _ in range(10)}
@@ -183,11 +216,13 @@ def test_idle_scratch_of_another_stream_is_freed_in_time(engine, cupy, limit):
 
 
 def test_memory_in_a_dead_cycle_is_freed_in_time(engine, cupy, limit):
+    def leave_cycle():
+        cycle = [cupy.ones(2**17)]
+        cycle.append(cycle)
+
     limit(2**20 + 2**19)
     with no_collection():
-        cycle = [settled(cupy, 0, 2**17)]
-        cycle.append(cycle)
-        del cycle
+        push(engine, leave_cycle, prop=UPLOAD).result(TIMEOUT)
         assert values(push(engine, cupy.ones, 2**17).result(TIMEOUT)) == {1}
 
 

@@ -155,14 +155,19 @@ def test_launches_leave_their_tiles_on_the_workers(engine, traffic):
     assert tile[0] == 5 and list(map(len, traffic)) == [1, 1]
 
 
-def test_a_task_leaves_dasks_copy_alone(engine, client, tmp_path):
-    tile, gate = np.zeros(1), np.zeros(1)
-    add(tile, 1)
-    before = de.task(lambda tile, after: tile[0])(tile, stall(gate, str(tmp_path)))
-    add(tile, 1)
-    eventually(lambda: sum(bool(at) for key, at in client.who_has().items() if "add-" in key) == 2)
-    (tmp_path / "go").touch()
-    assert before.result(TIMEOUT) == 1
+def test_a_task_leaves_dasks_copy_alone(engine, client, monkeypatch):
+    tile, futures, submit = np.zeros(1), [], client.submit
+
+    def submit_and_keep(*args, **options):
+        futures.append(future := submit(*args, **options))
+        return future
+
+    monkeypatch.setattr(client, "submit", submit_and_keep)
+    with left_on_workers(engine, tile):
+        add(tile, 1)
+        add(tile, 1)
+    versions = client.gather([future for future in futures if future.key.startswith("add-")])
+    assert [version.arrays[0][0] for version in versions] == [1, 2]
 
 
 @keeps_tiles_away

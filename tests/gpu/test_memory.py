@@ -6,6 +6,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -21,6 +22,13 @@ def scribble(cupy):
     arrays = [cupy.full(SIZE, 9.0) for _ in range(4)]
     cupy.cuda.get_current_stream().synchronize()
     return arrays
+
+
+@contextmanager
+def in_aux_block(op_ctx, stream):
+    """With the "main" or the "aux" stream current."""
+    with op_ctx.get_gpu_aux_stream() as aux, aux.get_stream() if stream == "aux" else nullcontext():
+        yield
 
 
 def test_the_control_without_an_engine_reads_reused_memory(gpu, cupy):
@@ -139,15 +147,13 @@ def test_what_the_collector_frees_is_not_reused_early(threaded, gpu, cupy, strea
     made, dropped, reused = threading.Event(), threading.Event(), threading.Event()
 
     def make_and_reuse(op_ctx):
-        with op_ctx.get_gpu_aux_stream() as aux:
-            home = aux.get_stream() if stream == "aux" else cupy.cuda.get_current_stream()
-            with home:
-                nest[0][0].append(settled(cupy, 1, SIZE))
-                made.set()
-                assert dropped.wait(TIMEOUT)
-                gc.collect()
-                cupy.full(SIZE, 9.0)
-                reused.set()
+        with in_aux_block(op_ctx, stream):
+            nest[0][0].append(settled(cupy, 1, SIZE))
+            made.set()
+            assert dropped.wait(TIMEOUT)
+            gc.collect()
+            cupy.full(SIZE, 9.0)
+            reused.set()
 
     def consume():
         assert made.wait(TIMEOUT)
@@ -243,21 +249,23 @@ def test_what_is_freed_for_a_starved_op_is_no_longer_read_by_it(engine, gpu, cup
         assert values(engine.push(op, ctx=GPU).result(TIMEOUT)) == {2}
 
 
-def test_a_starved_op_gives_up_what_it_dropped_once_it_has_read_it(threaded, gpu, cupy, limit):
+@pytest.mark.parametrize("stream", ["main", "aux"])
+def test_a_starved_op_gives_up_what_it_dropped_once_read(threaded, gpu, cupy, limit, stream):
     nest = [[[]]]  # deeper than an op keeps what its function holds
     freed, reused = threading.Event(), threading.Event()
 
-    def consume():
-        gpu.delay()
-        doubled = nest[0][0].pop() * 2
-        cupy.empty(2**17)
+    def consume(op_ctx):
+        with in_aux_block(op_ctx, stream):
+            gpu.delay()
+            doubled = nest[0][0].pop() * 2
+            cupy.empty(2**17)
         freed.set()
         assert reused.wait(TIMEOUT)
         return doubled
 
     limit(2 * 2**20 + 2**19)
     push(threaded, lambda: nest[0][0].append(cupy.ones(2**17)), prop=UPLOAD).result(TIMEOUT)
-    op = push(threaded, consume)
+    op = threaded.push(consume, ctx=GPU)
     assert freed.wait(TIMEOUT)
     launch(threaded, cupy.full, 2**17, 9.0, prop=UPLOAD)
     reused.set()

@@ -1,13 +1,18 @@
-# Each target sets up a virtual environment of its own, and reinstalls when the source changes.
+# One wheel is built for each interpreter, and every target installs it into an environment of its own.
 
 PYTHON ?= python3
 CUDA ?= cuda13
 ARGS ?= -n 2
 MINUTES ?= 10
+PIP = -m pip --quiet --disable-pip-version-check
 SOURCE := setup.cfg setup.py pyproject.toml \
-	$(shell find api ctx engine operators tools -type f ! -path '*/__pycache__/*')
+	$(sort $(shell find api buildsystem ctx engine operators tools -type f ! -path '*/__pycache__/*'))
 
-.PHONY: demo test test-interpreted test-peers test-viewers test-gpu test-pythons soak lint bench bench-gpu clean
+.PHONY: demo test test-interpreted test-3.13 test-3.14t test-pythons test-wheel test-packages \
+	test-peers test-viewers test-gpu soak lint check-all bench bench-gpu clean FORCE
+
+# The wheels share setuptools' folders, and each build already uses every core.
+.NOTPARALLEL:
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/kernel_ridge.py --trace .venv-demo/demo.json
@@ -22,7 +27,7 @@ test-interpreted: .venv-interpreted/installed
 
 # Against real CuPy and PyTorch, neither of which needs a GPU for this.
 test-peers: .venv-peers/installed
-	.venv-peers/bin/pip install --quiet --disable-pip-version-check torch==2.13.0
+	.venv-peers/bin/python $(PIP) install torch==2.13.0
 	.venv-peers/bin/python -c 'import cupy, torch'
 	.venv-peers/bin/pytest tests/ctx tests/test_pytorch.py
 
@@ -31,9 +36,17 @@ test-viewers: .venv-viewers/installed
 	REQUIRE_VIEWERS=1 .venv-viewers/bin/pytest tests/tools/viewers
 
 # The suite on other Pythons, which micromamba fetches.
-test-pythons: .venv-3.13/installed .venv-3.14t/installed
-	.venv-3.13/bin/pytest $(ARGS)
-	.venv-3.14t/bin/pytest $(ARGS)
+test-pythons: test-3.13 test-3.14t
+
+test-3.13 test-3.14t: test-%: .venv-%/installed
+	.venv-$*/bin/python -c 'import depengine; assert depengine.COMPILED'
+	.venv-$*/bin/pytest $(ARGS)
+
+test-wheel: build/wheels/default/built
+	PYTHON=$(PYTHON) bash .ci/check-install build/wheels/default/*.whl
+
+test-packages:
+	PYTHON=$(PYTHON) bash .ci/check-packages
 
 # Every feature at once, on a normal and a free-threaded Python. SEED repeats the programs of a run.
 soak: .venv-test/installed .venv-3.14t/installed
@@ -48,7 +61,11 @@ lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy --strict -p depengine
+	.venv-lint/bin/mypy --strict setup.py buildsystem
 	.venv-lint/bin/lint-imports --no-cache
+
+check-all:
+	bash .ci/run-all
 
 bench: .venv-bench/installed .venv-mxnet/installed
 	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
@@ -67,21 +84,61 @@ bench-gpu: .venv-gpu/installed
 clean:
 	rm -rf .venv-* build dist *.egg-info
 
+# Each environment takes one wheel, and the dependencies of some extras.
+ENVIRONMENTS := demo test interpreted 3.13 3.14t peers viewers gpu lint bench
+WHEELS := default interpreted 3.13 3.14t
+WHEEL = default
 EXTRA = $*
-.venv-gpu/installed .venv-peers/installed: EXTRA = test,$(CUDA)
-.venv-viewers/installed: EXTRA = test,viewers
-.venv-interpreted/installed .venv-3.13/installed .venv-3.14t/installed: EXTRA = test
-.venv-3.13/installed: PYTHON = .venv-python-3.13/bin/python
-.venv-3.14t/installed: PYTHON = .venv-python-3.14t/bin/python
-.venv-3.13/installed: | .venv-python-3.13/bin/python
-.venv-3.14t/installed: | .venv-python-3.14t/bin/python
-.venv-interpreted/installed .venv-lint/installed: export CC = no-compiler
+INTERPRETER = $(PYTHON)
 
-.venv-%/installed: $(SOURCE)
-	$(PYTHON) -m venv .venv-$*
-	rm -rf build
-	.venv-$*/bin/pip install --quiet --disable-pip-version-check '.[$(EXTRA)]'
+.venv-interpreted/% .venv-lint/%: WHEEL = interpreted
+.venv-3.13/%: WHEEL = 3.13
+.venv-3.14t/%: WHEEL = 3.14t
+.venv-interpreted/% .venv-3.13/% .venv-3.14t/%: EXTRA = test
+.venv-gpu/% .venv-peers/%: EXTRA = test,$(CUDA)
+.venv-viewers/%: EXTRA = test,viewers
+.venv-3.13/% .venv-build-3.13/%: INTERPRETER = .venv-python-3.13/bin/python
+.venv-3.14t/% .venv-build-3.14t/%: INTERPRETER = .venv-python-3.14t/bin/python
+.venv-build-3.13/ready: | .venv-python-3.13/bin/python
+.venv-build-3.14t/ready: | .venv-python-3.14t/bin/python
+build/wheels/interpreted/built: export CC = no-compiler
+# The demo imports few of its dependencies' files, so byte-compiling them all would only delay it.
+.venv-demo/%: PIP_FLAGS = --no-compile
+
+.SECONDEXPANSION:
+
+$(ENVIRONMENTS:%=.venv-%/ready): .venv-%/ready: setup.cfg | build/wheels/$$(WHEEL)/built
+	test -x .venv-$*/bin/pip || $(INTERPRETER) -m venv .venv-$*
+	.venv-$*/bin/python $(PIP) install $(PIP_FLAGS) "$$(echo build/wheels/$(WHEEL)/*.whl)[$(EXTRA)]"
 	touch $@
+
+$(ENVIRONMENTS:%=.venv-%/installed): .venv-%/installed: build/wheels/$$(WHEEL)/built .venv-%/ready
+	.venv-$*/bin/python $(PIP) install --no-deps --force-reinstall build/wheels/$(WHEEL)/*.whl
+	touch $@
+
+# A failed compilation still gives a wheel, so the reason is picked out of the log.
+BUILDER = .venv-build-$(subst interpreted,default,$*)
+$(WHEELS:%=build/wheels/%/built): build/wheels/%/built: $(SOURCE) build/inputs $$(BUILDER)/ready
+	rm -rf $(@D) && mkdir -p $(@D)
+	$(BUILDER)/bin/python -m pip wheel --verbose --no-build-isolation --no-deps --no-index \
+		--wheel-dir $(@D) . >$(@D)/log 2>&1 || { cat $(@D)/log; exit 1; }
+	@grep -E ': error: |will run interpreted' $(@D)/log || true
+	touch $@
+
+# The build tools are kept, because pip would otherwise install them again after every edit.
+PRINT_REQUIRES = import tomllib; \
+	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
+.venv-build-default/ready .venv-build-3.13/ready .venv-build-3.14t/ready: pyproject.toml
+	test -x $(@D)/bin/pip || $(INTERPRETER) -m venv $(@D)
+	$(@D)/bin/python -c '$(PRINT_REQUIRES)' >$(@D)/requires
+	$(@D)/bin/python $(PIP) install --requirement $(@D)/requires
+	touch $@
+
+# Timestamps show neither a deleted file nor a changed setting, so both are recorded here.
+build/inputs: FORCE
+	@mkdir -p build
+	@echo '$(SOURCE) $(DEPENGINE_QUICK_BUILD) $(CFLAGS)' >$@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 .venv-python-3.13/bin/python:
 	micromamba create --yes --quiet -p $(CURDIR)/.venv-python-3.13 -c conda-forge python=3.13
@@ -91,5 +148,5 @@ EXTRA = $*
 
 .venv-mxnet/installed:
 	$(PYTHON) -m venv .venv-mxnet
-	.venv-mxnet/bin/pip install --quiet --disable-pip-version-check mxnet==1.9.1 numpy==1.23.5
+	.venv-mxnet/bin/python $(PIP) install mxnet==1.9.1 numpy==1.23.5
 	touch $@

@@ -4,11 +4,13 @@ from .core.node cimport OpNode, VarNode
 from .core.outcome cimport Outcome
 
 @cython.final
+@cython.no_gc
 cdef class Var:
     cdef VarNode _node
     cdef object __weakref__
 
 @cython.final
+@cython.no_gc
 cdef class Role:
     cdef str _argument
     cdef bint _reads, _writes

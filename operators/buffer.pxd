@@ -2,6 +2,7 @@ cimport cython
 
 cdef object _CPU, _GPU, _empty_on_host
 
+@cython.no_gc
 cdef class Anchor:
     cdef public object engine, var
     cdef bint carries_failure
@@ -9,6 +10,7 @@ cdef class Anchor:
     cpdef var_in(self, engine)
 
 @cython.final
+@cython.no_gc
 cdef class Buffer(Anchor):
     cdef public object array, ctx, dtype, shape
     cdef public long long writes

@@ -9,6 +9,7 @@ from tests.support import FREE_THREADED, run_script
 from tests.surface import surface
 
 REFERENCE = Path(__file__).parents[1] / "docs/reference.md"
+SUPPORT = "_cython_support"  # The build generates this extension, so it has no source.
 
 
 def test_the_public_names_and_their_signatures_are_those_of_the_reference():
@@ -31,7 +32,8 @@ def test_compiled_modules_come_with_their_source_for_editors():
     package = Path(de.__file__).parent
     assert (package / "py.typed").exists()
     for file in package.rglob("*.so"):
-        assert file.with_name(file.name.split(".")[0] + ".py").exists()
+        name = file.name.split(".")[0]
+        assert name == SUPPORT or file.with_name(f"{name}.py").exists()
 
 
 def test_every_error_is_an_engine_error():
@@ -49,12 +51,17 @@ def test_importing_starts_and_loads_nothing():
 
 
 def test_the_hot_path_is_compiled_whole_or_not_at_all():
-    root = Path(__file__).parents[1]
+    root, package = Path(__file__).parents[1], Path(de.__file__).parent
     declared = {
-        pxd.stem for top in ("engine", "operators", "tools") for pxd in (root / top).rglob("*.pxd")
+        pxd.relative_to(root).with_suffix("")
+        for top in ("ctx", "engine", "operators", "tools")
+        for pxd in (root / top).rglob("*.pxd")
     }
-    built = {file.name.split(".")[0] for file in Path(de.__file__).parent.rglob("*.so")}
-    assert built == (declared if de.COMPILED else set())
+    built = {
+        file.relative_to(package).with_name(file.name.split(".")[0])
+        for file in package.rglob("*.so")
+    }
+    assert built == ({*declared, Path(SUPPORT)} if de.COMPILED else set())
 
 
 @pytest.mark.skipif(not FREE_THREADED, reason="needs a free-threaded Python")

@@ -12,20 +12,21 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
-      # Ubuntu's chromium is a snap, which cannot read the tests' files.
-      - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: bash .ci/run
 
-  wheels:
+  all-checks:
     if: startsWith(github.ref, 'refs/tags/')
-    needs: checks
+    uses: ./.github/workflows/check-all.yml
+
+  wheels:
+    needs: [checks, all-checks]
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4

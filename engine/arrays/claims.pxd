@@ -16,6 +16,7 @@ cdef object _NDARRAY
 cdef Layout _ONE_BYTE
 
 @cython.final
+@cython.no_gc
 cdef class Claim(Footprint):
     cdef public object holder, gpu, argument, region
     cdef public long long writes_before

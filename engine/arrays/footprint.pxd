@@ -3,6 +3,7 @@ cimport cython
 cdef dict _layouts
 
 @cython.final
+@cython.no_gc
 cdef class Layout:
     cdef readonly long long offset, run, span, pitch, rows, width
     cdef readonly int depth
@@ -14,6 +15,7 @@ cdef class Layout:
 @cython.locals(layout=Layout)
 cpdef Layout layout_of(tuple shape, tuple strides, itemsize)
 
+@cython.no_gc
 cdef class Footprint:
     cdef readonly long long start, end
     cdef readonly Layout layout

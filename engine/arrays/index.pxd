@@ -9,6 +9,7 @@ cdef class Grid
 cdef Py_ssize_t _MOST_IDLE_GRIDS
 
 @cython.final
+@cython.no_gc
 cdef class Entry:
     cdef Footprint footprint
     cdef Grid grid
@@ -16,6 +17,7 @@ cdef class Entry:
     cdef Entry previous, next
 
 @cython.final
+@cython.no_gc
 cdef class Grid:
     cdef tuple size_class
     cdef dict cells
@@ -35,6 +37,7 @@ cdef class Grid:
 cdef _search_chain(Entry entry, Footprint footprint, list found)
 
 @cython.final
+@cython.no_gc
 cdef class Index:
     cdef readonly Py_ssize_t size
     cdef dict _grids

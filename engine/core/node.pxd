@@ -13,6 +13,7 @@ cdef class OpNode
 cdef class Use
 
 @cython.final
+@cython.no_gc
 cdef class VarNode:
     cdef public object scheduler, name
     cdef public OpNode writer
@@ -27,6 +28,7 @@ cdef class VarNode:
     cdef remove_reader(self, Use use)
 
 @cython.final
+@cython.no_gc
 cdef class Use:
     cdef public VarNode var
     cdef public Use next, older_reader, newer_reader
@@ -34,11 +36,13 @@ cdef class Use:
     cdef public flag reads, writes, is_ordered
 
 @cython.final
+@cython.no_gc
 cdef class Edge:
     cdef public OpNode successor
     cdef public Edge next
     cdef public flag at_launch
 
+@cython.no_gc
 cdef class OpNode:
     cdef public long long priority, seq, era, epoch, lineage_index
     cdef public int lasti, blockers, predecessors
@@ -70,6 +74,7 @@ cdef class OpNode:
     cdef remove_edge(self, OpNode successor)
 
 @cython.final
+@cython.no_gc
 cdef class FenceNode(OpNode):
     cdef public flag for_all, for_write
     cdef public Py_ssize_t launched_ops, members

@@ -3,6 +3,7 @@ cimport cython
 from ..arrays.footprint cimport Footprint
 
 @cython.final
+@cython.no_gc
 cdef class Record:
     cdef public object name, code, ctx, lane, state, pusher, runner, place, error
     cdef public Record parent
@@ -13,6 +14,7 @@ cdef class Record:
 
     cdef set_up(self)
 
+@cython.no_gc
 cdef class Area(Footprint):
     cdef public object argument, life
     cdef public bint writes

@@ -1,0 +1,1 @@
+"""Compiles each module that has a .pxd beside it. This package is not installed."""

@@ -9,6 +9,7 @@ from typing import Any
 # BLAS limits belong to the process, and engines may close in any order: the lowest open cap holds.
 _caps: list[int] = []
 _originals: dict[str, int] = {}  # by library path
+_this_thread = threading.local()  # It holds the same for OpenMP, whose limit is per thread.
 _lock = threading.RLock()  # a dropped engine's finaliser may interrupt its holder
 
 
@@ -24,11 +25,19 @@ def blas_threads() -> int:
 
 
 def _apply() -> None:
+    own = vars(_this_thread)
     for library in _libraries():
-        original = _originals.setdefault(library.filepath, library.num_threads)
+        is_openmp = "openmp" in (library.user_api, getattr(library, "threading_layer", None))
+        originals = own if is_openmp else _originals
+        original = originals.setdefault(library.filepath, library.num_threads)
+        # From 3.8, threadpoolctl ignores all but the first thread that set OpenBLAS's limit.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
         library.set_num_threads(min([original, *_caps]))
+        release(force=True)
     if not _caps:
         _originals.clear()
+        own.clear()
 
 
 def _new_lock() -> None:

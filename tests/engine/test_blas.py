@@ -1,5 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import depengine as de
 from tests.support import TIMEOUT
@@ -30,6 +32,35 @@ def test_engines_may_close_in_any_order():
     first.close()
     assert limits() == {2}
     second.close()
+    assert limits() == {4}
+
+
+def blas_limits(op_ctx=None):
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_any_thread_may_open_and_close_an_engine():
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        first = one.submit(de.Engine, blas_threads=2).result()
+        second = other.submit(de.Engine, blas_threads=1).result()
+        assert first.push(blas_limits).result(TIMEOUT) == {1}
+        one.submit(second.close).result()
+        assert blas_limits() == {2}
+        other.submit(first.close).result()
+        assert blas_limits() == {4}
+        with threadpool_limits(3):  # No thread has kept control of the limit.
+            assert limits() == {3}
+
+
+def test_a_thread_gets_its_own_openmp_limit_back():
+    def close_with_another_limit(engine):
+        with ThreadpoolController().select(user_api="openmp").limit(limits=3):
+            engine.close()
+            return limits()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(close_with_another_limit, de.Engine(blas_threads=1)).result() == {3, 4}
+    de.Engine(blas_threads=1).close()
     assert limits() == {4}
 
 

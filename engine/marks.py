@@ -6,10 +6,10 @@ import ast
 import enum
 import inspect
 import sys
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args, get_origin
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     from typing_extensions import TypeVar
 
@@ -44,32 +44,35 @@ def signature_of(fn: Callable[..., object]) -> inspect.Signature:
 
 
 def mark_in(annotation: object, namespace: dict[str, Any]) -> Mark | None:
-    text = getattr(annotation, "__forward_arg__", annotation)
-    if isinstance(text, str):
-        return _mark_in_text(text, namespace)
-    if isinstance(annotation, Mark):
-        return annotation
-    parts = get_args(getattr(annotation, "__value__", annotation))  # through a `type` statement
-    return next(filter(None, (mark_in(part, namespace) for part in parts)), None)
+    """Find the mark anywhere in an annotation. Marks that differ add up to `InOut`."""
+    parts: list[Any] = [annotation]
+    seen: dict[object, object] = {}  # An alias may refer to itself.
+    for part in parts:
+        key = part if isinstance(part, str) else id(part)
+        if key in seen:
+            continue
+        seen[key] = part
+        if isinstance(text := getattr(part, "__forward_arg__", part), str):
+            parts += _named_in(text, namespace)
+        elif type(part).__name__ == "TypeAliasType":  # It comes from a `type` statement.
+            parts.append(part.__value__)
+        else:
+            parts += (get_origin(part), *get_args(part))
+    marks = {part for part in parts if isinstance(part, Mark)}
+    return Mark.InOut if len(marks) > 1 else next(iter(marks), None)
 
 
-def _mark_in_text(text: str, namespace: dict[str, Any]) -> Mark | None:
+def _named_in(text: str, namespace: dict[str, Any]) -> Iterator[object]:
     try:
         tree = ast.parse(text.strip(), mode="eval")
     except SyntaxError:
-        return None
+        return
     for node in ast.walk(tree):
-        mark = None
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            mark = _mark_in_text(node.value, namespace)
+        if isinstance(node, ast.Constant):
+            yield node.value
         elif isinstance(node, (ast.Name, ast.Attribute)):
             name = ast.unparse(node)
             try:
-                value = eval(name, dict(namespace))
-            except Exception:  # imported inside a function, or for type checkers only
-                mark = Mark.__members__.get(name.rpartition(".")[2])
-            else:
-                mark = mark_in(value, {})
-        if mark is not None:
-            return mark
-    return None
+                yield eval(name, dict(namespace))
+            except Exception:  # It is imported inside a function, or only for type checkers.
+                yield Mark.__members__.get(name.rpartition(".")[2])

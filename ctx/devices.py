@@ -28,8 +28,8 @@ def load_cupy() -> Any:
 
 def gpu_of(array: object) -> int | None:
     """The device of a CuPy array, or None for anything else."""
-    cupy = sys.modules.get("cupy")
-    return array.device.id if cupy is not None and isinstance(array, cupy.ndarray) else None
+    kind = getattr(sys.modules.get("cupy"), "ndarray", None)  # CuPy may be half imported.
+    return array.device.id if kind is not None and isinstance(array, kind) else None
 
 
 def _count_gpus() -> int:

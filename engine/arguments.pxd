@@ -1,7 +1,7 @@
 cimport cython
 
 from .arrays.claims cimport Claim, claim_ndarray, claim_object
-from .arrays.contents cimport claim_whole, is_value
+from .arrays.contents cimport claim_whole, has_var, is_container, is_value
 from .core.node cimport OpNode
 from .core.outcome cimport Outcome
 from .targets cimport Role, Var
@@ -15,8 +15,9 @@ cdef class Argument:
     cdef readonly bint is_marked, reads, writes
     cdef Role _role
 
-    cpdef declare(self, OpNode op, value, dict seen)
+    cpdef declare(self, OpNode op, value)
+    cpdef _declare_leaf(self, OpNode op, value)
     cdef _claim(self, OpNode op, Claim claim, bint writes)
-    @cython.locals(producer=OpNode)
     cdef _declare_op(self, OpNode op, Outcome handle)
     cpdef prepare(self, value, dict seen)
+    cpdef _prepare_leaf(self, value)

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy
 
 from ..ctx.errors import EngineError
 from .arrays.claims import Claim, claim_ndarray, claim_object
-from .arrays.contents import claim_whole, is_changed_by_use, is_value, items_of, rebuild
+from .arrays.contents import Seen as Seen
+from .arrays.contents import (
+    claim_whole,
+    has_var,
+    is_changed_by_use,
+    is_container,
+    is_value,
+    items_of,
+    replace_leaves,
+)
 from .capture import open_capture
 from .core.node import OpNode
 from .core.outcome import Outcome
@@ -18,9 +28,6 @@ from .marks import Mark
 from .targets import Role, Var
 
 _NDARRAY = numpy.ndarray
-
-# By the id of each container met so far: what stands in for it, its items and its parameter.
-Seen = dict[int, tuple[Any, list[Any], str]]
 
 
 class Argument:
@@ -34,19 +41,29 @@ class Argument:
         self.writes = mark is Mark.InOut or mark is Mark.Out
         self._role = Role(name, self.reads, self.writes)
 
-    def declare(self, op: OpNode, value: Any, seen: Seen | None) -> Any:
-        """Returns what to pass: `value`, or a copy of a container that the caller may reuse."""
+    def declare(self, op: OpNode, value: Any) -> Any:
+        """Return what to pass: `value`, or a copy of a container that the caller may reuse."""
+        if type(value) is _NDARRAY:
+            return self._declare_leaf(op, value)
+        if is_value(value):
+            if self.writes and isinstance(value, numpy.generic):
+                raise TypeError(f"{self.name}: a NumPy scalar cannot be written; pass a[i:i + 1]")
+            return value
+        value = self._declare_leaf(op, value)
+        if not is_container(value):
+            return value
+        leaf, enter = partial(self._declare_leaf, op), partial(self._declare_container, op)
+        return replace_leaves(value, leaf, {}, enter)
+
+    def _declare_leaf(self, op: OpNode, value: Any) -> Any:
         if type(value) is _NDARRAY:
             self._claim(op, claim_ndarray(value), self.writes)
-        elif is_value(value):
-            if self.writes and seen is None and isinstance(value, numpy.generic):
-                raise TypeError(f"{self.name}: a NumPy scalar cannot be written; pass a[i:i + 1]")
         elif isinstance(value, Outcome):
             return self._declare_op(op, value)
-        elif type(value) is Var or hasattr(type(value), "__depengine_var__"):
+        elif is_value(value) or is_container(value):
+            pass  # The walk declares a container.
+        elif type(value) is Var or has_var(value):
             self._role.declare(op, [value])
-        elif isinstance(value, (list, tuple, dict)):
-            return self._declare_container(op, value, {} if seen is None else seen)
         else:
             writes = self.writes or (not self.is_marked and is_changed_by_use(value))
             self._claim(op, claim_whole(value), writes)
@@ -63,19 +80,25 @@ class Argument:
             raise TypeError(
                 f"{self.name}: an Op can only be read; pass its result() to change that"
             )
-        producer: OpNode = handle._node
-        if producer.scheduler is not op.scheduler and producer.state == "done":
-            return self.declare(op, handle._value, None)
+        followed: set[int] = set()  # Another engine's result may be an Op in turn, or lead back.
+        while handle._node.scheduler is not op.scheduler and handle._node.state == "done":
+            if not isinstance(handle._value, Outcome):
+                return self._declare_leaf(op, handle._value)
+            if id(handle) in followed:
+                break
+            followed.add(id(handle))
+            handle = handle._value
         self._role.declare(op, [handle])
         if op.claims is None:
             op.claims = []
         op.claims.append(handle)
         return handle
 
-    def _declare_container(self, op: OpNode, container: Any, seen: Seen) -> Any:
-        if id(container) in seen:
-            return seen[id(container)][0]
-        seen[id(container)] = container, [], self.name
+    def _declare_container(self, op: OpNode, container: Any) -> tuple[list[Any], bool]:
+        """Return the items to declare, and whether the task gets a copy of the container."""
+        if has_var(container):
+            self._role.declare(op, [container])
+            return [], False
         is_live = self.writes
         if not isinstance(container, tuple):
             claim = claim_object(container)
@@ -88,32 +111,25 @@ class Argument:
                 for writer in writers:  # or the graph's copy would depend on timing
                     wait_for_op(writer, None)
                 is_live = capture.meet_container(container, self.writes, self.name) or is_live
-        items = items_of(container) or []
-        declared = [self.declare(op, item, seen) for item in items]
-        if is_live or len(items) != len(container):
-            return container
-        seen[id(container)] = rebuild(container, declared), [], self.name
-        return seen[id(container)][0]
+        items = items_of(container)
+        return items, not is_live and len(items) == len(container)
 
     def prepare(self, value: Any, seen: Seen) -> Any:
         """Replace Ops by their results, and arrays that are only read by read-only views."""
         if self.writes:
             return value
+        value = self._prepare_leaf(value)
+        if type(value) is _NDARRAY or is_value(value) or not is_container(value):
+            return value
+        return replace_leaves(value, self._prepare_leaf, seen, None, self.name)
+
+    def _prepare_leaf(self, value: Any) -> Any:
         if isinstance(value, Outcome):
             value = self._result_of(value)
-        if isinstance(value, _NDARRAY):
-            view = value.view()
-            view.setflags(write=False)
-            return view
-        if not isinstance(value, (list, tuple, dict)):
-            return value
-        if id(value) not in seen:
-            items = items_of(value) or []
-            seen[id(value)] = value, items, self.name
-            prepared = [self.prepare(item, seen) for item in items]
-            if not all(map(operator.is_, prepared, items)):
-                seen[id(value)] = rebuild(value, prepared), prepared, self.name
-        return seen[id(value)][0]
+        if issubclass(type(value), _NDARRAY):
+            value = value.view()
+            value.setflags(write=False)
+        return value
 
     def _result_of(self, handle: Any) -> Any:
         node = handle._node
@@ -130,9 +146,7 @@ class Argument:
 
 def check_unchanged(seen: Seen) -> None:
     """A change to a container that is only read may have gone to a copy, and would be lost."""
-    for container, items, name in seen.values():
-        now = items_of(container) or []
-        if isinstance(container, tuple):
-            continue
+    for container, items, name, _ in seen.values():
+        now = items if isinstance(container, tuple) else items_of(container)
         if len(now) != len(items) or not all(map(operator.is_, now, items)):
             raise EngineError(f"the task changed {name}, which it only reads; mark it de.InOut")

@@ -174,6 +174,7 @@ class Pusher:
         """Wait for the ops pushed so far and those they push. Raise any unreported failure."""
         waits.refuse_inside_op(self._scheduler, "wait_for_all()")
         waits.wait_for_fence(self._new_fence((), True, False), timeout)
+        self._scheduler.resolver.sweep()
         waits.raise_unreported(self._scheduler)
 
     def clear_failure(self, *targets: Any) -> None:

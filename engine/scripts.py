@@ -10,7 +10,7 @@ import numpy
 from ..ctx.context import gpu
 from ..ctx.devices import gpu_of
 from ..ctx.memory import check_transfer, transfer
-from .arrays.contents import claim_whole, claims_of, is_value, items_of
+from .arrays.contents import claim_whole, claims_of, has_var, is_value, parts_of
 from .core.lock import this_thread
 from .core.op import Op
 from .current import current_engine
@@ -34,6 +34,8 @@ def wait(*targets: Any, timeout: float | None = None) -> None:
     flat = _targets(targets)
     engine.wait_to_write(flat, timeout)
     results = [claim for op in flat if isinstance(op, Op) for claim in claims_of(op._value)]
+    # Unlike a consumer, the host may block until an operator's tensor shows its memory.
+    results = [claim_whole(one.holder) if has_var(one.holder) else one for one in results]
     if results:
         engine.wait_to_write(results, timeout and max(timeout - time.monotonic() + start, 0))
 
@@ -49,18 +51,8 @@ def _targets(given: tuple[Any, ...]) -> list[Any]:
             raise TypeError(f"{target!r} is not a target; pass the Op that calling it returns")
         if is_value(target):
             raise TypeError(f"{target!r} is not a target; pass an array, an Op or a mutable object")
-    targets, seen, things = [], set(), list(given)
-    while things:
-        thing = things.pop()
-        if is_value(thing) or id(thing) in seen:
-            continue
-        seen.add(id(thing))
-        if isinstance(thing, (Op, Var)) or hasattr(type(thing), "__depengine_var__"):
-            targets.append(thing)
-        else:
-            things += items_of(thing) or ()
-            targets.append(claim_whole(thing))
-    return targets
+    parts = [part for part in parts_of(given, True) if not is_value(part)]
+    return [p if isinstance(p, (Op, Var)) or has_var(p) else claim_whole(p) for p in parts]
 
 
 _transfer = task(transfer, overwrites="dst").options(name="copy")

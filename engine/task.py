@@ -176,9 +176,9 @@ class Recipe:
         passed = []
         for index in range(len(values)):
             argument: Argument = plan.arguments[index]
-            passed.append(argument.declare(op, values[index], None))
+            passed.append(argument.declare(op, values[index]))
         for argument, value in plan.implied:
-            argument.declare(op, value, None)
+            argument.declare(op, value)
         op.args = tuple(passed)
         op.no_skip = self.no_skip
         pusher._place(op, self.ctx, self.priority, self.prop, self.requests)

@@ -24,7 +24,7 @@ def _checksum(claim: Claim) -> int:
     if claim.gpu is not None:
         return zlib.crc32(claim.holder.get().tobytes())
     if claim.twin is not None:
-        claim = claim_whole(claim.holder)  # its memory may have moved
+        claim = claim_whole(claim.holder)  # Its memory may have moved.
     layout = claim.layout
     if layout.is_empty:
         return 0
@@ -48,7 +48,7 @@ class Checked:
     """Stands in for an op's function."""
 
     def __init__(self, op: OpNode, regions: Regions) -> None:
-        """On the pusher's thread, without the lock."""
+        """This runs on the pusher's thread, without the lock."""
         assert op.fn is not None
         self._op, self._fn = op, op.fn
         self.is_task = getattr(op.fn, "is_task", False)

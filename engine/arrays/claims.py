@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import mmap
 import sys
+from array import ArrayType
+from functools import lru_cache
+from math import prod
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +21,8 @@ _NDARRAY = numpy.ndarray
 _BEYOND_MEMORY = 2**61
 _ONE_BYTE = Layout((), (), 1)
 _DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)
+_OWNERS = (bytearray, bytes, mmap.mmap, ArrayType)
+_MOST_BASES = 64
 
 
 class Claim(Footprint):
@@ -25,24 +31,28 @@ class Claim(Footprint):
     def set_up(self, holder: Any, address: int, layout: Layout) -> None:
         self.set_place(address + layout.offset, layout)
         self.holder = holder
-        self.on_host = True  # so what a GPU op does to it shows only once that has finished
-        self.gpu: int | None = None  # of a CuPy array
+        self.keeper: object = None  # What keeps the memory alive, if that is not the holder.
+        self.is_borrowed = False  # Whether the memory might outlive its keeper.
+        self.parts: list[Claim] | None = None  # The fields, if the dtype leaves gaps between them.
+        self.on_host = True  # A GPU op's work on host memory shows only once it has finished.
+        self.gpu: int | None = None  # The device of a CuPy array.
         self.argument = ""
         self.reads = True
         self.writes = False
-        self.is_suspect = False  # its op failed by writing to this or another read-only view
-        self.twin: Claim | None = None  # by identity, for what can move its memory
+        self.is_suspect = False  # Its op failed by writing to this or another read-only view.
+        self.twin: Claim | None = None  # A claim by identity, if the memory can move.
         self.only_orders = False
         self.region: Any = None
-        self.writes_before = 0  # how many had been pushed before its op
+        self.writes_before = 0  # How many writes had been pushed before its op.
 
     def repeat(self, holder: Any) -> Claim:
-        """The same mention, by another op."""
+        """Return a claim on the same array or object, for another op."""
         if self.twin is None:
             claim = _new_claim(holder, self.start - self.layout.offset, self.layout)
             claim.on_host, claim.gpu = self.on_host, self.gpu
+            claim.keeper, claim.is_borrowed, claim.parts = self.keeper, self.is_borrowed, self.parts
         else:
-            claim = claim_array(holder) or self  # its memory may have moved
+            claim = claim_array(holder) or self  # Its memory may have moved.
         claim.argument, claim.reads, claim.writes = self.argument, self.reads, self.writes
         return claim
 
@@ -50,17 +60,8 @@ class Claim(Footprint):
         return self.start >= _BEYOND_MEMORY
 
     def owner(self) -> object:
-        """What must live for the memory to."""
-        owner = self.holder
-        while not self.is_object():
-            if hasattr(owner, "untyped_storage"):
-                storage = owner.untyped_storage()
-                return storage if storage.resizable() else [storage]  # a list is kept alive
-            base = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
-            if base is None:
-                break
-            owner = base
-        return owner
+        """Return the object whose death frees the memory, or None if that is not known."""
+        return None if self.is_borrowed else self.holder if self.keeper is None else self.keeper
 
 
 def _new_claim(holder: Any, address: int, layout: Layout) -> Claim:
@@ -70,7 +71,8 @@ def _new_claim(holder: Any, address: int, layout: Layout) -> Claim:
 
 
 def claim_footprint(holder: object, footprint: Footprint) -> Claim:
-    return _new_claim(holder, footprint.start - footprint.layout.offset, footprint.layout)
+    address = footprint.start - footprint.layout.offset
+    return _with_keeper(_new_claim(holder, address, footprint.layout), holder)
 
 
 def claim_object(thing: object) -> Claim:
@@ -80,35 +82,91 @@ def claim_object(thing: object) -> Claim:
 
 
 def claim_ndarray(array: Any) -> Claim:
-    if _READS_C_FIELDS:  # noqa: SIM108
+    if _READS_C_FIELDS:
         address = ndarray_address(array)  # type: ignore[name-defined]  # noqa: F821
+        owner = ndarray_owner(array, _NDARRAY)  # type: ignore[name-defined]  # noqa: F821
     else:
-        address = array.__array_interface__["data"][0]
-    return _new_claim(array, address, layout_of(array.shape, array.strides, array.itemsize))
+        address, owner = array.__array_interface__["data"][0], None
+    claim = _new_claim(array, address, layout_of(array.shape, array.strides, array.itemsize))
+    if owner is not None:
+        claim.keeper = owner
+        return claim
+    if array.dtype.names and (fields := _fields_of(array.dtype)) != [(0, (), (), array.itemsize)]:
+        claim.parts = [
+            _new_claim(None, address + at, layout_of(array.shape + shape, array.strides + steps, n))
+            for at, shape, steps, n in fields
+            if n and all(shape)
+        ]
+    return _with_keeper(claim, array)
+
+
+@lru_cache(256)
+def _fields_of(dtype: Any) -> list[tuple[int, tuple[int, ...], tuple[int, ...], int]]:
+    """Return the offset, shape, strides and size of each run of adjacent fields in a record."""
+    if not dtype.base.names:
+        return [(0, (), (), dtype.itemsize)]
+    if dtype.shape:
+        count, step = (prod(dtype.shape),), (dtype.base.itemsize,)
+        return [(at, count + s, step + t, n) for at, s, t, n in _fields_of(dtype.base)]
+    runs: list[Any] = []
+    for field, offset, *_ in [dtype.fields[name] for name in dtype.names]:
+        for at, shape, steps, size in _fields_of(field):
+            if runs and not (shape or runs[-1][1]) and runs[-1][0] + runs[-1][3] == offset + at:
+                runs[-1] = runs[-1][0], (), (), runs[-1][3] + size
+            else:
+                runs.append((offset + at, shape, steps, size))
+    return runs
+
+
+def _with_keeper(claim: Claim, keeper: Any) -> Claim:
+    """Follow a view to what keeps its memory alive. A memoryview may be released later."""
+    for _ in range(_MOST_BASES):
+        base: Any = None
+        if isinstance(keeper, _NDARRAY):
+            owns = keeper.flags.owndata
+            base = None if owns else keeper.base
+        elif type(keeper) is memoryview:
+            owns, base = False, keeper.obj
+        elif gpu_of(keeper) is not None:
+            memory = type(getattr(keeper.data, "mem", None)).__name__
+            owns, base = memory not in ("UnownedMemory", "DLPackMemory"), keeper.base
+        elif _is_tensor(keeper):
+            keeper = keeper.untyped_storage()
+            owns = keeper.resizable()
+        elif str(type(keeper).__module__).partition(".")[0] == "numpy":  # Such as a stride trick.
+            owns, base = False, getattr(keeper, "base", None)
+        elif hasattr(type(keeper), "_b_needsfree_"):  # It comes from ctypes.
+            owns = keeper._b_needsfree_
+        else:
+            owns = isinstance(keeper, _OWNERS)
+        if base is None:
+            break
+        keeper = base
+    claim.keeper, claim.is_borrowed = None if keeper is claim.holder else keeper, not owns
+    return claim
 
 
 def claim_array(array: Any) -> Claim | None:
-    """None if it is no array."""
+    """Return a claim on the memory of any kind of array, or None for anything else."""
     if issubclass(type(array), _NDARRAY):
         return claim_ndarray(array)
     if isinstance(array, numpy.void) and array.base is not None:
-        return claim_ndarray(numpy.asarray(array))  # a record is a view
+        return claim_ndarray(numpy.asarray(array))  # A record is a view.
     if isinstance(array, (numpy.generic, type, ModuleType)):
         return None
     if (gpu := gpu_of(array)) is not None:
         layout = layout_of(array.shape, array.strides, array.itemsize)
         claim = _new_claim(array, array.data.ptr, layout)
         claim.on_host, claim.gpu = False, gpu
-        return claim
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(array, torch.Tensor):
-        return _claim_tensor(array, torch)
+        return _with_keeper(claim, array)
+    if _is_tensor(array):
+        return _claim_tensor(array, sys.modules["torch"])
     if hasattr(array, "__cuda_array_interface__"):
         return _claim_cuda_array(array, array.__cuda_array_interface__)
     view = _host_view(array)
     if view is not None:
         claim = claim_ndarray(view)
-        claim.holder = array  # a view that lived on would stop a bytearray from growing
+        claim.holder = array  # A view that lived on would stop a bytearray from growing.
         return claim if isinstance(array, memoryview) else _with_twin(claim)
     if hasattr(array, "__dlpack__") and array.__dlpack_device__()[0] in _DLPACK_CUDA:
         return _claim_cuda_array(array, load_cupy().from_dlpack(array).__cuda_array_interface__)
@@ -125,6 +183,11 @@ def _host_view(array: Any) -> Any:
     return numpy.frombuffer(buffer, numpy.uint8) if buffer.c_contiguous else numpy.asarray(buffer)
 
 
+def _is_tensor(thing: object) -> bool:
+    kind = getattr(sys.modules.get("torch"), "Tensor", None)  # It may be half imported.
+    return isinstance(kind, type) and isinstance(thing, kind)
+
+
 def _claim_tensor(tensor: Any, torch: Any) -> Claim:
     # Not by DLPack, which refuses a tensor that requires a gradient or has a dtype unlike NumPy's.
     if tensor.layout != torch.strided or tensor.is_meta or tensor.is_nested:
@@ -133,7 +196,7 @@ def _claim_tensor(tensor: Any, torch: Any) -> Claim:
     strides = tuple([stride * itemsize for stride in tensor.stride()])
     claim = _new_claim(tensor, tensor.data_ptr(), layout_of(tuple(tensor.shape), strides, itemsize))
     claim.on_host = tensor.is_cpu
-    return _with_twin(claim)
+    return _with_twin(_with_keeper(claim, tensor))
 
 
 def _with_twin(claim: Claim) -> Claim:
@@ -146,7 +209,7 @@ def _claim_cuda_array(array: Any, interface: dict[str, Any]) -> Claim:
     shape, itemsize = tuple(interface["shape"]), numpy.dtype(interface["typestr"]).itemsize
     strides = interface.get("strides")
     if strides is None:
-        shape, strides = (int(numpy.prod(shape)),), (itemsize,)
+        shape, strides = (prod(shape),), (itemsize,)
     claim = _new_claim(array, interface["data"][0], layout_of(shape, tuple(strides), itemsize))
-    claim.on_host = False
+    claim.on_host, claim.is_borrowed = False, True
     return claim

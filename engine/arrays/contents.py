@@ -20,7 +20,7 @@ from ...ctx.context import Context
 from .claims import Claim, claim_array, claim_object
 
 _MOST_TYPES = 1024
-_LONG = 32  # a longer container that starts with a number or a string is not scanned
+_LONG = 32  # A longer container that starts with a number or a string is not scanned.
 
 _VALUES = (
     *(type(None), numbers.Number, str, bytes, range, slice, frozenset, enum.Enum),
@@ -29,11 +29,17 @@ _VALUES = (
 )
 _CHANGED_BY_USE = (io.IOBase, random.Random, numpy.random.RandomState, numpy.random.BitGenerator)
 
+_CONTAINERS = (list, tuple, dict)
+
+# By the id of each container met so far: its replacement, the replacement's items, the name of its
+# parameter, and the container itself, whose id must not be reused.
+Seen = dict[int, tuple[Any, list[Any], str, Any]]
+
 _is_value: dict[type, bool] = {}
 
 
 def is_value(thing: object) -> bool:
-    """Whether it cannot change, and so needs no tracking."""
+    """Say whether an object cannot change, and so needs no tracking."""
     kind = type(thing)
     known = _is_value.get(kind)
     if known is None:
@@ -44,7 +50,7 @@ def is_value(thing: object) -> bool:
 
 
 def is_changed_by_use(thing: object) -> bool:
-    """Random generators of any library, open files and iterators."""
+    """Say whether an object is a random generator of any library, an open file or an iterator."""
     kind = type(thing)
     return (
         isinstance(thing, _CHANGED_BY_USE)
@@ -57,18 +63,16 @@ def is_changed_by_use(thing: object) -> bool:
     )
 
 
-def items_of(thing: Any) -> list[Any] | None:
-    """What a list, tuple or dict stands for besides itself. None for anything else."""
-    if not isinstance(thing, (list, tuple, dict)):
-        return None
-    items = thing.values() if isinstance(thing, dict) else thing
-    if len(thing) > _LONG and isinstance(next(iter(items), None), (numbers.Number, str)):
+def items_of(container: Any) -> list[Any]:
+    """Return what a list, tuple or dict stands for besides itself."""
+    items = container.values() if isinstance(container, dict) else container
+    if len(container) > _LONG and issubclass(type(next(iter(items), None)), (numbers.Number, str)):
         return []
     return list(items)
 
 
 def rebuild(container: Any, items: list[Any]) -> Any:
-    """A list, tuple or dict like `container`, with other items."""
+    """Return a list, tuple or dict like `container`, with other items."""
     if isinstance(container, tuple):
         if all(map(operator.is_, container, items)):
             return container
@@ -84,36 +88,92 @@ def rebuild(container: Any, items: list[Any]) -> Any:
     return rebuilt
 
 
-def replace_leaves(value: Any, replacement: Callable[[Any], Any], seen: dict[int, Any]) -> Any:
-    """Apply `replacement` to all but containers, which are copied where that changes them."""
-    items = items_of(value)
-    if items is None:
-        return replacement(value)
-    if id(value) not in seen:
-        seen[id(value)] = value
-        replaced = [replace_leaves(item, replacement, seen) for item in items]
-        if not all(map(operator.is_, replaced, items)):
-            seen[id(value)] = rebuild(value, replaced)
-    return seen[id(value)]
+def replace_leaves(
+    value: Any,
+    replace: Callable[[Any], Any],
+    seen: Seen,
+    enter: Callable[[Any], tuple[list[Any], bool]] | None = None,
+    name: str = "",
+) -> Any:
+    """Apply `replace` to all but containers, and walk into any container that it returns.
+
+    A container is copied if its items change, unless `enter` is given. That returns a container's
+    items, and whether to copy it. The walk keeps its own stack, so any depth is safe.
+    """
+    stack: list[tuple[Any, list[Any], list[Any], bool]] = []
+    container, items, copies = None, [value], False
+    done: list[Any] = []
+    while stack or not done:
+        if len(done) == len(items):
+            if enter is None:
+                copies = not all(map(operator.is_, done, items))
+            value = rebuild(container, done) if copies else container
+            seen[id(container)] = value, done, name, container
+            container, items, done, copies = stack.pop()
+        else:
+            value = items[len(done)]
+            if not is_container(value):
+                value = replace(value)
+            if is_container(value):
+                if id(value) not in seen:
+                    seen[id(value)] = value, [], name, value
+                    stack.append((container, items, done, copies))
+                    container, done = value, []
+                    items, copies = (items_of(value), False) if enter is None else enter(value)
+                    continue
+                value = seen[id(value)][0]
+        done.append(value)
+    return done[0]
 
 
-def claims_of(thing: object) -> list[Claim]:
-    """Everything that can change in an op's result."""
-    claims, seen, things = [], set(), [thing]
-    while things:
-        thing = things.pop()
-        if is_value(thing) or id(thing) in seen:
-            continue
-        seen.add(id(thing))
-        things += items_of(thing) or ()
-        if not isinstance(thing, tuple):
-            claims.append(claim_whole(thing))
+def is_container(thing: object) -> bool:
+    return issubclass(type(thing), _CONTAINERS)  # Unlike isinstance, this asks the object nothing.
+
+
+def parts_of(value: object, stop_at_vars: bool) -> list[Any]:
+    """Return `value` and all that it stands for, once each. Tuples count only as their items."""
+    found: dict[int, Any] = {}
+
+    def enter(container: Any) -> tuple[list[Any], bool]:
+        if has_var(container) or not isinstance(container, tuple):
+            found[id(container)] = container
+        try:
+            return [] if stop_at_vars and has_var(container) else items_of(container), False
+        except MemoryError:
+            raise
+        except Exception:  # A subclass that refuses to be iterated still holds its items.
+            base: Any = next(kind for kind in _CONTAINERS if isinstance(container, kind))
+            return list(dict.values(container) if base is dict else base.__iter__(container)), False
+
+    replace_leaves(value, lambda leaf: found.setdefault(id(leaf), leaf), {}, enter)
+    return list(found.values())
+
+
+def has_var(thing: object) -> bool:
+    return hasattr(type(thing), "__depengine_var__")
+
+
+def claims_of(result: object) -> list[Claim]:
+    """Claim all that can change in an op's result. What cannot say where it is goes by identity."""
+    claims = []
+    for part in parts_of(result, False) if is_container(result) else (result,):
+        try:
+            if not is_value(part):
+                # An object with a variable might wait for the engine before it shows its memory.
+                may_wait = has_var(part) and not isinstance(part, numpy.ndarray)
+                claims.append(claim_object(part) if may_wait else claim_whole(part))
+        except MemoryError:
+            raise
+        except Exception:
+            claims.append(claim_object(part))
     return claims
 
 
 def claim_whole(thing: object) -> Claim:
-    """By its memory if it is an array, a path by its text, and anything else by its identity."""
+    """Claim an array by its memory, a path by its text, and anything else by its identity."""
     if isinstance(thing, os.PathLike):
-        return claim_object(sys.intern(os.fsdecode(thing)))
+        path = claim_object(sys.intern(os.fsdecode(thing)))
+        path.is_borrowed = True  # The file outlives the string.
+        return path
     claim = claim_array(thing)
     return claim_object(thing) if claim is None else claim

@@ -1,4 +1,4 @@
-"""The bytes that an array covers, in a form that does not depend on how it was made."""
+"""Describes the bytes that an array covers, in a form that does not depend on how it was made."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ _layouts: dict[object, Layout] = {}
 
 
 class Layout:
-    """Runs of `run` bytes, one at each sum of ``index * stride`` over `dims`."""
+    """A run of `run` bytes starts at each sum of ``index * stride`` over `dims`."""
 
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> None:
         axes = list(zip(strides, shape, strict=True))
@@ -39,7 +39,7 @@ class Layout:
         self.size_class = (self.pitch, _bits(self.rows), _bits(self.width))
 
     def width_at(self, pitch: int) -> int:
-        """How many columns it covers when memory is cut into rows of `pitch` bytes."""
+        """Count the columns that this covers when memory is cut into rows of `pitch` bytes."""
         if pitch == self.pitch or not self.depth:
             return self.width
         return self.run + sum([step * (size - 1) for step, size in self.dims if step % pitch])
@@ -74,7 +74,7 @@ class Footprint:
         return mine is theirs or (mine.run == theirs.run and mine.dims == theirs.dims)
 
     def covers(self, other: Footprint) -> bool:
-        """True only if it does, though not in every such case."""
+        """Say whether this holds every byte of `other`. Only a true answer is certain."""
         if self.layout.depth:
             return self.is_same(other)
         return self.start <= other.start and other.end <= self.end

@@ -1,4 +1,4 @@
-"""Whether two footprints share a byte.
+"""Decides whether two footprints share a byte, which is a bounded Diophantine problem.
 
 Count the second one's runs backwards from its last. They then share a byte if some choice of
 indices, over the dims of both, puts the sum of ``index * stride`` within a known range.
@@ -10,7 +10,7 @@ from math import gcd
 
 from .footprint import Footprint, Layout
 
-_MOST_STEPS = 2000  # after that, assume an overlap
+_MOST_STEPS = 2000  # A longer search gives up and assumes an overlap.
 
 
 def overlaps(a: Footprint, b: Footprint) -> bool:
@@ -36,7 +36,7 @@ def _has_only_stride(layout: Layout, pitch: int) -> bool:
 
 
 def _reaches(terms: list[tuple[int, int]], low: int, high: int, budget: list[int]) -> bool:
-    """`terms` holds each stride with its last index."""
+    """Say whether a sum can lie in [low, high]. `terms` holds each stride with its last index."""
     if not terms:
         return low <= 0 <= high
     divisor = gcd(*[stride for stride, _ in terms])

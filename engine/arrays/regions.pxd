@@ -7,10 +7,10 @@ from ..core.outcome cimport Outcome
 from ..core.scheduler cimport Scheduler
 from ..core.seams cimport Resolver
 from .claims cimport Claim, claim_array
+from .failed_ranges cimport FailedRanges
 from .footprint cimport Footprint
 from .index cimport Entry, Index
 from .overlap cimport overlaps
-from .spoilage cimport Spoilage
 
 @cython.final
 cdef class Region(Footprint):
@@ -24,7 +24,7 @@ cdef class Regions(Resolver):
     cdef Graph _graph
     cdef dict _by_key, _consumers
     cdef Index _read, _written
-    cdef Spoilage _spoilage
+    cdef FailedRanges _failed
     cdef list _found
     cdef readonly long long writes
 

@@ -9,6 +9,7 @@ Methods need the engine's lock unless they say otherwise.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..core.failures import merge
@@ -21,13 +22,15 @@ from ..core.seams import Resolver
 from ..core.shelter import despite_interrupts
 from .claims import Claim, claim_array
 from .contents import claims_of
+from .failed_ranges import FailedRanges
 from .footprint import Footprint
 from .index import Entry, Index
 from .overlap import overlaps
-from .spoilage import Spoilage
 
 if TYPE_CHECKING:
     from ..core.failures import Failure
+
+_CREDIT_PER_CLAIM, _CREDIT_PER_WAIT = 8, 4096  # Each pays for that many checks in a sweep.
 
 
 class Region(Footprint):
@@ -47,7 +50,7 @@ class Regions(Resolver):
         self._by_key: dict[int, Region] = {}  # a short cut: the indexes find any region
         self._read = Index()
         self._written = Index()
-        self._spoilage = Spoilage(scheduler.lock)
+        self._failed = FailedRanges(scheduler.lock)
         self._consumers: dict[OpNode, list[OpNode]] = {}  # of results that are not known yet
         self._found: list[Any] = []
         self.writes = 0  # how many have been pushed
@@ -88,7 +91,7 @@ class Regions(Resolver):
             self._found.clear()
 
     def _search(self, claim: Claim, with_readers: bool) -> list[Region]:
-        """The caller clears the list."""
+        """Return the regions that overlap `claim`, in a shared list that the caller must clear."""
         self._written.search(claim, self._found)
         if with_readers:
             self._read.search(claim, self._found)
@@ -145,21 +148,21 @@ class Regions(Resolver):
 
     def input_failures(self, op: OpNode) -> tuple[Failure, ...]:
         failures: tuple[Failure, ...] = ()
-        if self._spoilage.spoils:
+        if self._failed.owners:
             for claim in op.claims or ():
                 if type(claim) is Claim and claim.reads:
-                    failures = merge(failures, self._spoilage.failures_on(claim, op))
+                    failures = merge(failures, self._failed.failures_on(claim, op))
         return failures
 
     def show_failures(self, fence: FenceNode) -> None:
-        if self._spoilage.spoils:
+        if self._failed.owners:
             for claim in fence.claims or ():
-                self._spoilage.show(claim, fence)
+                self._failed.show(claim, fence)
 
     def launch(self, op: OpNode) -> bool:
-        if self._spoilage.spoils:
+        if self._failed.owners:
             for claim in op.claims or ():
-                if type(claim) is Claim and claim.writes and self._spoilage.failures_on(claim, op):
+                if type(claim) is Claim and claim.writes and self._failed.failures_on(claim, op):
                     return False
         if not op.forwards_writes:  # else its result is not known yet
             self._reveal_result(op)
@@ -173,24 +176,28 @@ class Regions(Resolver):
             if claim is None or claim.region is None:
                 continue
             if op.failures and (claim.writes or claim.is_suspect) and not claim.only_orders:
-                self._spoilage.spoil(claim, op)
-            elif (
-                not claim.reads and self._spoilage.spoils and (op.kind == "clear" or not op.no_skip)
-            ):
-                self._spoilage.heal(claim, thread.garbage)
+                self._failed.poison(claim, op)
+            elif not claim.reads and self._failed.owners and (op.kind == "clear" or not op.no_skip):
+                self._failed.clear(claim)
             region, claim.region = claim.region, None
             region.claims -= 1
             if not region.claims:
                 self._unlist(region)
                 if region.key is not None:
                     del self._by_key[region.key]
+        if self._failed.polled:
+            thread.duties.append(partial(self.sweep, _CREDIT_PER_CLAIM * len(op.claims or ())))
 
-    def spoil(self, claim: Claim, op: OpNode) -> None:
-        """For a write that turns out to be lost after it has finished."""
-        self._spoilage.spoil(claim, op)
+    def poison(self, claim: Claim, op: OpNode) -> None:
+        """Record a write that turns out to be lost after its op has finished."""
+        self._failed.poison(claim, op)
 
-    def forget_failures(self, era: int) -> object:
-        return self._spoilage.forget_before(era)
+    def forget_failures(self, era: int) -> None:
+        self._failed.forget_before(era)
+
+    def sweep(self, credit: int = _CREDIT_PER_WAIT) -> None:
+        """Release failed objects that only the engine holds. Call it without the lock."""
+        self._failed.sweep(credit)
 
     # Ops as arguments. A consumer reads the arrays in a result, which it may be pushed before.
 
@@ -228,10 +235,8 @@ class Regions(Resolver):
 
 
 def _claims_in(handle: Outcome) -> list[Claim]:
-    try:
-        claims = despite_interrupts(claims_of, handle._value)
-    except Exception:  # an array type that cannot say where it is; the lock must not be left so
-        return []
+    """Scan an op's result. This runs the code of the user's objects, and changes no region."""
+    claims = despite_interrupts(claims_of, handle._value)
     for claim in claims:
         claim.argument = f"the result of {handle._node.name!r}"
     return claims

@@ -174,5 +174,5 @@ class Tiles:
         culprit.seq, culprit.era = tile.writer.seq, self._scheduler.graph.era
         culprit.failures = (failure,)
         regions: Any = self._scheduler.resolver
-        regions.spoil(claim, culprit)
+        regions.poison(claim, culprit)
         self._scheduler.ledger.record(failure)

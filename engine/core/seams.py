@@ -46,6 +46,9 @@ class Resolver:
         """No op of an earlier era is left. Returns what to drop after the unlock."""
         return None
 
+    def sweep(self) -> None:
+        """Release failed objects that only the engine holds. Without the lock."""
+
 
 class Sink:
     """Takes validated pushes."""

@@ -330,7 +330,7 @@ def test_ctrl_c_tears_no_push_on_an_array_that_is_partly_healed(threaded):
         threaded.push(runs.append, reads=array[:2])
 
     interrupt_under_the_lock(threaded, heal_and_read)
-    assert len(runs) == threaded.stats()["pushed"] - 1 > 1
+    assert len(runs) == threaded.stats()["pushed"] - 1 == 1  # Clearing makes no interpreted call.
     with pytest.raises(de.DependencyError):
         threaded.wait_for_var(array[2:], TIMEOUT)
 

@@ -45,7 +45,7 @@ def test_tiles_stay_independent_behind_a_use_of_the_whole(serial):
         op_ctx.async_on_complete()
 
 
-def test_a_failure_spoils_only_its_bytes_and_heals_piece_by_piece(engine):
+def test_a_failure_poisons_only_its_bytes_and_clears_piece_by_piece(engine):
     matrix = np.zeros((4, 4))
     engine.push(boom, writes=matrix[:2])
     engine.wait_for_var(matrix[2:], TIMEOUT)
@@ -77,7 +77,7 @@ def test_a_failure_outlives_the_view_but_not_the_memory(serial):
 
 
 @pytest.mark.parametrize("everything", [False, True])
-def test_what_refuses_weak_references_is_kept_until_healed(serial, everything):
+def test_what_refuses_weak_references_is_kept_until_cleared(serial, everything):
     buffer = bytearray(8)
     references = sys.getrefcount(buffer)
     with no_collection():

@@ -1,0 +1,147 @@
+"""A failure lasts exactly as long as its bytes do."""
+
+import array
+import ctypes
+import mmap
+import pathlib
+import random
+import types
+import weakref
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
+
+import depengine as de
+from tests.engine.arrays.test_overlap import OnlyCudaInterface, OnlyDLPack
+from tests.support import TIMEOUT, Boom, held, no_collection
+
+
+@pytest.fixture(autouse=True)
+def serial(make_engine):
+    with make_engine(mode="serial").activate() as engine:
+        yield engine
+
+
+@de.task
+def fail(x: de.InOut):
+    raise Boom
+
+
+@de.task
+def overwrite(x: de.Out):
+    pass
+
+
+def poison(x):
+    assert isinstance(fail(x).exception(TIMEOUT), Boom)
+
+
+def is_failed(x):
+    return de.current_engine().fence(x).state == "failed"
+
+
+TEMPORARY_VIEWS = {
+    "memoryview": memoryview,
+    "strided": lambda a: as_strided(as_strided(a)),
+    "frombuffer": lambda a: np.frombuffer(memoryview(a)),
+    "subclass": lambda a: a.view(np.recarray)[1:],
+    "dlpack": OnlyDLPack,
+    "from_dlpack": np.from_dlpack,
+    "cuda": OnlyCudaInterface,
+    "interface": lambda a: np.asarray(
+        type("Wrapper", (), {"__array_interface__": a.__array_interface__})()
+    ),
+    "from_buffer": lambda a: (ctypes.c_double * 4).from_buffer(a),
+    "pointer": lambda a: np.ctypeslib.as_array(
+        a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)), (4,)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TEMPORARY_VIEWS)
+def test_a_failure_outlives_a_temporary_view(name):
+    data = np.zeros(4)
+    poison(TEMPORARY_VIEWS[name](data))
+    de.wait()
+    assert is_failed(data)
+    overwrite(data)
+    assert not is_failed(data)
+
+
+def test_a_failure_outlives_a_memoryview_that_is_released_before_the_op_runs(serial):
+    data = bytearray(4)
+    with held(serial, writes=data), memoryview(data) as view:
+        op = fail(view)
+    assert isinstance(op.exception(TIMEOUT), Boom)
+    assert is_failed(data)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: array.array("d", [0]), lambda: mmap.mmap(-1, 8), ctypes.c_double * 1]
+)
+def test_a_known_owner_is_not_kept(make):
+    owner = make()
+    poison(np.frombuffer(owner))
+    assert is_failed(owner)
+    ref, owner = weakref.ref(owner), None
+    assert ref() is None
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda a: [a], lambda a: {"k": [([[[a]]],)]}, lambda a: types.SimpleNamespace(a=a)]
+)
+def test_failed_temporaries_are_released(wrap):
+    kept, refs = wrap(np.zeros(1)), []
+    poison(kept)
+    with no_collection():
+        for _ in range(200):
+            refs.append(weakref.ref(data := np.zeros(1)))
+            poison(wrap(data))
+        del data
+        assert sum(ref() is not None for ref in refs) < 10
+        de.wait()
+        assert not any(ref() is not None for ref in refs)
+    with pytest.raises(de.DependencyError):
+        de.wait(kept)
+
+
+def test_a_failed_path_outlives_its_string():
+    poison(pathlib.Path("some", "file"))
+    de.wait()
+    with pytest.raises(de.DependencyError):
+        de.wait(pathlib.Path("some", "file"))
+
+
+@pytest.mark.parametrize("align", [False, True])
+def test_the_fields_of_a_record_fail_and_clear_one_by_one(align):
+    inner = np.dtype([("p", "u1"), ("q", "f4")], align=align)
+    table = np.zeros((3, 2), np.dtype([("x", "u1"), ("y", "f8"), ("z", inner, 2)], align=align))
+    rng, failed = random.Random(0), np.zeros((3, 3), bool)
+    for _ in range(150):
+        columns = sorted(rng.sample(range(3), rng.randint(1, 3)))
+        rows, fails = slice(rng.randrange(3), None, rng.randint(1, 2)), rng.random() < 0.4
+        view = table[["xyz"[column] for column in columns]][rows]
+        (fail if fails else overwrite)(view).exception(TIMEOUT)
+        failed[rows, columns] = fails
+        assert [[is_failed(row[name]) for name in "xyz"] for row in table] == failed.tolist()
+        assert is_failed(view) == fails
+
+
+def test_a_large_strided_failure_clears_in_parts():
+    column = np.empty((2**24, 2), "u1")[:, 1]
+    poison(column)
+    overwrite(column[7:])
+    assert (is_failed(column[6:]), is_failed(column[7:])) == (True, False)
+    overwrite(column[:7])
+    assert not is_failed(column)
+
+
+def test_overwriting_the_failed_view_clears_what_was_too_intricate_to_subtract():
+    data = np.empty(10**7, "u1")
+    poison(data[::3])
+    for step in (1009, 1013, 1019):
+        overwrite(data[::step])
+    assert is_failed(data[3:4])
+    overwrite(data[::3])
+    assert not is_failed(data)

@@ -128,7 +128,7 @@ class Argument:
             value = self._result_of(value)
         if issubclass(type(value), _NDARRAY):
             value = value.view()
-            value.setflags(write=False)
+            value.setflags(False)  # This is `write`, which costs more to pass by keyword.
         return value
 
     def _result_of(self, handle: Any) -> Any:

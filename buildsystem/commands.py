@@ -83,7 +83,8 @@ class BuildAllOrNone(build_ext):
         shutil.copy(library, target)
 
     def _compile(self, extension: Extension, c_file: Path, library: Path) -> None:
-        print(f"compiling {extension.name}", flush=True)
+        # `print` writes the newline separately, which would let two threads share a line.
+        sys.stdout.write(f"compiling {extension.name}\n")
         objects = self.compiler.compile(
             [str(c_file)], output_dir=str(library.parent), extra_postargs=c_flags()
         )

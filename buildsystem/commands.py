@@ -25,8 +25,10 @@ def c_flags() -> list[str]:
     if sys.platform != "linux":
         return []
     level = "-O0" if os.environ.get("DEPENGINE_QUICK_BUILD") == "1" else "-O3"
-    # Cython miscompiles `flag and thing` when the value is used. The last flag makes that an error.
-    return [level, "-g0", "-fno-plt", "-Werror=int-to-pointer-cast"]
+    # Cython miscompiles `flag and thing` when the value is used, and a cpdef method that is passed
+    # as a value. These flags turn both mistakes into errors.
+    errors = ["-Werror=int-to-pointer-cast", "-Werror=incompatible-pointer-types"]
+    return [level, "-g0", "-fno-plt", *errors]
 
 
 def extensions() -> list[Extension]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from .layout import find_compiled_modules, find_packages
 
 _NO_GC_CLASS = re.compile(r"^@cython\.no_gc\b(?!_).*\n(?:@.*\n)*cdef class (\w+)", re.MULTILINE)
+_C_CLASS = re.compile(r"^cdef class (\w+)", re.MULTILINE)
 
 
 def stage(root: Path, destination: Path) -> None:
@@ -21,7 +22,23 @@ def stage(root: Path, destination: Path) -> None:
         declarations = source.with_suffix(".pxd").read_text("utf-8")
         copy = destination.joinpath(*module.split("."))
         copy.with_suffix(".pxd").write_text(declarations, "utf-8")
-        copy.with_suffix(".py").write_bytes(with_no_gc(source, _NO_GC_CLASS.findall(declarations)))
+        text = with_no_gc(source, _NO_GC_CLASS.findall(declarations))
+        copy.with_suffix(".py").write_bytes(without_defaults(text, _C_CLASS.findall(declarations)))
+
+
+def without_defaults(text: bytes, classes: list[str]) -> bytes:
+    """`text` without the class-level defaults of None, 0 and False in each of `classes`.
+
+    Interpreted, they give an instance from ``__new__`` its first values. Compiled, its C fields
+    start with those values anyway, and a class attribute would hide a field from Python.
+    """
+    lines = text.splitlines(keepends=True)
+    for node in ast.parse(text).body:
+        for field in node.body if isinstance(node, ast.ClassDef) and node.name in classes else ():
+            value = field.value if isinstance(field, ast.Assign | ast.AnnAssign) else None
+            if isinstance(value, ast.Constant) and value.value in (None, 0):
+                lines[field.lineno - 1] = b" " * field.col_offset + b"pass\n"
+    return b"".join(lines)
 
 
 def with_no_gc(source: Path, classes: list[str]) -> bytes:

@@ -1,8 +1,8 @@
 """Where an op runs: contexts, streams and resources."""
 
-from .aux_stream import SyncedGPUAuxStream
 from .context import Context, DeviceType, DevMask, cpu, cpu_pinned, current_context, gpu
-from .devices import num_gpus
+from .cuda.aux_stream import SyncedGPUAuxStream
+from .cuda.devices import num_gpus
 from .errors import DeviceError, EngineError
 from .memory import empty
 from .resources import Resource, ResourceRequest

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from .context import Context, DeviceType, as_context
-from .devices import Device, gpu_of, load_cupy
-from .launch import is_launching, keep_until_finished
+from .cuda.allocator import is_in_gpu_op, keep_until_finished
+from .cuda.devices import Device, gpu_of, load_cupy
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -61,12 +61,12 @@ def transfer(dst: Any, src: Any) -> None:
         elif target == source:
             cupy.copyto(dst, src)
         else:
-            landing = dst if is_plain else cupy.empty(src.shape, src.dtype)
+            buffer = dst if is_plain else cupy.empty(src.shape, src.dtype)
             if source is None:
-                landing.set(src)
+                buffer.set(src)
             else:
-                landing.data.copy_from_device_async(src.data, src.nbytes)
-            if landing is not dst:
-                cupy.copyto(dst, landing)
-        if not is_launching():
+                buffer.data.copy_from_device_async(src.data, src.nbytes)
+            if buffer is not dst:
+                cupy.copyto(dst, buffer)
+        if not is_in_gpu_op():
             cupy.cuda.get_current_stream().synchronize()

@@ -25,7 +25,7 @@ class ResourceRequest(enum.Enum):
     TEMP_SPACE = 1
 
 
-class Supplies:
+class ResourcePool:
     """One device's source of scratch memory and generators. Any thread may call it."""
 
     def __init__(self, xp: Any, on_device: AbstractContextManager[object] | None = None) -> None:
@@ -56,9 +56,9 @@ class Supplies:
 class Resource:
     """One entry of ``op_ctx.requested``."""
 
-    def __init__(self, request: ResourceRequest, supplies: Supplies) -> None:
+    def __init__(self, request: ResourceRequest, pool: ResourcePool) -> None:
         self._request = request
-        self._supplies = supplies
+        self._pool = pool
         self._seed: tuple[int, int] | None = None  # set when the op has its place in push order
         self._generator: Any = None
         self._blocks: list[Any] = []
@@ -76,7 +76,7 @@ class Resource:
         if item.hasobject:
             raise TypeError("dtype must not hold Python objects: scratch memory is uninitialised")
         nbytes = math.prod(sizes) * item.itemsize
-        block = self._supplies.borrow(nbytes)
+        block = self._pool.borrow(nbytes)
         self._blocks.append(block)
         return block[:nbytes].view(item).reshape(sizes)
 
@@ -85,7 +85,7 @@ class Resource:
         self._require(ResourceRequest.RANDOM, "get_random")
         if self._generator is None:
             assert self._seed is not None
-            self._generator = self._supplies.generator(*self._seed)
+            self._generator = self._pool.generator(*self._seed)
         return self._generator
 
     def __repr__(self) -> str:
@@ -104,4 +104,4 @@ class Resource:
         self._released = True
         self._generator = None
         while self._blocks:
-            self._supplies.give_back(self._blocks.pop())
+            self._pool.give_back(self._blocks.pop())

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy
 
-from .aux_stream import SyncedGPUAuxStream
 from .context import Context, DeviceType
-from .devices import load_cupy
+from .cuda.aux_stream import SyncedGPUAuxStream
+from .cuda.devices import load_cupy
 
 if TYPE_CHECKING:
-    from .launch import Launch
+    from .cuda.allocator import GpuCall
 
 
 @attrs.frozen
@@ -21,17 +21,17 @@ class RunContext:
 
     ctx: Context
     is_bulk: bool = False
-    _launch: Launch | None = attrs.field(default=None, repr=False)
+    _call: GpuCall | None = attrs.field(default=None, repr=False)
 
     @property
     def stream(self) -> Any:
         """The op's CuPy stream, or None on a CPU context."""
-        return self._launch and self._launch.track.stream
+        return self._call and self._call.pair.stream
 
     @property
     def aux_stream(self) -> Any:
         """The stream behind `get_gpu_aux_stream`, or None on a CPU context."""
-        return self._launch and self._launch.track.aux_stream
+        return self._call and self._call.pair.aux_stream
 
     @property
     def xp(self) -> Any:
@@ -48,4 +48,4 @@ class RunContext:
 
     def get_gpu_aux_stream(self) -> SyncedGPUAuxStream:
         """A context manager for work that may overlap the op's own stream."""
-        return SyncedGPUAuxStream(self._launch)
+        return SyncedGPUAuxStream(self._call)

@@ -1,18 +1,17 @@
 """When an op runs: variables, ops, scheduling and failures."""
 
-from .core import COMPILED
 from .core.errors import DeadlockError, DependencyError
-from .core.op import Op
-from .core.op_context import OpContext
-from .current import current_engine, current_op, set_default_engine
-from .engine import Engine
+from .core.targets import Var
+from .engine import Engine, current_engine, set_default_engine
+from .executors.op_context import OpContext, current_op
 from .group import Group
-from .marks import In, InOut, Out
-from .replay import Graph
-from .scripts import clear_failure, copy, wait
+from .op import Op
+from .replay.launch import Graph
+from .runtime.cpython import COMPILED
 from .settings import FnProperty
-from .targets import Var
-from .task import Task, task
+from .tasks.marks import In, InOut, Out
+from .tasks.scripts import clear_failure, copy, wait
+from .tasks.task import Task, task
 from .trace.notes import counter, mark, span
 
 __all__ = [

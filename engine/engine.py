@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import weakref
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast, overload
 
-from . import current
+import attrs
+
+from .aio.awaiting import until_room
+from .aio.loops import Loops
+from .arrays.check import check_arrays_of
 from .arrays.regions import Regions
-from .blas import BlasCap
-from .core import awaiting, waits
 from .core.bulk import Bulk
 from .core.cancelling import cancel_pending
 from .core.describe import describe_all
 from .core.lock import this_thread
+from .core.process import SETUP_LOCK, install_exit_hooks, is_too_late_for_workers
+from .core.reports import raise_unreported
 from .core.scheduler import Scheduler
+from .executors.blas import BlasCap
+from .executors.routing import Router
 from .group import Group
-from .lanes.routing import Router
 from .lifecycle import Lifecycle
-from .process import install_hooks
 from .push import Pusher
-from .replay import Graph, capturing
+from .replay.launch import Graph, capturing
 from .settings import Mode, Settings, check_client, integer
+from .tasks.current import CURRENT
 from .trace.recording import Tracing, whole_program
 
 if TYPE_CHECKING:
@@ -29,7 +35,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine, Iterator
     from types import TracebackType
 
-    from .core.op import Op
+    from .op import Op
     from .settings import PushOptions
 
 T = TypeVar("T")
@@ -79,23 +85,29 @@ class Engine(Pusher):
         )
         if cluster is not None:
             check_client(cluster)
+        if settings.mode == "threaded" and is_too_late_for_workers():
+            self._settings = settings = attrs.evolve(settings, mode="serial")
         recording = whole_program()
-        install_hooks()
+        install_exit_hooks()
         scheduler = Scheduler(settings.max_pending, settings.seed)
-        scheduler.resolver = Regions(scheduler)
-        scheduler.front = weakref.ref(self)
+        scheduler.engine_ref = weakref.ref(self)
+        regions, loops = Regions(scheduler), Loops(scheduler)
         blas_cap = BlasCap(settings.blas_threads)
         router = Router(scheduler, settings, blas_cap.apply_to_this_thread)
-        if cluster is not None and settings.mode == "threaded" and not settings.check:
-            from .cluster.lane import ClusterLane  # Dask is optional, and slow to import
+        router.add_services(loops)
+        super().__init__(scheduler, regions, router, loops)
+        if settings.check:
+            self._push_hook = partial(check_arrays_of, regions)
+        elif cluster is not None and settings.mode == "threaded":
+            with SETUP_LOCK:  # Dask is optional, and slow to import.
+                from .cluster.executor import ClusterExecutor
 
-            router.remote = ClusterLane(scheduler, cluster)
-        super().__init__(scheduler, router, settings.check)
+            self._push_hook = ClusterExecutor(scheduler, regions, router, cluster).route
         self._lifecycle = Lifecycle(scheduler, router, blas_cap)
         if recording is not None:
             recording.watch(scheduler, settings)
 
-    if TYPE_CHECKING:  # a compiled class cannot have overloads
+    if TYPE_CHECKING:  # A compiled class cannot have overloads.
 
         @overload
         def push(
@@ -120,7 +132,7 @@ class Engine(Pusher):
         try:
             yield
         finally:
-            self._bulks[thread].remove(bulk)  # tasks on one thread may leave in any order
+            self._bulks[thread].remove(bulk)  # Tasks on one thread may leave in any order.
             if not self._bulks[thread]:
                 del self._bulks[thread]
 
@@ -130,11 +142,12 @@ class Engine(Pusher):
         Leaving it waits for just those, and raises their failures. If its body raises or is
         cancelled, so are they. Under trio, ``async with`` runs its async ops on the caller's loop.
         """
-        return Group(self._scheduler, self._router.own_loop)
+        self._has_groups = True
+        return Group(self._scheduler, self._loops)
 
     async def capacity(self) -> None:
         """Wait until fewer than ``max_pending`` ops are unfinished."""
-        await awaiting.until_room(self._scheduler)
+        await until_room(self._scheduler)
 
     def capture(self) -> AbstractContextManager[Graph]:
         """Record this thread's pushes in a ``with`` block as a `Graph`, and run none of them."""
@@ -148,9 +161,14 @@ class Engine(Pusher):
         """
         return Tracing(self._scheduler, self._settings, path)
 
-    def activate(self) -> AbstractContextManager[Engine]:
+    @contextmanager
+    def activate(self) -> Iterator[Engine]:
         """Make this the current engine inside a ``with`` block, which does not close it."""
-        return current.activated(self)
+        CURRENT.enter(self)
+        try:
+            yield self
+        finally:
+            CURRENT.leave(self)
 
     def seed(self, n: int) -> None:
         """Restart the sequence of random resources, for later pushes."""
@@ -163,16 +181,16 @@ class Engine(Pusher):
 
     def describe(self) -> str:
         """Every unfinished op, with its push site and what it is waiting for."""
-        return self._scheduler.lock.peek(describe_all, self._scheduler)
+        return self._scheduler.lock.read(describe_all, self._scheduler)
 
     def stats(self) -> dict[str, int]:
         """Counts: ops ``pushed``, ops in each state, ``unreported`` failures and ``threads``."""
-        return self._scheduler.lock.peek(self._count)
+        return self._scheduler.lock.read(self._count)
 
     def _count(self) -> dict[str, int]:
-        threads = sum(lane.count_threads() for lane in self._router.lanes())
-        unreported = len(self._scheduler.ledger.unreported)
-        return {**self._scheduler.tally.counts(), "unreported": unreported, "threads": threads}
+        threads = sum(service.count_threads() for service in self._router.services())
+        unreported = len(self._scheduler.unreported.failures)
+        return {**self._scheduler.counters.by_state(), "unreported": unreported, "threads": threads}
 
     @property
     def closed(self) -> bool:
@@ -185,10 +203,10 @@ class Engine(Pusher):
         With `cancel`, first cancel what has not started.
         """
         self._lifecycle.close(cancel)
-        waits.raise_unreported(self._scheduler)
+        raise_unreported(self._scheduler)
 
     def __enter__(self) -> Self:
-        current.enter(self)
+        CURRENT.enter(self)
         return self
 
     def __exit__(
@@ -197,18 +215,18 @@ class Engine(Pusher):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        current.leave(self)
+        CURRENT.leave(self)
         self._lifecycle.leave_block(error)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        current.leave(self)
+        CURRENT.leave(self)
         await self._lifecycle.leave_async_block(error)
 
     def __del__(self) -> None:
-        if hasattr(self, "_lifecycle"):  # else __init__ refused its arguments
+        if hasattr(self, "_lifecycle"):  # Otherwise __init__ refused its arguments.
             self._lifecycle.abandon()
 
     def __repr__(self) -> str:
@@ -219,5 +237,22 @@ class Engine(Pusher):
             "shuffle": f", seed {settings.seed}",
         }[settings.mode]
         scheduler = self._scheduler
-        state = "closed" if scheduler.closed else f"{scheduler.tally.unfinished} unfinished"
+        state = "closed" if scheduler.closed else f"{scheduler.counters.unfinished} unfinished"
+        if scheduler.lock.error is not None:
+            state = "broken"
         return f"<Engine {settings.mode}{detail}, {state}>"
+
+
+def current_engine() -> Engine:
+    """The running op's engine, else that of the innermost ``with`` block, else the default."""
+    return cast(Engine, CURRENT.get())
+
+
+def set_default_engine(engine: Engine) -> None:
+    """Use `engine` outside any ``with`` block. The engine that it replaces finishes its ops."""
+    if not isinstance(engine, Engine):
+        raise TypeError(f"engine must be an Engine, not {engine!r}")
+    CURRENT.set_default(engine)
+
+
+CURRENT.make_default = Engine

@@ -2,62 +2,66 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import TYPE_CHECKING
 
-from .core import awaiting, waits
-from .core.bells import make_bell
+from .aio.awaiting import until_fence
+from .aio.wakers import make_waker
+from .core import waits
+from .core.callbacks import call_when_done
 from .core.cancelling import cancel_everything, cancel_pending
 from .core.describe import describe_all
 from .core.errors import LOGGER
-from .core.forking import disown
-from .core.lock import this_thread
-from .core.node import FenceNode
+from .core.forking import reset_after_fork
+from .core.lock import raise_if_any, this_thread
+from .core.process import OPEN_ENGINES, is_interrupt
+from .core.reports import raise_unreported, report_to_log
+from .runtime.interrupts import retry_on_interrupt
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .blas import BlasCap
     from .core.scheduler import Scheduler
-    from .lanes.routing import Router
+    from .executors.blas import BlasCap
+    from .executors.routing import Router
 
 _EXIT_STALL_SECONDS = 3.0
 _AT_EXIT = "never reported before the program ended; end it with de.wait() to have this raised"
 
-_open: weakref.WeakValueDictionary[int, Lifecycle] = weakref.WeakValueDictionary()
 _inherited: list[object] = []
 
 
 class Lifecycle:
     def __init__(self, scheduler: Scheduler, router: Router, blas_cap: BlasCap) -> None:
-        self._scheduler = scheduler
+        self.scheduler = scheduler
         self._router = router
         self._blas_cap = blas_cap
-        self._given_up = False  # on the unfinished ops, after Ctrl-C
-        _open[id(self)] = self
+        self._has_given_up = False  # After Ctrl-C, nothing waits for the unfinished ops.
+        OPEN_ENGINES[id(self)] = self
 
     def close(self, cancel: bool = False) -> None:
         """Wait for all, and end the threads. Failures are left for the caller to report."""
-        scheduler = self._scheduler
+        scheduler = self.scheduler
         waits.refuse_inside_op(scheduler, "close()")
-        if cancel:
-            scheduler.lock.call(cancel_pending, scheduler)
         try:
-            if scheduler.fence_lane is not None and not scheduler.closed:
-                waits.wait_for_fence(FenceNode(scheduler, True, False), None)
-            while not scheduler.lock.call(self._try_to_stop):
-                waits.wait_for_fence(FenceNode(scheduler, True, False), None)
-                scheduler.closing = True  # or another thread could keep it open for ever
+            if cancel:
+                scheduler.lock.call(cancel_pending, scheduler)
+            if scheduler.fence_hook is not None and not scheduler.closed:
+                waits.wait_for_fence(scheduler.fence_for_all(), None)
+            while not scheduler.lock.call(scheduler.close_if_idle):
+                waits.wait_for_fence(scheduler.fence_for_all(), None)
+                scheduler.closing = True  # Otherwise another thread could keep it open for ever.
         finally:
             scheduler.closing = False
-        self._clean_up()
-        for lane in self._router.lanes():
-            lane.join()
+            self._stop_if_over()
+        for service in self._router.services():
+            service.join()
 
     def leave_block(self, error: BaseException | None) -> None:
         """Close at the end of a ``with`` block, which `error` may be leaving."""
         try:
-            if is_interrupt(error):
+            if error is not None and self._is_broken():
+                self._stop_if_over()
+            elif is_interrupt(error):
                 self._close_after_interrupt()
             else:
                 try:
@@ -68,16 +72,17 @@ class Lifecycle:
                     raise
         finally:
             if error is not None:
-                waits.report_to_log(self._scheduler, "while another exception left the engine")
+                report_to_log(self.scheduler, "while another exception left the engine")
         if error is None:
-            waits.raise_unreported(self._scheduler)
+            raise_unreported(self.scheduler)
 
     async def leave_async_block(self, error: BaseException | None) -> None:
-        waits.refuse_inside_op(self._scheduler, "close()")
-        scheduler = self._scheduler
+        scheduler = self.scheduler
+        waits.refuse_inside_op(scheduler, "close()")
 
         async def wait_for_all() -> None:
-            await awaiting.until_fence(FenceNode(scheduler, True, False))
+            if not self._is_broken():
+                await until_fence(scheduler.fence_for_all())
 
         try:
             if not is_interrupt(error):
@@ -88,85 +93,100 @@ class Lifecycle:
         finally:
             try:
                 if is_interrupt(error) and not is_interrupt(error, KeyboardInterrupt):
-                    scheduler.lock.call(cancel_everything, scheduler)
-                    await make_bell().shielded(wait_for_all)
+                    scheduler.lock.call_soon(cancel_everything, scheduler)
+                    await make_waker().shielded(wait_for_all)
             finally:
                 # After Ctrl-C this blocks the loop, so that a second one can reach it.
                 self.leave_block(error)
 
     def _close_after_interrupt(self) -> None:
         """Cancel what has not started, and wait only while some op is visibly at work."""
-        scheduler = self._scheduler
-        self._given_up = True  # so that a second Ctrl-C is the last one needed
-        scheduler.lock.call(cancel_everything, scheduler)
+        self.give_up()  # So a second Ctrl-C is the last one needed.
         if self._wait_aloud("after an interrupt", waits.PAUSE_SECONDS, self._is_at_work):
             self.close()
         else:
             self.abandon()
 
     def abandon(self) -> None:
-        """Close once the ops have finished, without waiting: this may run in any finaliser."""
-        scheduler = self._scheduler
+        """Close once the ops have finished. This does not wait, as it may run in any finaliser."""
+        scheduler = self.scheduler
         if scheduler.closed:
             return
-        _open[id(self)] = self  # the collector clears weak references before it calls finalisers
-        fence = FenceNode(scheduler, True, False)
-        fence.callbacks = [lambda: this_thread().backlog.append(self._close_if_idle)]
-        scheduler.lock.call_soon(scheduler.host_lane.orphan)
+        OPEN_ENGINES[id(self)] = self  # The collector clears weak references before finalising.
+        if self._is_broken():
+            self._stop_if_over()
+            return
+        if scheduler.inline_runner is not None:
+            scheduler.lock.call_soon(scheduler.inline_runner.drain_on_drop)
+        fence = scheduler.fence_for_all()
         scheduler.accept(fence, this_thread())
+        call_when_done(fence, self._close_after_callbacks)
+
+    def _close_after_callbacks(self) -> None:
+        """A callback keeps its scope open, so the engine is not idle until this one returns."""
+        this_thread().defer_past_callbacks(self.scheduler.lock, self._close_if_idle)
 
     def _close_if_idle(self) -> None:
-        if self._scheduler.lock.call(self._try_to_stop):
-            self._clean_up()
+        if self._is_broken() or self.scheduler.lock.call(self.scheduler.close_if_idle):
+            self._stop_if_over()
             self.log_unreported("never reported, and its engine is gone")
         else:
             self.abandon()
 
-    def _try_to_stop(self) -> bool:
-        scheduler = self._scheduler
-        if scheduler.epochs.open.unfinished:
-            return False
-        scheduler.closed = True
-        for lane in self._router.lanes():
-            lane.stop()
-        return True
+    def _is_broken(self) -> bool:
+        return self.scheduler.lock.error is not None
 
-    def _clean_up(self) -> None:
+    def _stop_if_over(self) -> None:
+        if self._is_broken():
+            self.scheduler.closed = True
+        if self.scheduler.closed and this_thread().lock is None:
+            raise_if_any(retry_on_interrupt(self._stop))
+
+    def _stop(self) -> None:
+        for service in self._router.services():
+            service.stop()
         self._blas_cap.lift()
         self._router.release_memory()
-        _open.pop(id(self), None)
+        if not self._is_broken():  # The failures of a broken engine are logged at exit.
+            OPEN_ENGINES.pop(id(self), None)
 
     def _is_at_work(self) -> bool:
-        ops = self._scheduler.lock.call(self._scheduler.graph.ops)
         return any(
-            op.queued or (op.in_function and not op.awaiting) or (op.job and op.job.in_flight)
-            for op in ops
+            op.phase.is_queued
+            or op.phase.is_in_flight
+            or (op.phase.is_in_function and not op.awaited())
+            for op in self.scheduler.lock.read(self.scheduler.graph.ops)
         )
 
     def _wait_aloud(self, when: str, patience: float, keep_waiting: Callable[[], bool]) -> bool:
-        """Wait for all, naming the ops if they stall. Returns whether they finished."""
-        scheduler = self._scheduler
-        warned = False
-        fence = FenceNode(scheduler, True, False)
-        scheduler.accept(fence, this_thread())
-        while True:
-            progress = scheduler.tally.progress()
-            if waits.block(scheduler, fence, patience):
-                return True
-            if scheduler.tally.progress() != progress:
-                continue
-            stuck = scheduler.lock.call(describe_all, scheduler, True)
-            if not keep_waiting():
-                LOGGER.warning("giving up %s on %s", when, stuck)
-                return False
-            if not warned:
-                LOGGER.warning("still waiting %s (Ctrl-C gives up) for %s", when, stuck)
-                waits.collect_lost_callbacks(scheduler)
-                warned = True
+        """Wait for all, naming the ops if they stall. Return whether they finished."""
+        scheduler = self.scheduler
+        has_warned = False
+        fence = scheduler.fence_for_all()
+        try:
+            scheduler.accept(fence, this_thread())
+            while True:
+                progress = scheduler.counters.progress()
+                if waits.block(scheduler, fence, patience):
+                    return True
+                if scheduler.counters.progress() != progress:
+                    continue
+                stuck = scheduler.lock.read(describe_all, scheduler, True)
+                if not keep_waiting():
+                    LOGGER.warning("giving up %s on %s", when, stuck)
+                    return False
+                if not has_warned:
+                    LOGGER.warning("still waiting %s (Ctrl-C gives up) for %s", when, stuck)
+                    waits.collect_lost_callbacks(scheduler)
+                    has_warned = True
+        except Exception:
+            if not self._is_broken():  # A break has been logged.
+                raise
+            return False
 
     def finish_at_exit(self, interrupted: bool) -> None:
-        scheduler = self._scheduler
-        if self._given_up or not (scheduler.epochs.open.unfinished or scheduler.fence_lane):
+        scheduler = self.scheduler
+        if self._has_given_up or not (scheduler.epochs.open.unfinished or scheduler.fence_hook):
             return
         if interrupted:
             self._close_after_interrupt()
@@ -174,40 +194,23 @@ class Lifecycle:
             self._wait_aloud("at exit", _EXIT_STALL_SECONDS, lambda: True)
 
     def close_at_exit(self) -> None:
-        if not self._given_up and self._scheduler.lock.call(self._try_to_stop):
+        scheduler = self.scheduler
+        if self._has_given_up or self._is_broken():
+            scheduler.closed = True  # So a later push is refused instead of being lost.
+        elif scheduler.lock.call(scheduler.close_if_idle):
             self.close()
 
-    def is_closed(self) -> bool:
-        return self._scheduler.closed
-
     def give_up(self) -> None:
-        self._given_up = True
-        self._scheduler.lock.call(cancel_everything, self._scheduler)
+        self._has_given_up = True
+        self.scheduler.lock.call_soon(cancel_everything, self.scheduler)
 
     def log_unreported(self, why: str = _AT_EXIT) -> None:
-        scheduler = self._scheduler
-        if (observer := scheduler.observer) is not None:
-            observer.lost(len(scheduler.ledger.unreported))
-        waits.report_to_log(scheduler, why)
+        if (observer := self.scheduler.observer) is not None:
+            observer.lost(len(self.scheduler.unreported.failures))
+        report_to_log(self.scheduler, why)
 
-    def freeze(self) -> None:
-        self._scheduler.lock.freeze()
-
-    def thaw(self) -> None:
-        self._scheduler.lock.thaw()
-
-    def start_afresh(self) -> None:
-        # The parent's objects are kept: their finalisers might remove files that it still uses.
-        _inherited.append(disown(self._scheduler))
+    def after_fork_in_child(self) -> None:
+        # The parent's objects are kept, as their finalisers might remove files that it still uses.
+        if not self._is_broken():
+            _inherited.append(reset_after_fork(self.scheduler))
         _inherited.append(self._router.after_fork())
-
-
-def is_interrupt(error: BaseException | None, kind: type[BaseException] = BaseException) -> bool:
-    """Ctrl-C, also as an event loop delivers it: in a group, or by cancelling the task."""
-    if isinstance(error, BaseExceptionGroup):
-        return any(is_interrupt(part, kind) for part in error.exceptions)
-    return isinstance(error, kind) and not isinstance(error, (Exception, SystemExit, GeneratorExit))
-
-
-def open_engines() -> list[Lifecycle]:
-    return [lifecycle for ref in _open.valuerefs() if (lifecycle := ref()) is not None]

@@ -1,49 +1,59 @@
 cimport cython
 
-from .arrays.claims cimport Claim
+from .arrays.regions cimport Regions, gpu_of_targets
 from .core.bulk cimport Bulk
-from .core.interpreter cimport (
+from .core.fences cimport Fence, TargetFence
+from .core.lock cimport ThreadState, this_thread
+from .core.node cimport OpNode, Outcome, new_node
+from .core.scheduler cimport Scheduler
+from .core.spec cimport OpSpec, new_spec, plain_name
+from .core.targets cimport Declaration, make_var
+from .core.waits cimport wait_for_fence
+from .executors.pool cimport ThreadPool
+from .runtime.cpython cimport (
     code_of_frame,
     code_of_function,
     copy_of_current_context,
+    flags_of_code,
     innermost_frame,
     last_instruction,
-    name_of_function,
 )
-from .core.lock cimport ThreadState, this_thread
-from .core.node cimport FenceNode, OpNode
-from .core.outcome cimport Outcome
-from .core.scheduler cimport Scheduler
-from .core.seams cimport Sink
-from .targets cimport Role, make_var
 
-cdef object _NORMAL, _NOTHING, _ZERO, _LAZY_FLAGS, _entered
+cdef object _NORMAL, _NOTHING, _ZERO, _entered_context
 cdef object _HOST, _FUNCTION
 cdef type _OP
+cdef int _LAZY_FLAGS, _COROUTINE_FLAG
 cdef long long _BURST
-cdef Role _READS, _WRITES, _OVERWRITES, _WAITED_FOR, _CLEARED, _DELETED
+cdef Declaration _READS, _WRITES, _OVERWRITES, _WAITED_FOR, _CLEARED, _DELETED
 
 cdef class Pusher:
     cdef readonly Scheduler _scheduler
+    cdef readonly Regions _regions
+    cdef readonly object _router, _loops
     cdef readonly dict _bulks
-    cdef readonly object _router
-    cdef object _normal_lane, _remote_lane, _plain_code, _user_code
-    cdef bint _check
+    cdef object _normal
+    cdef ThreadPool _pool
+    cdef public bint _has_groups
+    cdef public object _find_sink, _push_hook
 
     cpdef _refuse_in_capture(self, str what)
-    cdef FenceNode _new_fence(self, targets, bint for_all, bint for_write)
-    @cython.locals(is_coroutine=bint)
-    cdef OpNode _new_op(self, str kind, fn, name)
+    cdef Fence _new_fence(self, tuple targets, bint waits_for_readers)
+    @cython.final
+    @cython.locals(flags=int, op=OpNode)
+    cdef OpNode _new_op(self, str kind, fn, tuple args, name)
     @cython.locals(op=OpNode)
-    cdef OpNode _new_node(self, str kind, fn, name, bint is_coroutine)
+    cdef OpNode _new_node(self, str kind, name, bint is_coroutine)
+    cdef _join_group(self, OpNode op)
+    @cython.final
     cdef _declare(self, OpNode op, reads, writes, overwrites)
     @cython.locals(is_host=bint)
     cdef _place(self, OpNode op, ctx, priority, prop, requests)
-    @cython.locals(thread=ThreadState, bulk=Bulk, handle=Outcome, sink=Sink)
+    @cython.locals(thread=ThreadState, bulk=Bulk)
     cdef _submit(self, OpNode op)
-    cdef _prepare(self, OpNode op)
-    cdef _give_way(self, ThreadState thread)
-    cdef _note_site(self, OpNode op)
+    cdef _yield_gil(self, ThreadState thread)
 
-@cython.locals(claim=Claim)
-cdef _gpu_of_targets(list claims)
+@cython.locals(handle=Outcome)
+cpdef attach_handle(OpNode op)
+cpdef note_push_site(OpSpec spec, ThreadState thread)
+cdef _set_flags(OpSpec spec, is_train, need_grad, no_skip)
+cdef _wait_and_raise(Fence fence, timeout)

@@ -7,76 +7,96 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from ..ctx.context import ENTERED, HOST, Context, DeviceType, as_context, gpu
+from ..ctx.context import ENTERED, HOST, Context, as_context
 from ..ctx.errors import EngineError
 from ..ctx.resources import Resource, ResourceRequest
-from .arrays.check import Checked
-from .arrays.claims import Claim
-from .capture import open_capture
-from .core import waits
+from .arrays.regions import Regions, claims_of_op, gpu_of_targets
+from .core.access import OVERWRITE, READ, WRITE
 from .core.bulk import Bulk
-from .core.interpreter import (
+from .core.fences import Fence, TargetFence
+from .core.groups import innermost_group
+from .core.lock import ThreadState, raise_if_any, this_thread
+from .core.node import OpNode, Outcome, new_node
+from .core.reports import error_of, raise_unreported
+from .core.scheduler import Scheduler
+from .core.spec import OpSpec, new_spec, plain_name
+from .core.targets import Declaration, Var, make_var
+from .core.waits import refuse_inside_op, wait_for_fence, wait_for_room
+from .executors.pool import ThreadPool
+from .op import Op
+from .runtime.cpython import (
     code_of_frame,
     code_of_function,
     copy_of_current_context,
+    flags_of_code,
     innermost_frame,
     last_instruction,
-    name_of_function,
 )
-from .core.lock import ThreadState, this_thread
-from .core.members import innermost
-from .core.node import FenceNode, OpNode
-from .core.op import Op
-from .core.outcome import Outcome
-from .core.scheduler import Scheduler
-from .core.seams import Sink
 from .settings import FnProperty, integer
-from .targets import Role, Var, make_var
 
 if TYPE_CHECKING:
-    from .core.node import Kind
-    from .core.op_context import OpContext
-    from .lanes.routing import Router
+    from .aio.loops import Loops
+    from .core.spec import Kind
+    from .executors.op_context import OpContext
+    from .executors.routing import Router
 
 T = TypeVar("T")
 
 _LAZY_FLAGS = CO_GENERATOR | CO_ASYNC_GENERATOR
+_COROUTINE_FLAG = CO_COROUTINE
 _PACKAGE = __name__.partition(".")[0]
 _MOST_PRIORITY = 2**63 - 1
-_BURST = 600  # pushes, whose records fill a core's cache
+_BURST = 600  # The records of this many pushes fill a core's cache.
 
-# Defaults, recognised by identity, and lookups made once.
+# Compiled, these are C variables. Default arguments are recognised by identity.
 _NORMAL = FnProperty.NORMAL
 _NOTHING = ()
 _ZERO = 0
-_entered = ENTERED.get
+_entered_context = ENTERED.get
 _OP, _HOST, _FUNCTION = Op, HOST, FunctionType
 
-_READS = Role("reads", reads=True, writes=False)
-_WRITES = Role("writes", reads=True, writes=True)
-_OVERWRITES = Role("overwrites", reads=False, writes=True)
-_WAITED_FOR = Role("target", reads=True, writes=False)
-_CLEARED = Role("target", reads=False, writes=True)
-_DELETED = Role("var", reads=True, writes=True)
+_READS = Declaration("reads", READ)
+_WRITES = Declaration("writes", WRITE)
+_OVERWRITES = Declaration("overwrites", OVERWRITE)
+_WAITED_FOR = Declaration("target", READ)
+_CLEARED = Declaration("target", OVERWRITE)
+_DELETED = Declaration("var", WRITE)
+
+
+class Sink(Protocol):
+    """Takes pushes in place of the scheduler, as a capture does."""
+
+    def accept(self, op: OpNode, thread: ThreadState) -> bool: ...
+
+
+class SelfPushing:
+    """The base of callables that push an op when called, and so cannot be an op's function."""
 
 
 class Pusher:
-    def __init__(self, scheduler: Scheduler, router: Router, check: bool) -> None:
-        self._scheduler = scheduler
-        self._router = router
-        self._normal_lane = router.normal
-        self._remote_lane = router.remote
-        self._check = check
-        self._user_code: object = None  # the last that was found not to be ours
-        self._plain_code: object = None  # the last that was found not to be async
+    def __init__(
+        self, scheduler: Scheduler, regions: Regions, router: Router, loops: Loops
+    ) -> None:
+        self._scheduler, self._regions, self._router, self._loops = (
+            scheduler,
+            regions,
+            router,
+            loops,
+        )
+        self._normal = router.normal
+        self._pool = router.normal if isinstance(router.normal, ThreadPool) else None
         self._bulks: dict[ThreadState, list[Bulk]] = {}
+
+        # These are set when a feature is first used, so that other programs do not pay for it.
+        self._has_groups = False
+        self._find_sink: Callable[[Scheduler], Sink | None] | None = None
+        self._push_hook: Callable[[OpNode], object] | None = None  # It may reroute or wrap an op.
 
     def new_var(self, name: str | None = None, *, carries_failure: bool = True) -> Var:
         """Make a variable. Without `carries_failure` it only orders ops, and is never failed."""
-        if name is not None and not isinstance(name, str):
-            raise TypeError(f"name must be a string, not {name!r}")
+        name = None if name is None else plain_name(name)
         return make_var(self._scheduler, name, bool(carries_failure))
 
     def push(
@@ -99,16 +119,15 @@ class Pusher:
         """Run ``fn(op_ctx, *args)`` after the earlier ops that it conflicts with.
 
         `reads`, `writes` and `overwrites` each take a target or an iterable of them. An overwrite
-        is a write that does not need the old contents, so it heals a failed variable. Among ready
-        ops a higher `priority` goes first. With `no_skip` the op runs despite failed inputs.
+        is a write that does not need the old contents, so it clears a variable's failure. Among
+        ready ops a higher `priority` goes first. With `no_skip` the op runs despite failed inputs.
 
         An ``async def`` function runs as a trio task, and occupies no worker.
         """
-        op = self._new_op("op", fn, name)
-        op.args = args
+        op = self._new_op("op", fn, args, name)
+        _set_flags(op.spec, is_train, need_grad, no_skip)
         self._declare(op, reads, writes, overwrites)
         self._place(op, ctx, priority, prop, requests)
-        op.is_train, op.need_grad, op.no_skip = bool(is_train), bool(need_grad), bool(no_skip)
         return self._submit(op)
 
     def push_async(
@@ -132,26 +151,24 @@ class Pusher:
 
         Its worker is free as soon as `fn` returns.
         """
-        op = self._new_op("op", fn, name)
-        op.args = args
-        op.is_async = True
-        if op.lane is not None:
+        op = self._new_op("op", fn, args, name)
+        if op.spec.is_coroutine:
             raise TypeError("fn is an async function, so use push: it finishes when it returns")
+        op.spec.needs_completion = True
+        _set_flags(op.spec, is_train, need_grad, no_skip)
         self._declare(op, reads, writes, overwrites)
         self._place(op, ctx, priority, prop, requests)
-        op.is_train, op.need_grad, op.no_skip = bool(is_train), bool(need_grad), bool(no_skip)
         return self._submit(op)
 
     def delete_var(self, var: Var, fn: Callable[[OpContext], object] | None = None) -> Op[Any]:
         """Run ``fn(op_ctx)`` after every earlier user of `var`, and refuse any later one."""
         if fn is None:
-            op = OpNode(self._scheduler, "delete", "delete_var")
+            op = new_node(new_spec(self._scheduler, "delete", "delete_var"))
         else:
-            op = self._new_op("delete", fn, None)
+            op = self._new_op("delete", fn, (), None)
             self._place(op, HOST, 0, _NORMAL, ())
-        op.no_skip = True
-        _DELETED.declare(op, [var])
-        if op.claims is not None:
+        _DELETED.add_one(op, self._regions, var)
+        if op.targets is not None:
             raise TypeError(f"var must be a Var, not a {type(var).__name__}")
         return self._submit(op)
 
@@ -160,190 +177,186 @@ class Pusher:
 
         With `write`, the wait is `wait_to_write`. A fence delays nothing.
         """
-        return self._submit(self._new_fence(targets, not targets, bool(write)))
+        return self._submit(self._new_fence(targets, bool(write)))
 
     def wait_for_var(self, target: Any, timeout: float | None = None) -> None:
         """Wait for the writes of `target` pushed so far, and raise if they failed."""
-        waits.wait_and_raise(self._new_fence((target,), False, False), timeout)
+        _wait_and_raise(self._new_fence((target,), False), timeout)
 
     def wait_to_write(self, target: Any, timeout: float | None = None) -> None:
         """As `wait_for_var`, but wait for the reads too."""
-        waits.wait_and_raise(self._new_fence((target,), False, True), timeout)
+        _wait_and_raise(self._new_fence((target,), True), timeout)
 
     def wait_for_all(self, timeout: float | None = None) -> None:
         """Wait for the ops pushed so far and those they push. Raise any unreported failure."""
-        waits.refuse_inside_op(self._scheduler, "wait_for_all()")
-        waits.wait_for_fence(self._new_fence((), True, False), timeout)
-        self._scheduler.resolver.sweep()
-        waits.raise_unreported(self._scheduler)
+        refuse_inside_op(self._scheduler, "wait_for_all()")
+        wait_for_fence(self._new_fence((), False), timeout)
+        raise_if_any(self._regions.sweep())
+        raise_unreported(self._scheduler)
 
     def clear_failure(self, *targets: Any) -> None:
         """From this point in push order, these variables (none given: all) are not failed."""
-        scheduler = self._scheduler
+        scheduler, regions = self._scheduler, self._regions
         if not targets:
             self._refuse_in_capture("clear_failure() without targets")
-            scheduler.lock.call_soon(scheduler.clear_all_failures)
-        everything = OpNode(scheduler, "clear", "clear_failure")
+            scheduler.lock.call_soon(regions.clear_all_failures)
+        everything = new_node(new_spec(scheduler, "clear", "clear_failure"))
         for target in targets:
-            _CLEARED.declare(everything, target)
+            _CLEARED.add(everything, regions, target)
         scheduler.check(everything, this_thread())
-        # One op for each, or the slowest variable would hold up the rest.
-        for target in (*everything.variables(), *(everything.claims or ())):
-            op = OpNode(scheduler, "clear", "clear_failure")
-            op.no_skip = True
-            if isinstance(target, Claim):
-                op.claims = [target]
-            else:
-                op.add_use(target, False, True)
+        # Each target gets an op of its own, or the slowest would hold up the rest.
+        for var in everything.variables():
+            op = new_node(new_spec(scheduler, "clear", "clear_failure"))
+            op.add_use(var, OVERWRITE)
+            self._submit(op)
+        for claim in claims_of_op(everything):
+            op = new_node(new_spec(scheduler, "clear", "clear_failure"))
+            _CLEARED.add_one(op, regions, claim)
             self._submit(op)
 
-    def _new_fence(self, targets: Iterable[Any], for_all: bool, for_write: bool) -> FenceNode:
+    def _new_fence(self, targets: tuple[Any, ...], waits_for_readers: bool) -> Fence:
         self._refuse_in_capture("a wait or fence")
-        fence = FenceNode(self._scheduler, for_all, for_write)
+        if not targets:
+            return self._scheduler.fence_for_all()
+        fence = TargetFence(self._scheduler, waits_for_readers)
         for target in targets:
-            _WAITED_FOR.declare(fence, target)
+            _WAITED_FOR.add(fence, self._regions, target)
         return fence
 
     def _refuse_in_capture(self, what: str) -> None:
-        if self._scheduler.has_captures and open_capture(self._scheduler) is not None:
+        if self._find_sink is not None and self._find_sink(self._scheduler) is not None:
             raise EngineError(f"{what} cannot be captured: the ops before it have not been pushed")
 
-    def _new_op(self, kind: Kind, fn: Any, name: str | None) -> OpNode:
-        function = fn if type(fn) is _FUNCTION else _innermost(fn)
-        is_coroutine = False
-        if (
-            type(function) is _FUNCTION
-            and (code := code_of_function(function)) is not self._plain_code
-        ):
-            if code.co_flags & _LAZY_FLAGS:
-                raise TypeError("fn must be a plain function: calling this one runs none of it")
-            is_coroutine = bool(code.co_flags & CO_COROUTINE)
-            self._plain_code = None if is_coroutine else code
-        if name is None and type(fn) is _FUNCTION:
-            name = name_of_function(fn)
-        elif name is None:
-            name = getattr(function, "__name__", None)
-            if type(name) is not str or name == "__call__":
-                name = type(fn).__name__
-        elif not isinstance(name, str):
-            raise TypeError(f"name must be a string, not {name!r}")
-        return self._new_node(kind, fn, name, is_coroutine)
-
-    def _new_node(self, kind: Kind, fn: Any, name: str, is_coroutine: bool) -> OpNode:
-        op = OpNode.__new__(OpNode)
-        op.set_up(self._scheduler, kind, name)
-        op.fn = fn
-        op.context_vars = copy_of_current_context()
-        if self._scheduler.has_groups:
-            op.group = innermost(self._scheduler)
-        if is_coroutine:
-            op.lane = self._router.loop_for(op)
+    def _new_op(self, kind: Kind, fn: Any, args: tuple[Any, ...], name: str | None) -> OpNode:
+        function = fn if type(fn) is _FUNCTION else _innermost_function(fn)
+        flags = flags_of_code(code_of_function(function)) if type(function) is _FUNCTION else 0
+        if flags & _LAZY_FLAGS:
+            raise TypeError("fn must be a plain function: calling this one runs none of it")
+        if name is None:
+            name = fn.__name__ if type(fn) is _FUNCTION else _name_of(fn, function)
+        op = self._new_node(kind, plain_name(name), flags & _COROUTINE_FLAG != 0)
+        op.set_call(fn, args, copy_of_current_context())
         return op
+
+    def _new_node(self, kind: Kind, name: str, is_coroutine: bool) -> OpNode:
+        op = new_node(new_spec(self._scheduler, kind, name))
+        op.spec.is_coroutine = is_coroutine
+        if self._has_groups or is_coroutine:
+            self._join_group(op)
+        return op
+
+    def _join_group(self, op: OpNode) -> None:
+        group = innermost_group(self._scheduler)
+        op.join_group(group)
+        if op.spec.is_coroutine:
+            op.route(self._loops.executor_for(group), None)
 
     def _declare(self, op: OpNode, reads: Any, writes: Any, overwrites: Any) -> None:
         if reads is not _NOTHING:
-            _READS.declare(op, reads)
+            _READS.add(op, self._regions, reads)
         if writes is not _NOTHING:
-            _WRITES.declare(op, writes)
+            _WRITES.add(op, self._regions, writes)
         if overwrites is not _NOTHING:
-            _OVERWRITES.declare(op, overwrites)
+            _OVERWRITES.add(op, self._regions, overwrites)
 
     def _place(self, op: OpNode, ctx: Any, priority: Any, prop: Any, requests: Any) -> None:
-        if ctx is None and op.claims is not None:
-            ctx = _gpu_of_targets(op.claims)
-        is_host = ctx is _HOST or (ctx is None and _entered() is None)
-        op.ctx = _HOST if is_host else as_context(ctx)
-        if op.ctx is _HOST and prop is _NORMAL and op.lane is None:
-            op.lane = self._normal_lane
+        if ctx is None and op.targets is not None:
+            ctx = gpu_of_targets(op)
+        is_host = ctx is _HOST or (ctx is None and _entered_context() is None)
+        ctx = op.spec.ctx = _HOST if is_host else as_context(ctx)
+        if ctx is _HOST and prop is _NORMAL and not op.spec.is_coroutine:
+            op.route(self._normal, None)
         elif isinstance(prop, FnProperty):
-            self._router.place(op, op.ctx, prop)
+            self._router.place(op, ctx, prop)
         else:
             raise TypeError(f"prop must be a FnProperty, not {prop!r}")
         if priority is not _ZERO:
-            op.priority = _check_priority(priority)
+            op.spec.priority = _check_priority(priority)
         if requests is not _NOTHING:
-            supplies = self._router.supplies_for(op.ctx)
-            op.resources = tuple([Resource(request, supplies) for request in _listed(requests)])
+            pool = self._router.resource_pool(ctx)
+            op.run_state().resources = tuple([Resource(one, pool) for one in _listed(requests)])
 
     def _submit(self, op: OpNode) -> Op[Any]:
-        self._note_site(op)
-        sink: Sink = self._scheduler
-        if self._scheduler.has_captures and (capture := open_capture(self._scheduler)) is not None:
-            sink = capture
-        else:
-            self._prepare(op)
         thread = this_thread()
-        if self._bulks and thread in self._bulks:
+        note_push_site(op.spec, thread)
+        sink = None if self._find_sink is None else self._find_sink(self._scheduler)
+        if self._bulks and thread in self._bulks and op.spec.is_op:
             bulk = self._bulks[thread][-1]
             if bulk.size and bulk.opened_in is thread.op:
-                op.bulk = bulk
-        handle: Op[Any] = _OP.__new__(_OP)
-        handle._attach(op)
-        op.outcome = handle
+                op.join_bulk(bulk.new_slot())
+        handle: Op[Any] = attach_handle(op)
         try:
-            while not sink.accept(op, thread):
-                waits.wait_for_room(self._scheduler)
-            self._give_way(thread)
+            if sink is not None:
+                sink.accept(op, thread)
+                return handle
+            if self._push_hook is not None and op.call is not None:
+                self._push_hook(op)
+            while not self._scheduler.accept(op, thread):
+                wait_for_room(self._scheduler)
+            self._yield_gil(thread)
             return handle
         except BaseException:
-            if op.seq < 0:
-                op.outcome = op.fn = None  # refused, so nothing else will break these cycles
+            if op.seq < 0 and thread.lock is None and not op.phase.is_captured:
+                op.discard()
             raise
         finally:
-            del handle  # an op that ran inside the push has this frame in its traceback
+            del handle  # An op that ran inside the push has this frame in its traceback.
 
-    def _prepare(self, op: OpNode) -> None:
-        if self._remote_lane is not None:
-            self._remote_lane.adopt(op)
-        elif self._check and op.claims is not None and op.fn is not None:
-            op.fn = Checked(op, self._scheduler.resolver)  # type: ignore[arg-type]
-
-    def _give_way(self, thread: ThreadState) -> None:
+    def _yield_gil(self, thread: ThreadState) -> None:
         """Let a woken worker have the GIL, which it would otherwise get only after 5 ms."""
-        if self._scheduler.tally.since_start >= _BURST and not thread.locked:
-            self._scheduler.tally.since_start = 0
-            if self._scheduler.host_lane.is_kept_waiting():
-                time.sleep(1e-5)  # with 0 this thread would take it straight back
+        if self._scheduler.counters.pushes_since_start >= _BURST and thread.lock is None:
+            self._scheduler.counters.pushes_since_start = 0
+            if self._pool is not None and self._pool.workers.searching:
+                time.sleep(1e-5)  # With 0, this thread would take the GIL straight back.
 
-    def _note_site(self, op: OpNode) -> None:
-        """The innermost frame outside this library."""
-        frame: Any = innermost_frame()
-        if frame is None:
-            return
-        code = code_of_frame(frame)
-        if code is not self._user_code:
-            while frame.f_back is not None and _is_ours(frame):
-                frame = frame.f_back
-            code = self._user_code = frame.f_code
-        op.code, op.lasti = code, last_instruction(frame)
+
+def attach_handle(op: OpNode) -> Any:
+    handle: Outcome = Outcome.__new__(_OP)
+    op.attach(handle)
+    return handle
+
+
+def note_push_site(spec: OpSpec, thread: ThreadState) -> None:
+    """The push site is the innermost frame outside this library."""
+    frame: Any = innermost_frame()
+    if frame is None:
+        return
+    code = code_of_frame(frame)
+    if code is not thread.user_code:
+        while frame.f_back is not None and _is_ours(frame):
+            frame = frame.f_back
+        code = thread.user_code = frame.f_code
+    spec.code, spec.lasti = code, last_instruction(frame)
 
 
 def _is_ours(frame: Any) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE
 
 
-def _gpu_of_targets(claims: list[Any]) -> Context | None:
-    """That of a written CuPy array, else of one that is read, else of an Op that is consumed."""
-    found = ran_on = None
-    for entry in claims:
-        if type(entry) is Claim:
-            claim = entry
-            if claim.gpu is not None and (claim.writes or found is None):
-                found = claim.gpu
-        elif isinstance(entry, Outcome) and (ctx := entry._node.ctx) is not None:
-            ran_on = ctx if ctx.device_type is DeviceType.GPU else ran_on
-    return ran_on if found is None else gpu(found)
+def _set_flags(spec: OpSpec, is_train: object, need_grad: object, no_skip: object) -> None:
+    spec.is_train, spec.need_grad, spec.no_skip = bool(is_train), bool(need_grad), bool(no_skip)
 
 
-def _innermost(fn: Any) -> Any:
+def _wait_and_raise(fence: Fence, timeout: float | None) -> None:
+    wait_for_fence(fence, timeout)
+    if fence.failures:
+        raise_if_any(error_of(fence))
+
+
+def _innermost_function(fn: Any) -> Any:
     if not callable(fn):
         raise TypeError(f"fn must be callable, not {fn!r}; write push(f, x), not push(f(x))")
-    if (type(fn).__module__, type(fn).__name__) == (_PACKAGE, "Task"):
+    if isinstance(fn, SelfPushing):
         raise TypeError(f"fn is {fn!r}, which pushes itself: just call it")
     while isinstance(fn, (MethodType, partial)):
         fn = fn.func if isinstance(fn, partial) else fn.__func__
     call = type(fn).__call__
     return call if type(call) is FunctionType and not hasattr(fn, "__name__") else fn
+
+
+def _name_of(fn: object, function: object) -> str:
+    name = getattr(function, "__name__", None)
+    return name if type(name) is str and name != "__call__" else type(fn).__name__
 
 
 def _check_priority(priority: Any) -> int:

@@ -19,7 +19,7 @@ Mode = Literal["threaded", "serial", "shuffle"]
 
 
 class FnProperty(enum.Enum):
-    """Picks the lane that runs an op."""
+    """Picks the workers or the stream that run an op."""
 
     __module__ = "depengine"
 
@@ -53,8 +53,8 @@ def integer(value: SupportsIndex, argument: str, at_least: int) -> int:
 
 
 def check_client(client: Any) -> None:
-    distributed = sys.modules.get("distributed")
-    if distributed is None or not isinstance(client, distributed.Client) or client.asynchronous:
+    is_client = isinstance(client, getattr(sys.modules.get("distributed"), "Client", ()))
+    if not is_client or client.asynchronous:
         raise TypeError(f"cluster must be a blocking distributed.Client, not {client!r}")
     if client.status != "running":
         raise ValueError(f"cluster: the client is {client.status}")

@@ -1,7 +1,6 @@
 """Ways to force an order of events, and to run what might hang in a process of its own."""
 
 import gc
-import itertools
 import subprocess
 import sys
 import sysconfig
@@ -14,13 +13,13 @@ from contextlib import contextmanager
 import pytest
 
 import depengine as de
-from depengine.engine.core.lock import this_thread
 
 TIMEOUT = 30
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 MODES = ["threaded", "serial", "shuffle"]
 
 needs_compiled = pytest.mark.skipif(not de.COMPILED, reason="a promise of the compiled build")
+needs_interpreted = pytest.mark.skipif(de.COMPILED, reason="a check of the interpreted build")
 
 
 class Boom(Exception):
@@ -130,35 +129,6 @@ def blocks_leaked(step, batches=20, batch=100):
         min(blocks_after_a_batch() for _ in range(batches)) for _ in range(3)
     )
     return (after - before) / (batches * batch)
-
-
-def interrupt_under_the_lock(engine, action):
-    """Repeat `action`, with Ctrl-C in each interpreted call that it makes under the lock, in turn.
-
-    Each must be raised, and every op finish. The last turn has none, as no call is left. Where
-    all is compiled, that is the only turn.
-    """
-    thread, scheduler = this_thread(), engine._scheduler
-
-    def profile(frame, event, arg):
-        if event == "call" and thread.locked and next(calls) == turn:
-            raise KeyboardInterrupt
-
-    for turn in itertools.count():
-        calls, is_raised = itertools.count(), False
-        with no_collection():
-            sys.setprofile(profile)
-            try:
-                action()
-            except KeyboardInterrupt:
-                is_raised = True
-            finally:
-                sys.setprofile(None)
-        assert is_raised == (next(calls) > turn)
-        # Not by a wait, which would move a stranded op on.
-        eventually(lambda: not scheduler.lock.call(scheduler.graph.ops))
-        if not is_raised:
-            return
 
 
 def notes(error):

@@ -9,7 +9,7 @@ import numpy as np
 import trio
 
 import depengine as de
-from depengine.engine.core.members import Members
+from tests import probes
 from tests.support import TIMEOUT, held
 
 Server = runpy.run_path(str(Path(__file__).parents[1] / "examples/inference_server.py"))["Server"]
@@ -51,7 +51,10 @@ async def test_two_hundred_clients_of_every_kind():
 
     def leftovers():
         gc.collect()
-        return sum(type(thing) in (de.Op, de.Group, Members) for thing in gc.get_objects())
+        return sum(
+            issubclass(type(thing), (de.Op, de.Group, probes.GroupState))
+            for thing in gc.get_objects()
+        )
 
     threads, before = set(threading.enumerate()), leftovers()
     with trio.fail_after(TIMEOUT):

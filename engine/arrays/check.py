@@ -13,11 +13,10 @@ from ...ctx.errors import EngineError
 from .claims import Claim
 from .contents import claim_whole, claims_of
 from .overlap import overlaps
+from .regions import Regions, claims_of_op
 
 if TYPE_CHECKING:
     from ..core.node import OpNode
-    from ..core.op_context import OpContext
-    from .regions import Regions
 
 
 def _checksum(claim: Claim) -> int:
@@ -37,35 +36,41 @@ def _checksum(claim: Claim) -> int:
 def _arrays(op: OpNode) -> list[Claim]:
     return [
         claim
-        for claim in op.claims or ()
-        if type(claim) is Claim
-        and not claim.layout.is_empty
-        and (claim.on_host or claim.gpu is not None)
+        for claim in claims_of_op(op)
+        if not claim.layout.is_empty and (claim.on_host or claim.gpu is not None)
     ]
+
+
+def check_arrays_of(regions: Regions, op: OpNode) -> None:
+    """This is the pusher's hook in check mode."""
+    if op.targets is not None and op.call is not None:
+        op.set_call(Checked(op, op.call.fn, regions), op.call.args, op.call.context_vars)
 
 
 class Checked:
     """Stands in for an op's function."""
 
-    def __init__(self, op: OpNode, regions: Regions) -> None:
+    def __init__(self, op: OpNode, fn: Any, regions: Regions) -> None:
         """This runs on the pusher's thread, without the lock."""
-        assert op.fn is not None
-        self._op, self._fn = op, op.fn
-        self.is_task = getattr(op.fn, "is_task", False)
+        self._op, self._fn = op, fn
         # For each array, a list that holds its checksum by the time that the op starts, if known.
         self._expected: dict[Claim, list[int]] = {}
-        self._left: dict[Claim, list[int]] = {claim: [] for claim in _arrays(op) if claim.writes}
+        self._left: dict[Claim, list[int]] = {
+            claim: [] for claim in _arrays(op) if claim.mode.writes
+        }
         self._writes = regions.writes
         for claim in _arrays(op):
-            pending = op.scheduler.lock.peek(regions.writers_of, claim)
+            pending = regions.scheduler.lock.read(regions.writers_of, claim)
             if not pending:
                 self._expected[claim] = [_checksum(claim)]
-            elif len(pending) == 1 and isinstance(writer := pending[0].fn, Checked):
+            elif len(pending) == 1 and isinstance(
+                writer := getattr(pending[0].call, "fn", None), Checked
+            ):
                 for written, checksum in writer._left.items():
                     if written.is_same(claim):
                         self._expected[claim] = checksum
 
-    def __call__(self, op_ctx: OpContext, *args: Any) -> Any:
+    def __call__(self, op_ctx: Any, *args: Any) -> Any:
         op = self._op
         arrays = _arrays(op)
         before = {claim: _checksum(claim) for claim in arrays}
@@ -77,7 +82,7 @@ class Checked:
                     "before changing it, or declare it in the op that does"
                 )
         result = self._fn(op_ctx, *args)
-        if not op.is_async and not inspect.iscoroutine(result):
+        if not op.spec.needs_completion and not inspect.iscoroutine(result):
             if (stream := op_ctx.get_stream()) is not None:
                 stream.synchronize()
             self._check_reads(before)
@@ -108,4 +113,4 @@ class Checked:
 
 
 def _array(claim: Claim, op: OpNode) -> str:
-    return f"argument {claim.argument!r} of op {op.name!r}"
+    return f"argument {claim.argument!r} of op {op.spec.name!r}"

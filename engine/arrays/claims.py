@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy
 
-from ...ctx.devices import gpu_of, load_cupy
-from ..core import COMPILED
+from ...ctx.cuda.devices import gpu_of, load_cupy
+from ..core.access import READ
+from ..runtime.cpython import address_of_array, simple_owner_of_array
 from .footprint import Footprint, Layout, layout_of
 
-_READS_C_FIELDS = COMPILED
+_READ = READ
 _NDARRAY = numpy.ndarray
 _BEYOND_MEMORY = 2**61
 _ONE_BYTE = Layout((), (), 1)
@@ -37,8 +38,7 @@ class Claim(Footprint):
         self.on_host = True  # A GPU op's work on host memory shows only once it has finished.
         self.gpu: int | None = None  # The device of a CuPy array.
         self.argument = ""
-        self.reads = True
-        self.writes = False
+        self.mode = _READ
         self.is_suspect = False  # Its op failed by writing to this or another read-only view.
         self.twin: Claim | None = None  # A claim by identity, if the memory can move.
         self.only_orders = False
@@ -53,7 +53,6 @@ class Claim(Footprint):
             claim.keeper, claim.is_borrowed, claim.parts = self.keeper, self.is_borrowed, self.parts
         else:
             claim = claim_array(holder) or self  # Its memory may have moved.
-        claim.argument, claim.reads, claim.writes = self.argument, self.reads, self.writes
         return claim
 
     def is_object(self) -> bool:
@@ -82,11 +81,7 @@ def claim_object(thing: object) -> Claim:
 
 
 def claim_ndarray(array: Any) -> Claim:
-    if _READS_C_FIELDS:
-        address = ndarray_address(array)  # type: ignore[name-defined]  # noqa: F821
-        owner = ndarray_owner(array, _NDARRAY)  # type: ignore[name-defined]  # noqa: F821
-    else:
-        address, owner = array.__array_interface__["data"][0], None
+    address, owner = address_of_array(array), simple_owner_of_array(array, _NDARRAY)
     claim = _new_claim(array, address, layout_of(array.shape, array.strides, array.itemsize))
     if owner is not None:
         claim.keeper = owner

@@ -1,7 +1,7 @@
 cimport cython
 
-from ..core.lock cimport Lock, this_thread
-from ..core.node cimport FenceNode, OpNode
+from ..core.lock cimport Lock
+from ..core.node cimport OpNode
 from .claims cimport Claim
 from .difference cimport Difference
 from .footprint cimport Footprint

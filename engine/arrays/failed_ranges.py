@@ -1,7 +1,7 @@
 """Records which bytes hold what a failed op left behind.
 
 A failed op *poisons* the bytes that it was to write, and an overwrite *clears* them. Nothing here
-runs the code of a user's object. Methods need the engine's lock unless they say otherwise.
+runs the code of a user's object. Methods need the lock unless they say otherwise.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from ..core.failures import merge
-from ..core.lock import Lock, this_thread
-from ..core.node import FenceNode, OpNode
+from ..core.lock import Lock
+from ..core.node import OpNode
 from .claims import Claim
 from .difference import Difference
 from .footprint import Footprint
@@ -65,25 +65,30 @@ class FailedRanges:
             failures = merge(failures, failed.failures)
         return failures
 
-    def show(self, claim: Claim, fence: FenceNode) -> None:
+    def failures_for_wait(self, claim: Claim, fence: OpNode) -> tuple[Failure, ...]:
+        failures: list[Failure] = []
         for failed in self._affecting(claim, fence):
             failed.suspects = tuple([one for one in failed.suspects if not one.is_reported()])
-            fence.meet(failed.failures + failed.suspects)
+            failures += failed.failures + failed.suspects
             if not (failed.failures or failed.suspects):
                 self._remove(failed)
+        return tuple(failures)
 
-    def poison(self, claim: Claim, op: OpNode) -> None:
+    def poison(
+        self, claim: Claim, failures: tuple[Failure, ...], seq: int, generation: int
+    ) -> None:
+        writes = claim.mode.writes
         for part in claim.parts or (claim,):
             for failed in self._touching(part):
-                is_alike = failed.generation == op.era and bool(failed.failures) == claim.writes
+                is_alike = failed.generation == generation and bool(failed.failures) == writes
                 if is_alike and failed.origin is None and failed.is_same(part):
                     break
             else:
-                failed = self._add(part, self._owner_of(claim), op.seq, op.era)
-            if claim.writes:
-                failed.failures = merge(failed.failures, op.failures)
+                failed = self._add(part, self._owner_of(claim), seq, generation)
+            if writes:
+                failed.failures = merge(failed.failures, failures)
             else:
-                failed.suspects += op.failures
+                failed.suspects += failures
 
     def clear(self, claim: Claim) -> None:
         difference = Difference()
@@ -103,7 +108,7 @@ class FailedRanges:
                 if failed.generation < generation:
                     self._remove(failed)
 
-    def sweep(self, credit: int) -> None:
+    def sweep(self, credit: int) -> BaseException | None:
         """Release the owners that nothing else holds. Call it without the lock.
 
         A sweep waits until the calls have brought a credit for each owner, which amortises it.
@@ -112,8 +117,16 @@ class FailedRanges:
         if self._credit >= len(self.polled):
             self._credit = 0
             for owner in list(self.polled):  # A list is freed before its items have their turn.
-                if owner.references() == _UNSHARED:
-                    self._lock.call_soon(self._release, owner)
+                is_unshared = owner.references() == _UNSHARED
+                if is_unshared and (error := self._lock.update(self._release, owner)) is not None:
+                    return error
+        return None
+
+    def __del__(self) -> None:
+        for owner in self.owners.values():  # The collector cannot see the cycles in an index.
+            for failed in owner.ranges:
+                self._index.remove(failed.entry)
+                failed.entry = None  # type: ignore[assignment]
 
     def _owner_of(self, claim: Claim) -> Owner:
         new = Owner(claim.holder if claim.keeper is None else claim.keeper)
@@ -148,7 +161,7 @@ class FailedRanges:
         self._index.remove(failed.entry)
         failed.entry = None  # type: ignore[assignment]
         del owner.ranges[failed]
-        this_thread().garbage.append((failed, owner.held))  # Dropping them can run finalisers.
+        self._lock.drop((failed, owner.held))
         if not owner.ranges:
             del self.owners[owner.id]
             self.polled.pop(owner, None)
@@ -163,4 +176,4 @@ class FailedRanges:
 
     def _affecting(self, claim: Claim, op: OpNode) -> dict[FailedRange, None]:
         found = [failed for part in claim.parts or (claim,) for failed in self._touching(part)]
-        return {one: None for one in found if one.generation == op.era and one.seq <= op.seq}
+        return {one: None for one in found if one.generation == op.generation and one.seq <= op.seq}

@@ -1,10 +1,11 @@
 """Orders ops by the memory that they touch.
 
-Each footprint that a pending op has claimed is a *region*, with a variable of its own. An op uses
-its regions' variables, and follows the users of the regions that overlap them without becoming one.
-So two tiles stay independent, even while the whole matrix is a region too.
+A *claim* is one op's access to an array or object. Each footprint that a pending op has claimed is
+a *region*, with a variable of its own. An op uses its regions' variables, and follows the users of
+the regions that overlap them without becoming one. So two tiles stay independent, even while the
+whole matrix is a region too.
 
-Methods need the engine's lock unless they say otherwise.
+Methods need the lock unless they say otherwise.
 """
 
 from __future__ import annotations
@@ -12,14 +13,16 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ...ctx.context import Context, DeviceType, gpu
+from ..core.access import READ, AccessMode
 from ..core.failures import merge
-from ..core.graph import Graph
-from ..core.lock import ThreadState
-from ..core.node import FenceNode, OpNode, VarNode
-from ..core.outcome import Outcome
+from ..core.fences import Fence
+from ..core.graph import DependencyGraph, clears_failure
+from ..core.interfaces import Listener, Targets
+from ..core.node import OpNode, Outcome, VarNode, new_var_node
 from ..core.scheduler import Scheduler
-from ..core.seams import Resolver
-from ..core.shelter import despite_interrupts
+from ..core.targets import Resolver
+from ..runtime.cpython import gc_untrack
 from .claims import Claim, claim_array
 from .contents import claims_of
 from .failed_ranges import FailedRanges
@@ -35,59 +38,143 @@ _CREDIT_PER_CLAIM, _CREDIT_PER_WAIT = 8, 4096  # Each pays for that many checks 
 
 class Region(Footprint):
     var: VarNode
-    key: int | None
-    claims: int
-    as_read: Entry | None
-    as_written: Entry | None
+    key: int | None = None
+    claims = 0
+    as_read: Entry | None = None
+    as_written: Entry | None = None
+
+
+class ConsumedResult:
+    """An op that is given an Op reads the arrays in its result, which may not exist yet."""
+
+    def __init__(self, producer: OpNode) -> None:
+        self.producer = producer
+        self.scans: list[list[Claim]] = []  # The pusher and the producer's thread may both add one.
+
+    def scan(self, result: object) -> None:
+        """This runs the code of the user's objects, so call it without the lock."""
+        claims = claims_of(result)
+        for claim in claims:
+            claim.argument = f"the result of {self.producer.spec.name!r}"
+        self.scans.append(claims)
+
+
+class OpClaims(Targets):
+    """One op's claims, and the results that it consumes."""
+
+    regions: Regions
+    claims: list[Claim]
+    consumed: list[ConsumedResult] | None = None
+    consumers: list[tuple[OpNode, ConsumedResult]] | None = None  # These wait for its result.
+
+    def resolve(self, op: OpNode) -> None:
+        self.regions.resolve(op, self)
+
+    def input_failures(self, op: OpNode) -> tuple[Failure, ...]:
+        failed = self.regions.failed
+        failures: tuple[Failure, ...] = ()
+        if not failed.owners:
+            return failures
+        if isinstance(op, Fence):
+            return tuple([f for claim in self.claims for f in failed.failures_for_wait(claim, op)])
+        for claim in self.claims:
+            if claim.mode.reads:
+                failures = merge(failures, failed.failures_on(claim, op))
+        return failures
+
+    def launch(self, op: OpNode) -> bool:
+        for claim in self.claims if self.regions.failed.owners else ():
+            if claim.mode.writes and self.regions.failed.failures_on(claim, op):
+                return False
+        if op.job is None or not op.job.forwards_writes:  # Otherwise its result is still unknown.
+            self.regions.serve_consumers(op, self)
+        return True
+
+    def retire(self, op: OpNode) -> None:
+        self.regions.retire(op, self)
+
+
+class ForgetFailures(Listener):
+    def __init__(self, failed: FailedRanges, generation: int) -> None:
+        self._failed, self._generation = failed, generation
+
+    def notify(self, op: OpNode | None) -> None:
+        self._failed.forget_before(self._generation)
 
 
 class Regions(Resolver):
-    """An op's `claims` hold a `Claim` for each array, and each Op that it consumes."""
-
     def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
-        self._graph: Graph = scheduler.graph
-        self._by_key: dict[int, Region] = {}  # a short cut: the indexes find any region
+        self.scheduler = scheduler
+        self.failed = FailedRanges(scheduler.lock)
+        self.writes = 0  # This many writes have been pushed.
+        self._graph: DependencyGraph = scheduler.graph
+        self._by_key: dict[int, Region] = {}  # This is a short cut, as the indexes find any region.
         self._read = Index()
         self._written = Index()
-        self._failed = FailedRanges(scheduler.lock)
-        self._consumers: dict[OpNode, list[OpNode]] = {}  # of results that are not known yet
         self._found: list[Any] = []
-        self.writes = 0  # how many have been pushed
 
-    def claim(self, target: object, argument: str, reads: bool, writes: bool) -> Claim | None:
+    # The pusher calls these methods without the lock.
+
+    def declare(self, op: OpNode, target: object, argument: str, mode: AccessMode) -> bool:
         claim = target if type(target) is Claim else claim_array(target)
         if claim is not None:
-            claim.argument, claim.reads, claim.writes = argument, reads, writes
-        return claim
+            self.add_claim(op, claim, argument, mode)
+        return claim is not None
+
+    def add_claim(self, op: OpNode, claim: Claim, argument: str, mode: AccessMode) -> None:
+        claim.argument, claim.mode = argument, mode
+        self._targets_of(op).claims.append(claim)
+
+    def consume(self, op: OpNode, handle: Outcome) -> None:
+        result, targets = ConsumedResult(handle._node), self._targets_of(op)
+        if not (handle._has_value or handle._node.phase.is_captured):
+            self.scheduler.lock.read(handle._add_inspector, result.scan)
+        if handle._has_value:
+            result.scan(handle._value)
+        targets.consumed = targets.consumed or []
+        targets.consumed.append(result)
+
+    def sweep(self, credit: int = _CREDIT_PER_WAIT) -> BaseException | None:
+        """Release the failed objects that only the engine holds, and return any interrupt."""
+        return self.failed.sweep(credit) if self.failed.polled else None
+
+    def _targets_of(self, op: OpNode) -> OpClaims:
+        targets: OpClaims | None = op.targets  # type: ignore[assignment]
+        if targets is None:
+            targets = OpClaims.__new__(OpClaims)
+            targets.regions, targets.claims = self, []
+            gc_untrack(targets.claims)
+            op.set_targets(targets)
+        return targets
+
+    # Linking
 
     def writers_of(self, claim: Claim) -> list[OpNode]:
         found: list[Any] = []
         self._written.search(claim, found)
-        return [region.var.writer for region in found if region.var.writer is not None]
+        return [region.var.writer.user for region in found if region.var.writer is not None]
 
-    def resolve(self, op: OpNode) -> None:
-        claims = op.claims
-        assert claims is not None
-        writes = self.writes
-        for entry in claims:  # which may grow
-            if type(entry) is not Claim:
-                self._consume(op, entry)
-                continue
-            claim = entry
+    def resolve(self, op: OpNode, targets: OpClaims) -> None:
+        claims, writes = targets.claims, self.writes
+        for result in targets.consumed or ():
+            if result.scans:
+                claims += result.scans[0]
+            elif not result.producer.phase.is_done:
+                producer = self._targets_of(result.producer)
+                producer.consumers = producer.consumers or []
+                producer.consumers.append((op, result))
+        for claim in claims:  # The list may grow during the loop.
             claim.writes_before = writes
             if (twin := claim.twin) is not None:
-                twin.argument, twin.reads, twin.writes = claim.argument, claim.reads, claim.writes
+                twin.argument, twin.mode = claim.argument, claim.mode
                 claims.append(twin)
-            if type(op) is FenceNode:
-                self._watch(op, claim)
-            elif not claim.layout.is_empty:
+            if claim.layout.is_empty:
+                continue
+            if op.spec.is_op or not isinstance(op, Fence):
                 self._use(op, claim)
-
-    def _watch(self, fence: FenceNode, claim: Claim) -> None:
-        if not claim.layout.is_empty:
-            for region in self._search(claim, fence.for_write):
-                fence.add_use(region.var, True, False)
+                continue
+            for region in self._search(claim, op.waits_for_readers):
+                op.add_use(region.var, READ)
             self._found.clear()
 
     def _search(self, claim: Claim, with_readers: bool) -> list[Region]:
@@ -107,30 +194,28 @@ class Regions(Resolver):
             region = self._new_region(claim)
 
         # The region's writer already follows whatever came before it.
-        since = -1 if region.var.writer is None else region.var.writer.seq
-        for other in self._search(claim, claim.writes):
+        writer: OpNode | None = region.var.last_writer()
+        since = -1 if writer is None else writer.seq
+        for other in self._search(claim, claim.mode.writes):
             if other is not region:
-                self._graph.follow(op, other.var, claim.writes, since)
-                if claim.writes and claim.covers(other) and not other.covers(claim):
-                    self._unlist(other)  # later ops will find this one instead
+                self._graph.follow(op, other.var, claim.mode, since)
+                if claim.mode.writes and claim.covers(other) and not other.covers(claim):
+                    self._unlist(other)  # Later ops will find this op's region instead.
         self._found.clear()
         self._join(claim, region)
-        op.add_use(region.var, claim.reads, claim.writes)
+        op.add_use(region.var, claim.mode)
 
     def _new_region(self, claim: Claim) -> Region:
         region = Region.__new__(Region)
         region.set_place(claim.start, claim.layout)
-        region.var = VarNode.__new__(VarNode)
-        region.var.set_up(self._scheduler, claim.argument, False)
-        region.var.releases_at_launch = not claim.on_host
-        region.key = region.as_read = region.as_written = None
-        region.claims = 0
+        region.var = new_var_node(self.scheduler, claim.argument, False)
+        region.var.is_on_host = claim.on_host
         return region
 
     def _join(self, claim: Claim, region: Region) -> None:
         claim.region = region
         region.claims += 1
-        if claim.writes:
+        if claim.mode.writes:
             self.writes += 1
             if region.as_written is None:
                 region.as_written = self._written.add(region)
@@ -144,83 +229,40 @@ class Regions(Resolver):
             self._written.remove(region.as_written)
         region.as_read = region.as_written = None
 
-    # Failures
+    # Finishing
 
-    def input_failures(self, op: OpNode) -> tuple[Failure, ...]:
-        failures: tuple[Failure, ...] = ()
-        if self._failed.owners:
-            for claim in op.claims or ():
-                if type(claim) is Claim and claim.reads:
-                    failures = merge(failures, self._failed.failures_on(claim, op))
-        return failures
-
-    def show_failures(self, fence: FenceNode) -> None:
-        if self._failed.owners:
-            for claim in fence.claims or ():
-                self._failed.show(claim, fence)
-
-    def launch(self, op: OpNode) -> bool:
-        if self._failed.owners:
-            for claim in op.claims or ():
-                if type(claim) is Claim and claim.writes and self._failed.failures_on(claim, op):
-                    return False
-        if not op.forwards_writes:  # else its result is not known yet
-            self._reveal_result(op)
-        return True
-
-    def retire(self, op: OpNode, thread: ThreadState) -> None:
-        if self._consumers:
-            self._reveal_result(op)
-        for entry in op.claims or ():
-            claim = entry if type(entry) is Claim else None
-            if claim is None or claim.region is None:
+    def retire(self, op: OpNode, targets: OpClaims) -> None:
+        if targets.consumers is not None:
+            self.serve_consumers(op, targets)
+        for claim in targets.claims:
+            if claim.region is None:
                 continue
-            if op.failures and (claim.writes or claim.is_suspect) and not claim.only_orders:
-                self._failed.poison(claim, op)
-            elif not claim.reads and self._failed.owners and (op.kind == "clear" or not op.no_skip):
-                self._failed.clear(claim)
+            if op.failures and (claim.mode.writes or claim.is_suspect) and not claim.only_orders:
+                self.failed.poison(claim, op.failures, op.seq, op.generation)
+            elif self.failed.owners and clears_failure(op, claim.mode):
+                self.failed.clear(claim)
             region, claim.region = claim.region, None
             region.claims -= 1
             if not region.claims:
                 self._unlist(region)
                 if region.key is not None:
                     del self._by_key[region.key]
-        if self._failed.polled:
-            thread.duties.append(partial(self.sweep, _CREDIT_PER_CLAIM * len(op.claims or ())))
+        if self.failed.polled:
+            self.scheduler.lock.defer(partial(self.sweep, _CREDIT_PER_CLAIM * len(targets.claims)))
 
-    def poison(self, claim: Claim, op: OpNode) -> None:
-        """Record a write that turns out to be lost after its op has finished."""
-        self._failed.poison(claim, op)
+    def clear_all_failures(self) -> None:
+        self.scheduler.clear_all_failures(ForgetFailures(self.failed, self._graph.generation + 1))
 
-    def forget_failures(self, era: int) -> None:
-        self._failed.forget_before(era)
-
-    def sweep(self, credit: int = _CREDIT_PER_WAIT) -> None:
-        """Release failed objects that only the engine holds. Call it without the lock."""
-        self._failed.sweep(credit)
-
-    # Ops as arguments. A consumer reads the arrays in a result, which it may be pushed before.
-
-    def _consume(self, op: OpNode, handle: Outcome) -> None:
-        producer: OpNode = handle._node
-        if producer.done or (producer.launched and not producer.forwards_writes):
-            assert op.claims is not None
-            op.claims += _claims_in(handle)
-        else:
-            self._consumers.setdefault(producer, []).append(op)
-            if producer.claims is None:
-                producer.claims = []  # so that we hear of it
-
-    def _reveal_result(self, producer: OpNode) -> None:
-        consumers = self._consumers.pop(producer, ())
-        if producer.outcome is not None and not producer.failures:
-            for consumer in consumers:
-                for claim in _claims_in(producer.outcome):
+    def serve_consumers(self, producer: OpNode, targets: OpClaims) -> None:
+        """Make the consumers that were pushed before the result was known read its arrays."""
+        consumers, targets.consumers = targets.consumers, None
+        for consumer, result in consumers or ():
+            for claim in result.scans[0] if result.scans and not producer.failures else ():
+                if consumer.targets is not None and not claim.layout.is_empty:
                     self._read_late(consumer, claim, producer)
+        self.scheduler.lock.drop(consumers)
 
     def _read_late(self, consumer: OpNode, claim: Claim, producer: OpNode) -> None:
-        if consumer.claims is None or claim.layout.is_empty:
-            return
         if self.writers_of(claim):
             # The producer returned an array that it wrote, so the later writers are behind it.
             other = producer.newer
@@ -228,22 +270,44 @@ class Regions(Resolver):
                 if other is not consumer and other.blockers and _writes_to(other, claim):
                     self._graph.order(other, consumer)
                 other = other.newer
-        region = self._new_region(claim)  # its own, as a variable lists its readers in push order
+        # The read gets a region of its own, as a variable lists its readers in push order.
+        region = self._new_region(claim)
         self._join(claim, region)
-        consumer.claims.append(claim)
+        self._targets_of(consumer).claims.append(claim)
         self._graph.add_reader(consumer, region.var)
 
 
-def _claims_in(handle: Outcome) -> list[Claim]:
-    """Scan an op's result. This runs the code of the user's objects, and changes no region."""
-    claims = despite_interrupts(claims_of, handle._value)
-    for claim in claims:
-        claim.argument = f"the result of {handle._node.name!r}"
-    return claims
-
-
 def _writes_to(op: OpNode, target: Claim) -> bool:
-    for claim in op.claims or ():
-        if type(claim) is Claim and claim.writes and claim.region and overlaps(claim, target):
+    for claim in claims_of_op(op):
+        if claim.mode.writes and claim.region is not None and overlaps(claim, target):
             return True
     return False
+
+
+def claims_of_op(op: OpNode) -> list[Claim]:
+    targets: OpClaims | None = op.targets  # type: ignore[assignment]
+    return [] if targets is None else targets.claims
+
+
+def failed_claims(op: OpNode) -> tuple[Failure, ...]:
+    """The failures of the memory that `op` reads. This needs the lock."""
+    return () if op.targets is None else op.targets.input_failures(op)
+
+
+def producers_of_op(op: OpNode) -> list[OpNode]:
+    """The ops whose results `op` consumes."""
+    targets: OpClaims | None = op.targets  # type: ignore[assignment]
+    return [] if targets is None else [result.producer for result in targets.consumed or ()]
+
+
+def gpu_of_targets(op: OpNode) -> Context | None:
+    """The GPU of a written CuPy array, else of one that is read, else of a consumed result."""
+    targets: OpClaims = op.targets  # type: ignore[assignment]
+    found = ran_on = None
+    for claim in targets.claims:
+        if claim.gpu is not None and (claim.mode.writes or found is None):
+            found = claim.gpu
+    for result in targets.consumed or ():
+        if (ctx := result.producer.spec.ctx) is not None and ctx.device_type is DeviceType.GPU:
+            ran_on = ctx
+    return ran_on if found is None else gpu(found)

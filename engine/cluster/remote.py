@@ -19,18 +19,19 @@ from tblib import pickling_support
 
 from ...ctx.context import HOST
 from ...ctx.errors import EngineError
-from ..arguments import Argument, Seen, check_unchanged
 from ..arrays.contents import replace_leaves
 from ..core.lock import this_thread
-from ..core.node import OpNode
+from ..core.node import new_node
 from ..core.scheduler import Scheduler
+from ..core.spec import new_spec
+from ..tasks.arguments import Argument, Seen, check_unchanged
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..marks import Mark
+    from ..tasks.marks import Mark
 
-RESULT = -1  # as a slot's part
+RESULT = -1  # As a slot's part, this means the source's result.
 
 
 class Slot(NamedTuple):
@@ -38,9 +39,9 @@ class Slot(NamedTuple):
 
     source: int
     part: int
-    axes: tuple[int, ...]  # that turn the array as it travels into the argument
+    axes: tuple[int, ...]  # These turn the canonical view into the argument.
     is_written: bool
-    heeds_trouble: bool
+    is_dependency: bool
 
 
 class Placeholder:
@@ -53,7 +54,7 @@ class Call(NamedTuple):
     fn: Callable[..., Any]
     values: list[Any]
     parameters: list[tuple[str, Mark | None]]
-    keywords: tuple[str, ...]  # of the last values
+    keywords: tuple[str, ...]  # These name the last values.
     numpy_errors: dict[str, Any]
 
 
@@ -73,11 +74,11 @@ class Outputs:
 
 
 class Returned(Outputs):
-    """With a result that is not None."""
+    """The task returned something other than None."""
 
 
-class Troubled(Outputs):
-    """With an error or, if the task was skipped, none."""
+class FailedOutputs(Outputs):
+    """The task raised an error, or was skipped."""
 
 
 def keep(outputs: Outputs) -> Outputs:
@@ -91,7 +92,7 @@ def without_arrays(outputs: Outputs) -> Outputs:
     return report
 
 
-class Order:
+class Payload:
     """A class, so that Dask does not search it for keys and futures."""
 
     def __init__(self, call: bytes, slots: list[Slot]) -> None:
@@ -99,24 +100,26 @@ class Order:
         self.slots = slots
 
 
-def run(order: Order, *sources: Outputs) -> Outputs:
+def run(payload: Payload, *sources: Outputs) -> Outputs:
     began = time.time_ns()
     written = {
         place: sources[slot.source].arrays[slot.part].copy()
-        for place, slot in enumerate(order.slots)
+        for place, slot in enumerate(payload.slots)
         if slot.is_written
     }
     arrays = list(written.values())
     outputs: Outputs
-    if any(slot.heeds_trouble and type(sources[slot.source]) is Troubled for slot in order.slots):
-        outputs = Troubled(arrays)
+    if any(
+        slot.is_dependency and type(sources[slot.source]) is FailedOutputs for slot in payload.slots
+    ):
+        outputs = FailedOutputs(arrays)
     else:
         try:
-            fill = partial(_fill, order.slots, sources, written)
-            result = _call(pickle.loads(order.call), fill)
+            fill = partial(_fill, payload.slots, sources, written)
+            result = _call(pickle.loads(payload.call), fill)
             outputs = Outputs(arrays) if result is None else Returned(arrays, _pack(result))
         except BaseException as error:
-            outputs = Troubled(arrays, _pack_error(error))
+            outputs = FailedOutputs(arrays, _pack_error(error))
     outputs.timing = str(get_worker().name), began, time.time_ns()
     return outputs
 
@@ -147,9 +150,9 @@ def _call(call: Call, fill: Callable[[Argument, Any], Any]) -> Any:
         for argument, value in zip(arguments, call.values, strict=True)
     ]
     count = len(values) - len(call.keywords)
-    thread, op = this_thread(), OpNode(_NOWHERE, "op", call.name)
-    op.ctx = HOST
-    thread.op = thread.task = op  # so that the tasks that it calls run there and then
+    thread, op = this_thread(), new_node(new_spec(_NOWHERE, "op", call.name))
+    op.spec.ctx = HOST
+    thread.op = thread.task = op  # So the tasks that it calls run there and then.
     try:
         with numpy.errstate(**call.numpy_errors):
             keywords = dict(zip(call.keywords, values[count:], strict=True))

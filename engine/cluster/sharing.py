@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..arrays.claims import Claim
 
 
-class Loan:
+class SharedArray:
     def __init__(self, extent: tuple[int, int], view: object, version: Version) -> None:
         self.extent = extent
         self.view = view
@@ -26,34 +26,36 @@ class Loan:
         self.readers = 0
 
 
-class Shared:
+class SharedArrays:
     """Any thread may call any method, without the engine's lock."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._mutex = threading.Lock()
-        self._loans: dict[tuple[int, int], Loan] = {}
+        self._arrays: dict[tuple[int, int], SharedArray] = {}
 
-    def borrow(self, claim: Claim, view: Any, borrowed: list[Loan]) -> Version:
+    def borrow(self, claim: Claim, view: Any, borrowed: list[SharedArray]) -> Version:
         extent = claim.start, claim.end
         with self._mutex:
-            loan = self._loans.get(extent)
-            if loan is None or loan.view != identity(view):
+            array = self._arrays.get(extent)
+            if array is None or array.view != identity(view):
                 future = submit(self._client, "array", remote.keep, remote.Outputs([view.copy()]))
-                loan = self._loans[extent] = Loan(extent, identity(view), Version(future, 0, -1))
-            loan.readers += 1
-            borrowed.append(loan)
-            return loan.version
+                array = self._arrays[extent] = SharedArray(
+                    extent, identity(view), Version(future, 0, -1)
+                )
+            array.readers += 1
+            borrowed.append(array)
+            return array.version
 
-    def give_back(self, borrowed: list[Loan]) -> None:
+    def give_back(self, borrowed: list[SharedArray]) -> None:
         with self._mutex:
             while borrowed:
-                loan = borrowed.pop()
-                loan.readers -= 1
-                if not loan.readers and self._loans.get(loan.extent) is loan:
-                    del self._loans[loan.extent]
+                array = borrowed.pop()
+                array.readers -= 1
+                if not array.readers and self._arrays.get(array.extent) is array:
+                    del self._arrays[array.extent]
 
     def outdate(self, claim: Claim) -> None:
         """A writer of any other extent starts only once the readers have finished."""
         with self._mutex:
-            self._loans.pop((claim.start, claim.end), None)
+            self._arrays.pop((claim.start, claim.end), None)

@@ -1,7 +1,7 @@
 """Knows which views of the driver's arrays have their newest contents on the workers.
 
-A view is listed only until it comes home, since the program may then change it unseen. Any thread
-may call any method, without the engine's lock.
+A view is listed only until it is written back, since the program may then change it unseen. Any
+thread may call any method, without the engine's lock.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ from ...ctx.errors import EngineError
 from ..arrays.claims import Claim, claim_footprint
 from ..arrays.footprint import Footprint
 from ..arrays.index import Entry, Index
+from ..core.access import WRITE
 from ..core.failures import Failure, raised
-from ..core.node import OpNode
-from .remote import Outputs, Troubled
+from .remote import FailedOutputs, Outputs
 from .versions import Version, fetch
 
 if TYPE_CHECKING:
@@ -28,10 +28,11 @@ if TYPE_CHECKING:
 
     from distributed import Client
 
-    from ..core.scheduler import Scheduler
+    from ..arrays.regions import Regions
+    from ..core.node import OpNode
 
 
-def upright(array: Any) -> tuple[Any, tuple[int, ...]]:
+def canonical_view(array: Any) -> tuple[Any, tuple[int, ...]]:
     """The form in which a view and its transposes travel, and the axes that undo it."""
     order = sorted(
         range(array.ndim), key=lambda axis: (-abs(array.strides[axis]), array.shape[axis])
@@ -48,9 +49,10 @@ class Tile(Footprint):
     part: int
     identity: tuple[Any, ...]
     entry: Entry | None
-    owner: Any  # gives what keeps its memory alive, or None
+    owner: Any  # Calling this gives what keeps its memory alive, or None.
     writer: OpNode
-    lingers = False  # only to warn its readers, until the engine knows that its writer has failed
+    # A tombstone stays only to warn its readers, until the engine knows that its writer failed.
+    is_tombstone = False
 
     def fill(self, values: Any) -> None:
         address, shape, strides, dtype = self.identity
@@ -64,22 +66,23 @@ class Tile(Footprint):
 class Tiles:
     """The listed views never overlap."""
 
-    def __init__(self, scheduler: Scheduler, client: Client) -> None:
-        self._scheduler, self._client = scheduler, client
+    def __init__(self, regions: Regions, client: Client) -> None:
+        self._regions, self._scheduler, self._client = regions, regions.scheduler, client
         self._mutex = threading.Lock()
         self._index = Index()
-        self._dropped: deque[Tile] = deque()  # by the program. Finalisers cannot take the mutex
-        self._lingering: list[Tile] = []
+        # The program has dropped these, in finalisers that cannot take the mutex.
+        self._dropped: deque[Tile] = deque()
+        self._tombstones: list[Tile] = []
         self.listed: dict[Tile, None] = {}
 
     def overlapping(self, footprints: Iterable[Footprint] | None) -> list[Tile]:
-        """With None, all."""
+        """The listed views that overlap these footprints, or with None all of them."""
         found: list[Any] = []
         with self._mutex:
             while self._dropped:
                 self._unlist(self._dropped.pop())
-            for tile in [tile for tile in self._lingering if tile.version.retired_at is not None]:
-                self._lingering.remove(tile)
+            for tile in [tile for tile in self._tombstones if tile.version.retired_at is not None]:
+                self._tombstones.remove(tile)
                 self._unlist(tile)
             if footprints is None:
                 return list(self.listed)
@@ -92,7 +95,7 @@ class Tiles:
         tile = Tile()
         tile.set_place(claim.start, claim.layout)
         tile.writer, tile.version, tile.part = writer, version, part
-        tile.identity, tile.entry = identity(upright(claim.holder)[0]), None
+        tile.identity, tile.entry = identity(canonical_view(claim.holder)[0]), None
         owner, held = claim.owner(), claim.holder
         if isinstance(owner, numpy.ndarray) and owner.flags.owndata:
             tile.owner = weakref.ref(owner, lambda _: self._dropped.append(tile))
@@ -114,12 +117,12 @@ class Tiles:
         """Their writer is about to fail."""
         with self._mutex:
             for tile in tiles:
-                self._let_linger(tile)
+                self._make_tombstone(tile)
 
-    def _let_linger(self, tile: Tile) -> None:
-        if not tile.lingers:
-            tile.lingers = True
-            self._lingering.append(tile)
+    def _make_tombstone(self, tile: Tile) -> None:
+        if not tile.is_tombstone:
+            tile.is_tombstone = True
+            self._tombstones.append(tile)
 
     def _unlist(self, tile: Tile) -> None:
         if tile.entry is not None:
@@ -127,14 +130,14 @@ class Tiles:
             tile.entry = tile.owner = None
             del self.listed[tile]
 
-    def bring_home(self, tiles: list[Tile]) -> dict[Version, Outputs | EngineError]:
+    def write_back(self, tiles: list[Tile]) -> dict[Version, Outputs | EngineError]:
         """What is lost after its writer has finished becomes failed, as if that had raised."""
         fetched = self._fetch_what_is_left(list(dict.fromkeys(tile.version for tile in tiles)))
         for tile in tiles:
             outputs = fetched[tile.version]
             if isinstance(outputs, Outputs):
                 self._store(tile, outputs)
-            elif tile.version.is_finished and not tile.lingers:
+            elif tile.version.is_finished and not tile.is_tombstone:
                 self._fail(tile, outputs)
         return fetched
 
@@ -148,31 +151,26 @@ class Tiles:
 
     def _store(self, tile: Tile, outputs: Outputs) -> None:
         with self._mutex:
-            if tile.entry is None or tile.lingers:
-                return  # another thread was first, or it is out of date
+            if tile.entry is None or tile.is_tombstone:
+                return  # Another thread was first, or the tile is out of date.
             tile.fill(outputs.arrays[tile.part])
-            if type(outputs) is Troubled and tile.version.retired_at is None:
-                self._let_linger(tile)
+            if type(outputs) is FailedOutputs and tile.version.retired_at is None:
+                self._make_tombstone(tile)
             else:
                 self._unlist(tile)
 
     def _fail(self, tile: Tile, error: EngineError) -> None:
         owner = tile.owner
         if owner is not None and (holder := owner()) is not None:
-            failure = raised(tile.writer, error)
-            self._scheduler.lock.call(self._spoil, tile, holder, failure)
-        self.forget([tile])  # only now, or another thread might find neither it nor the failure
+            claim, failure = claim_footprint(holder, tile), raised(tile.writer.spec, error)
+            claim.mode = WRITE
+            self._scheduler.lock.call(self._poison, tile, claim, failure)
+        self.forget([tile])  # Any sooner, another thread might find neither it nor the failure.
 
-    def _spoil(self, tile: Tile, holder: object, failure: Failure) -> None:
-        """Needs the engine's lock."""
-        if tile.lingers:
-            return  # another thread was first
-        tile.lingers = True
-        claim = claim_footprint(holder, tile)
-        claim.writes = True
-        culprit = OpNode(self._scheduler, "op", tile.writer.name)
-        culprit.seq, culprit.era = tile.writer.seq, self._scheduler.graph.era
-        culprit.failures = (failure,)
-        regions: Any = self._scheduler.resolver
-        regions.poison(claim, culprit)
-        self._scheduler.ledger.record(failure)
+    def _poison(self, tile: Tile, claim: Claim, failure: Failure) -> None:
+        """This needs the engine's lock."""
+        if not tile.is_tombstone:  # Another thread may have been first.
+            tile.is_tombstone = True
+            generation = self._scheduler.graph.generation
+            self._regions.failed.poison(claim, (failure,), tile.writer.seq, generation)
+            self._scheduler.retirement.record_failure(tile.writer, failure, None)

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 class Version:
     """The outputs of one Dask task."""
 
-    def __init__(self, future: Any, depth: int, era: int) -> None:
+    def __init__(self, future: Any, depth: int, generation: int) -> None:
         self.future = future
-        self.depth = depth  # of the ancestors that Dask keeps in case it must run it again
-        self.era = era
+        self.depth = depth  # Dask keeps this many ancestors, in case it must rerun the task.
+        self.generation = generation
         self.is_finished = False
-        self.has_crashed = False  # rather than been lost after it finished
-        self.retired_at: int | None = None  # by the engine's count of finished ops
+        self.has_crashed = False  # This differs from being lost after it has finished.
+        self.retired_at: int | None = None  # This is the engine's count of finished ops.
 
     def is_dead(self) -> bool:
         """Whether Dask has given up on it. A task's own error is among its outputs."""

@@ -2,43 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from .node import OpNode
-
-
-class Run:
-    """Up to `size` ops of a bulk. Their lane may note where it has put them."""
-
-    place: Any = None
+from .node import BulkSlot, OpNode
 
 
 class Bulk:
-    """One ``with engine.bulk(size):`` block. It leaves hints for the lanes and adds no edge."""
+    """One ``with engine.bulk(size):`` block. It leaves hints for executors, and adds no edge."""
 
     def __init__(self, size: int, opened_in: OpNode | None) -> None:
         self.size = size
-        self.opened_in = opened_in  # ops that run inline on the same thread are not in the block
+        self.opened_in = opened_in  # Ops that run inline on the same thread are not in the block.
         self._last: OpNode | None = None
         self._length = 0
 
-    def join(self, op: OpNode) -> None:
-        """Needs the engine's lock."""
-        last = self._last
+    def new_slot(self) -> BulkSlot:
+        return BulkSlot(self._join)
+
+    def _join(self, op: OpNode) -> None:
+        last, slot = self._last, op.bulk
         if last is None or self._length == self.size or not _belong_together(last, op):
             self._length = 0
-            op.bulk_run = Run()
-        else:
-            op.bulk_run = last.bulk_run
-            if not last.retired:
-                last.next_in_bulk = op
+        elif last.bulk is not None and slot is not None:
+            slot.run = last.bulk.run
+            if not last.phase.is_retired:
+                last.bulk.next = op
         self._last = op
         self._length += 1
 
 
 def _belong_together(last: OpNode, op: OpNode) -> bool:
-    if last.is_async or op.is_async or last.lane is not op.lane:
+    if last.spec.needs_completion or op.spec.needs_completion or last.executor is not op.executor:
         return False
-    # By field, since a Context's == is Python code, where Ctrl-C could split the push.
-    assert last.ctx is not None and op.ctx is not None
-    return (last.ctx.device_type, last.ctx.device_id) == (op.ctx.device_type, op.ctx.device_id)
+    # A Context's == is interpreted code, in which Ctrl-C could split the push.
+    first, second = last.spec.ctx, op.spec.ctx
+    assert first is not None and second is not None
+    return first.device_type is second.device_type and first.device_id == second.device_id

@@ -1,11 +1,10 @@
 cimport cython
 
-from .node cimport OpNode
-from .scheduler cimport Scheduler
+from .node cimport OpNode, RunState
+from .scheduler cimport Scheduler, scheduler_of
 
-@cython.locals(scheduler=Scheduler)
-cpdef cancel(OpNode op)
+cpdef cancel_everything(Scheduler scheduler)
 @cython.locals(op=OpNode)
-cpdef cancel_many(Scheduler scheduler, list ops, bint running_too)
-@cython.locals(scheduler=Scheduler)
-cpdef request_cancel(OpNode op)
+cdef _cancel_many(Scheduler scheduler, list ops, bint running_too)
+@cython.locals(run=RunState)
+cdef _request_cancel(OpNode op)

@@ -4,69 +4,71 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .deadlock import launched_by
-from .lock import this_thread
-from .node import FenceNode, OpNode
-from .scheduler import Scheduler
+from .callbacks import Callback
+from .fences import BatchFence
+from .node import OpNode
+from .scheduler import Scheduler, scheduler_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-
-def cancel(op: OpNode) -> bool:
-    scheduler: Scheduler = op.scheduler
-    if op.state == "running":
-        request_cancel(op)
-    elif type(op) is FenceNode and op.members:
-        _cancel_launch(op)
-    elif not op.done and op.seq >= 0:
-        scheduler.call_off(op, this_thread())
-        scheduler.settle(this_thread())
-    return op.state == "cancelled"
+    from .groups import GroupState
 
 
-def _cancel_launch(launch: FenceNode) -> None:
-    """It counts as cancelled only if none of it will have run."""
-    scheduler: Scheduler = launch.scheduler
-    ops = launched_by(launch)
-    if sum([op.state == "pending" and not op.no_skip for op in ops]) == launch.launched_ops:
-        scheduler.call_off(launch, this_thread())
-    cancel_many(scheduler, ops, True)
+def cancel_op(op: OpNode) -> None:
+    scheduler = scheduler_of(op)
+    if op.phase.is_running:
+        _request_cancel(op)
+    elif isinstance(op, BatchFence) and op.watched_batch.unfinished:
+        # A batch counts as cancelled only if none of it will have run.
+        ops = op.members(scheduler.graph.newest)
+        unstarted = [member for member in ops if member.phase.is_pending]
+        if sum([not member.spec.no_skip for member in unstarted]) == op.watched_batch.size:
+            scheduler.retirement.cancel(op)
+        _cancel_many(scheduler, ops, True)
+    elif not op.phase.is_done and op.seq >= 0:
+        scheduler.retirement.cancel(op)
+        scheduler.drain()
 
 
-def cancel_many(scheduler: Scheduler, ops: list[OpNode], running_too: bool) -> None:
-    """Clean-up is spared: ``no_skip`` ops and deletes."""
-    thread = this_thread()
-    for op in ops:
-        if op.no_skip:
-            continue
-        if op.state == "pending":
-            scheduler.call_off(op, thread)
-        elif op.state == "running" and running_too:
-            request_cancel(op)
-    scheduler.settle(thread)
+def cancel_group(scheduler: Scheduler, group: GroupState) -> None:
+    group.cancelled = True
+    _cancel_many(scheduler, list(group.ops), True)
 
 
 def cancel_pending(scheduler: Scheduler) -> None:
-    cancel_many(scheduler, scheduler.graph.ops(), False)
+    _cancel_many(scheduler, scheduler.graph.ops(), False)
 
 
 def cancel_everything(scheduler: Scheduler) -> None:
-    """Even what is pushed from now on."""
+    """Cancel even what is pushed from now on."""
     scheduler.cancelling = True
-    cancel_many(scheduler, scheduler.graph.ops(), True)
+    _cancel_many(scheduler, scheduler.graph.ops(), True)
 
 
-def request_cancel(op: OpNode) -> None:
-    scheduler: Scheduler = op.scheduler
-    op.cancel_requested = True
-    if op.cancel_callbacks is not None:
-        scheduler.queue_callbacks(op, op.cancel_callbacks, this_thread())
-        op.cancel_callbacks = None
+def _cancel_many(scheduler: Scheduler, ops: list[OpNode], running_too: bool) -> None:
+    """Clean-up is spared, which means ``no_skip`` ops and deletes."""
+    for op in ops:
+        if op.spec.no_skip:
+            continue
+        if op.phase.is_pending:
+            scheduler.retirement.cancel(op)
+        elif op.phase.is_running and running_too:
+            _request_cancel(op)
+    scheduler.drain()
 
 
-def add_cancel_callback(op: OpNode, callback: Callable[[], object]) -> None:
-    if not op.done:
-        op.cancel_callbacks = [*(op.cancel_callbacks or ()), callback]
-        if op.cancel_requested:
-            request_cancel(op)
+def _request_cancel(op: OpNode) -> None:
+    run = op.run_state()
+    run.cancel_requested = True
+    for listener in run.cancel_listeners:
+        listener.notify(op)
+    run.cancel_listeners.clear()
+
+
+def add_cancel_callback(op: OpNode, fn: Callable[[], object]) -> None:
+    if not op.phase.is_done:
+        run = op.run_state()
+        run.cancel_listeners.append(Callback(scheduler_of(op), fn))
+        if run.cancel_requested:
+            _request_cancel(op)

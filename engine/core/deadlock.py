@@ -1,32 +1,43 @@
-"""Finds what an op is stuck behind. Every function needs the engine's lock."""
+"""Finds what an op is stuck behind. Functions need the lock unless they say otherwise."""
 
 from __future__ import annotations
 
+from .epochs import Epochs
 from .errors import DeadlockError
-from .node import FenceNode, OpNode, label
+from .fences import Fence
+from .graph import DependencyGraph
+from .node import OpNode
+from .waiter import Waiter
+
+# This maps each op that a target needs to the op that it directly holds up.
+Needs = dict[OpNode, OpNode | None]
 
 
-def upstream(target: OpNode) -> dict[OpNode, OpNode | None]:
-    """Every unfinished op that `target` needs, each with the op that it directly holds up.
+def upstream(graph: DependencyGraph, target: OpNode) -> Needs:
+    """Every unfinished op that `target` needs.
 
-    An op needs its predecessors and whatever it is waiting for; a fence needs its scope, if any.
+    An op needs its predecessors and whatever it is waiting for. A fence also needs its set.
     """
-    found: dict[OpNode, OpNode | None] = {target: None}
+    found: Needs = {target: None}
     fresh = [target]
     while fresh:
         reached = _with_ancestors(fresh, found)
         fresh = []
         for op in reached:
-            for needed in _needs_besides_edges(op):
+            for needed in op.members(graph.newest) if isinstance(op, Fence) else _awaited_by(op):
                 if needed not in found:
                     found[needed] = op
                     fresh.append(needed)
     return found
 
 
-def _with_ancestors(ops: list[OpNode], found: dict[OpNode, OpNode | None]) -> list[OpNode]:
+def _awaited_by(op: OpNode) -> list[OpNode]:
+    return [awaited for awaited in op.awaited() if not awaited.phase.is_done]
+
+
+def _with_ancestors(ops: list[OpNode], found: Needs) -> list[OpNode]:
     # Ops do not list their predecessors, but they count them, and all are older. So go back in
-    # push order until the counts are used up: not far, for an op that waits for its children.
+    # push order until the counts are used up, which is not far if an op waits for its children.
     reached = dict.fromkeys(ops)
     missing = 0
     cursor: OpNode | None = ops[0]
@@ -48,72 +59,56 @@ def _with_ancestors(ops: list[OpNode], found: dict[OpNode, OpNode | None]) -> li
     return list(reached)
 
 
-def _needs_besides_edges(op: OpNode) -> list[OpNode]:
-    if isinstance(op, FenceNode) and op.for_all:
-        ops = op.scheduler.graph.ops()
-        return [other for other in ops if other.scope is not None and other.epoch < op.epoch]
-    if isinstance(op, FenceNode) and op.group is not None:
-        return list(op.group.ops)
-    if isinstance(op, FenceNode) and op.members:
-        return launched_by(op)
-    return [awaited for awaited in op.awaiting or () if not awaited.done]
-
-
-def launched_by(launch: FenceNode) -> list[OpNode]:
-    return [op for op in launch.scheduler.graph.ops() if op.replay is launch]
-
-
-def chain(found: dict[OpNode, OpNode | None], start: OpNode) -> list[OpNode]:
-    """The path in an `upstream` result from its target to `start`, without fences."""
+def path_to(found: Needs, start: OpNode) -> list[OpNode]:
+    """The ops that lead from the target of `found` to `start`, without fences."""
     ops = []
     op: OpNode | None = start
     while op is not None:
-        if op.kind != "fence":
+        if not isinstance(op, Fence):
             ops.append(op)
         op = found[op]
     ops.reverse()
     return ops
 
 
-def deadlock_error(subject: str, found: dict[OpNode, OpNode | None], op: OpNode) -> DeadlockError:
-    names = [label(link.name, link.code, link.lasti) for link in chain(found, op)]
+def deadlock_error(subject: str, path: list[OpNode]) -> DeadlockError:
+    """This does not need the lock."""
+    names = [op.spec.label() for op in path]
     if len(names) > 12:
         names[6:-5] = [f"{len(names) - 11} more ops"]
     return DeadlockError(f"{subject}: it needs " + ", which needs ".join(names))
 
 
-def could_hold_up(ops: list[OpNode], target: OpNode) -> bool:
-    """A quick test that spares most waits the search: does anything at all need these ops?"""
+def could_hold_up(epochs: Epochs, ops: list[OpNode], target: OpNode) -> bool:
+    """Whether anything at all needs these ops. This quick test spares most waits the search."""
     for op in ops:
-        fences = _fences_over(op)
-        for group in () if op.group is None else op.group.nesting:
-            fences += group.scope.fences
-        for needed in [op, *fences]:
+        in_groups = [] if op.group is None else op.group.fences()
+        for needed in [op, *_fences_over(epochs, op), *in_groups]:
             if needed is target or _holds_up_an_op(needed):
                 return True
     return False
 
 
 def _holds_up_an_op(op: OpNode) -> bool:
-    return op.first_edge is not None or any([waiter.ops for waiter in op.waiters or ()])  # noqa: C419
+    for listener in op.listeners or ():
+        if isinstance(listener, Waiter) and listener.ops:
+            return True
+    return op.first_edge is not None
 
 
-def _fences_over(op: OpNode) -> list[OpNode]:
-    fences: list[OpNode] = [] if op.replay is None else [op.replay]
-    scope = op.scope
-    while scope is not None:
-        fences += scope.fences
-        scope = scope.outer
-    return fences
+def _fences_over(epochs: Epochs, op: OpNode) -> list[OpNode]:
+    return epochs.fences_over(op.scope) + ([] if op.batch is None else op.batch.fences())
 
 
-def fence_in_cycle(op: OpNode) -> tuple[FenceNode, DeadlockError] | None:
-    """A new op joins its pusher's scope. Does it also depend on a fence that covers that scope?"""
-    at_risk = [fence for fence in _fences_over(op) if _holds_up_an_op(fence)]
+def fence_in_cycle(
+    graph: DependencyGraph, epochs: Epochs, op: OpNode
+) -> tuple[Fence, DeadlockError] | None:
+    """A new op joins its pusher's scope. Find a fence over that scope on which it also depends."""
+    at_risk = [fence for fence in _fences_over(epochs, op) if _holds_up_an_op(fence)]
     if at_risk:
-        found = upstream(op)
+        found = upstream(graph, op)
         for fence in at_risk:
-            if fence in found and isinstance(fence, FenceNode):
+            if fence in found and isinstance(fence, Fence):
                 subject = "a fence for all can never finish, as it covers an op that depends on it"
-                return fence, deadlock_error(subject, found, fence)
+                return fence, deadlock_error(subject, path_to(found, fence))
     return None

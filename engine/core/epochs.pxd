@@ -1,18 +1,36 @@
 cimport cython
 
-from .graph cimport Graph
-from .node cimport FenceNode, OpNode
+from .failures cimport UnreportedFailures
+from .fences cimport Fence, ops_up_to
+from .graph cimport DependencyGraph
+from .node cimport OpNode
 from .scope cimport Scope
 
 @cython.final
 cdef class Epochs:
-    cdef Graph _graph
+    cdef DependencyGraph _graph
     cdef Scope _sealed
     cdef readonly Scope open
+    cdef dict _fences
 
-    cdef Scope scope_for(self, Scope inherited)
     @cython.locals(scope=Scope)
-    cdef admit(self, OpNode op, Scope inherited)
+    cdef Scope enter(self, Scope inherited)
     @cython.locals(outer=Scope)
     cdef leave(self, Scope scope)
-    cdef watch(self, FenceNode fence)
+    @cython.locals(sealed=Scope)
+    cdef Scope watch(self, OpNode fence)
+    cdef unwatch(self, OpNode fence, Scope scope)
+    cdef list fences_over(self, Scope scope)
+    @cython.locals(inner=Scope, outer=Scope)
+    cdef _unlink_if_empty(self, Scope scope)
+
+@cython.no_gc
+cdef class AllFence(Fence):
+    cdef Epochs _epochs
+    cdef UnreportedFailures _unreported
+    cdef Scope _watched_scope
+    cdef long long _epoch
+
+    cdef bint watch_set(self) except -1
+    cdef unwatch_set(self)
+    cdef tuple final_failures(self)

@@ -1,61 +1,115 @@
-"""Divides an engine's ops into scopes, so that a wait for all has an end."""
+"""Divides an engine's ops into scopes, so that a wait for all has an end.
+
+An op joins the scope of the op that pushed it, or else the open scope. A fence for all seals the
+open scope and makes it a member of the next, so pushes from outside cannot prolong the wait. A
+scope's *epoch* is its number in that sequence. Every method needs the lock.
+"""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .graph import Graph
-from .node import FenceNode, OpNode
+from .failures import UnreportedFailures
+from .fences import Fence, ops_up_to
+from .graph import DependencyGraph
+from .node import OpNode
 from .scope import Scope
 
 if TYPE_CHECKING:
-    from .scheduler import Scheduler
+    from .failures import Failure
 
 
 class Epochs:
-    """An op joins the scope of the op that pushed it, or else the open one.
-
-    A fence for all seals the open scope and makes it a member of the next, so pushes from outside
-    cannot prolong the wait. Every method needs the lock, and its caller must then settle the graph.
-    """
-
-    def __init__(self, scheduler: Scheduler, graph: Graph, first: int) -> None:
+    def __init__(self, owner: object, graph: DependencyGraph) -> None:
         self._graph = graph
-        self.open = Scope(scheduler, first)
-        self._sealed = Scope(scheduler, first - 1)
+        self.restart(owner, 0)
 
-    def scope_for(self, inherited: Scope | None) -> Scope:
-        if inherited is None or inherited.scheduler is not self.open.scheduler:
-            return self.open
-        return inherited if inherited.unfinished else self.open
+    def restart(self, owner: object, first: int) -> None:
+        self.open = Scope(owner, first)
+        self._sealed = Scope(owner, first - 1)
+        self._fences: dict[Scope, list[OpNode]] = {}
 
-    def admit(self, op: OpNode, inherited: Scope | None) -> None:
-        scope = self.scope_for(inherited)
-        scope.admit()
-        op.scope = scope
-        op.epoch = scope.epoch
+    def enter(self, inherited: Scope | None) -> Scope:
+        """Count one more member of the inherited scope if that is unfinished, else of the open."""
+        scope = self.open
+        if inherited is not None and inherited.owner is scope.owner and inherited.unfinished:
+            scope = inherited
+        scope.unfinished += 1
+        return scope
 
     def leave(self, scope: Scope | None) -> None:
-        while scope is not None and scope.retire():
-            if scope.fences:
-                for fence in scope.fences:
+        while scope is not None:
+            scope.unfinished -= 1
+            if scope.unfinished:
+                if scope is not self._sealed:
+                    self._unlink_if_empty(scope)
+                return
+            if self._fences:
+                for fence in self._fences.pop(scope, ()):
                     self._graph.unblock(fence)
-                scope.fences = []
             outer, scope.outer = scope.outer, None
             if outer is not None:
                 outer.inner = None
             scope = outer
-        if scope is not None and scope is not self._sealed:
-            scope.bypass_if_hollow()
 
-    def watch(self, fence: FenceNode) -> None:
-        """Make `fence` wait for all."""
-        # Reuse the last seal if nothing has joined since, or a polling wait would pile them up.
+    def watch(self, fence: OpNode) -> Scope | None:
+        """Make `fence` wait for all, and return the scope that holds it up, if any."""
+        # The last seal is reused if nothing has joined since, or a polling wait would pile them up.
         if self.open.unfinished > (1 if self._sealed.unfinished else 0):
-            self._sealed.bypass_if_hollow()
-            self._sealed, self.open = self.open, self.open.seal()
-        fence.epoch = self.open.epoch
-        if self._sealed.unfinished:
-            self._sealed.fences.append(fence)
-            fence.watched_scope = self._sealed
-            fence.blockers += 1
+            self._unlink_if_empty(self._sealed)
+            sealed = self._sealed = self.open
+            self.open = sealed.outer = Scope(sealed.owner, sealed.epoch + 1)
+            self.open.unfinished, self.open.inner = 1, sealed
+        if not self._sealed.unfinished:
+            return None
+        self._fences.setdefault(self._sealed, []).append(fence)
+        return self._sealed
+
+    def unwatch(self, fence: OpNode, scope: Scope) -> None:
+        if fence in self._fences.get(scope, ()):
+            self._fences[scope].remove(fence)
+            if not self._fences[scope]:
+                del self._fences[scope]
+
+    def fences_over(self, scope: Scope | None) -> list[OpNode]:
+        fences: list[OpNode] = []
+        while scope is not None:
+            fences += self._fences.get(scope, ())
+            scope = scope.outer
+        return fences
+
+    def _unlink_if_empty(self, scope: Scope) -> None:
+        """Take a scope out of the chain if it only passes on the end of its inner scope."""
+        inner, outer = scope.inner, scope.outer
+        if outer is None or inner is None or scope.unfinished != 1 or scope in self._fences:
+            return
+        inner.outer, outer.inner = outer, inner
+        scope.inner = scope.outer = None
+        scope.unfinished = 0
+
+
+class AllFence(Fence):
+    """Waits for the ops before it and those that they push, and has their unreported failures."""
+
+    def __init__(self, epochs: Epochs, unreported: UnreportedFailures) -> None:
+        Fence.__init__(self, epochs.open.owner)
+        self._epochs, self._unreported = epochs, unreported
+        self._watched_scope: Scope | None = None
+        self._epoch = 0
+
+    def watch_set(self) -> bool:
+        self._watched_scope = self._epochs.watch(self)
+        self._epoch = self._epochs.open.epoch
+        return self._watched_scope is not None
+
+    def unwatch_set(self) -> None:
+        if self._watched_scope is not None:
+            self._epochs.unwatch(self, self._watched_scope)
+            self._watched_scope = None
+
+    def members(self, newest: OpNode | None) -> list[OpNode]:
+        ops = ops_up_to(newest)
+        return [op for op in ops if op.scope is not None and op.scope.epoch < self._epoch]
+
+    def final_failures(self) -> tuple[Failure, ...]:
+        return self._unreported.before(self.seq, self._epoch) if self._unreported.failures else ()

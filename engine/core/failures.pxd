@@ -1,11 +1,14 @@
 cimport cython
 
+from .spec cimport OpSpec
+
 @cython.final
 cdef class Failure:
     cdef public long long seq, epoch, reported_at
-    cdef public object site, summary, error, traceback, group
-    cdef public Failure cause
+    cdef public object summary, error, traceback, interrupt, group
+    cdef readonly OpSpec spec
+    cdef readonly Failure cause
 
 @cython.final
-cdef class Ledger:
-    cdef public dict unreported
+cdef class UnreportedFailures:
+    cdef readonly dict failures

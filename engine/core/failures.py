@@ -6,14 +6,15 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from .errors import DependencyError
-from .node import OpNode, label
+from .spec import OpSpec
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
+    from types import TracebackType
 
 _NEVER = 2**62
 
-# How many failures one variable remembers. Any more are met by the next wait for all.
+# One variable remembers this many failures. The next wait for all meets any others.
 _MOST_CAUSES = 32
 
 by_push_order = attrgetter("seq")
@@ -22,60 +23,83 @@ by_push_order = attrgetter("seq")
 class Failure:
     """An op raised, was cancelled, or was skipped because of a failure reported earlier."""
 
-    def __init__(
-        self, op: OpNode, summary: str, error: BaseException | None, cause: Failure | None
-    ) -> None:
-        self.seq = op.seq
-        self.epoch = op.epoch
-        self.group = op.group
-        self.site = (op.name, op.code, op.lasti)
+    def __init__(self, spec: OpSpec, summary: str, cause: Failure | None = None) -> None:
+        self.spec = spec
         self.summary = summary
-        self.error = error
-        self.traceback = None if error is None else error.__traceback__
         self.cause = cause
-        self.reported_at = _NEVER  # the number of pushes before the report
+        self.error: BaseException | None = None
+        self.traceback: TracebackType | None = None
+        self.interrupt: BaseException | None = None  # Ctrl-C came while `raised` made this.
+        self.reported_at = _NEVER  # This is the number of pushes before the report.
+
+        # The scheduler copies these from the op.
+        self.seq = self.epoch = _NEVER
+        self.group: object = None
 
     def is_reported(self) -> bool:
         return self.reported_at != _NEVER
-
-    def op_label(self) -> str:
-        return label(*self.site)
 
     def exception(self) -> BaseException:
         """What the first wait raises."""
         if self.error is None:
             return self.dependency_error()
-        return self.error.with_traceback(self.traceback)
+        return BaseException.with_traceback(self.error, self.traceback)
 
     def dependency_error(self) -> DependencyError:
         """What later waits raise."""
         root = self.cause or self
-        skipped = "" if self.cause is None else f"op {self.op_label()} was skipped: "
+        skipped = "" if self.cause is None else f"op {self.spec.label()} was skipped: "
         return DependencyError(
-            f"{skipped}this depends on op {root.op_label()}, which {root.summary}. To go on, "
+            f"{skipped}this depends on op {root.spec.label()}, which {root.summary}. To go on, "
             "overwrite what it was to write, or call clear_failure() on that; an Op that failed "
             "must be pushed again"
         )
 
     def forget_error(self) -> None:
-        self.error = None
-        self.traceback = None
+        self.error = self.traceback = self.interrupt = None
 
 
-def raised(op: OpNode, error: BaseException) -> Failure:
-    """Make the failure for `error`. This may run the user's code, so do it without the lock."""
-    note = f"raised by op {label(op.name, op.code, op.lasti)}"
-    try:
-        if note not in getattr(error, "__notes__", ()):
-            error.add_note(note)
-    except BaseException:
-        pass  # a frozen exception takes no notes, and the op must finish regardless
-    try:
-        text = str(error)
-    except BaseException:
-        text = "<unprintable>"
-    summary = f"failed with {type(error).__name__}" + (f": {text}" if text else "")
-    return Failure(op, summary, error, None)
+def raised(
+    spec: OpSpec, error: BaseException, explain: Callable[[BaseException], object] | None = None
+) -> Failure:
+    """Make the failure for `error`, to which `explain` may add notes.
+
+    This calls methods of `error`, so under the lock it may be given only the engine's own errors.
+    Whatever they raise, the op must finish: a frozen exception, for one, takes no notes.
+    """
+    failure = Failure(spec, "failed")
+    failure.error = error
+    for step in (_keep_traceback, _summarise, _add_notes):
+        for _ in range(2):
+            try:
+                step(failure, error, explain)
+                break
+            except KeyboardInterrupt as interrupt:
+                failure.interrupt = interrupt
+            except BaseException:
+                break
+    return failure
+
+
+def _keep_traceback(failure: Failure, error: BaseException, explain: object) -> None:
+    failure.traceback = error.__traceback__
+
+
+def _summarise(failure: Failure, error: BaseException, explain: object) -> None:
+    summary = f"failed with {type(error).__name__}"
+    failure.summary = f"{summary}: <unprintable>"
+    text = str(error)
+    failure.summary = f"{summary}: {text}" if text else summary
+
+
+def _add_notes(
+    failure: Failure, error: BaseException, explain: Callable[[BaseException], object] | None
+) -> None:
+    note = f"raised by op {failure.spec.label()}"
+    if note not in getattr(error, "__notes__", ()):
+        error.add_note(note)
+    if explain is not None:
+        explain(error)
 
 
 def _relevance(failure: Failure) -> tuple[int, int]:
@@ -90,44 +114,30 @@ def merge(some: tuple[Failure, ...], more: tuple[Failure, ...]) -> tuple[Failure
     return tuple(sorted(dict.fromkeys(some + more), key=_relevance)[:_MOST_CAUSES])
 
 
-class Ledger:
-    """The failures that nobody has been told of. Every method needs the engine's lock."""
+class UnreportedFailures:
+    """The failures that nobody has been told of. Every method needs the lock."""
 
     def __init__(self) -> None:
-        self.unreported: dict[Failure, None] = {}
+        self.failures: dict[Failure, None] = {}
 
-    def record(self, failure: Failure) -> None:
+    def add(self, failure: Failure) -> None:
         if not failure.is_reported():
-            self.unreported[failure] = None
-
-    def blame(self, op: OpNode, causes: tuple[Failure, ...]) -> tuple[Failure, ...]:
-        """The failures of an op that is skipped for `causes`.
-
-        If all were reported before its push, no report to come would reveal the skip, so the skip
-        is a failure of its own.
-        """
-        for cause in causes:
-            if cause.reported_at > op.seq:
-                return causes
-        cause = min(causes, key=by_push_order)
-        failure = Failure(op, "was skipped", None, cause.cause or cause)
-        self.record(failure)
-        return (failure,)
+            self.failures[failure] = None
 
     def before(self, seq: int, epoch: int) -> tuple[Failure, ...]:
-        """The failures that a fence for all at this place covers."""
-        return tuple([f for f in self.unreported if f.seq < seq or f.epoch < epoch])
+        """The failures that a fence for all covers, given its place."""
+        return tuple([f for f in self.failures if f.seq < seq or f.epoch < epoch])
 
-    def claim(self, failures: Iterable[Failure] | None, pushes: int) -> list[Failure]:
-        """Mark these (None: all) as reported, and return those that were not, earliest first."""
-        candidates = self.unreported if failures is None else failures
-        fresh = [failure for failure in candidates if failure in self.unreported]
+    def mark_reported(self, failures: Iterable[Failure] | None, pushes: int) -> list[Failure]:
+        """Mark these, or with None all. Return those that were unreported, earliest first."""
+        candidates = self.failures if failures is None else failures
+        fresh = sorted([f for f in candidates if f in self.failures], key=by_push_order)
         for failure in fresh:
             failure.reported_at = pushes
-            del self.unreported[failure]
-        return sorted(fresh, key=by_push_order)
+            del self.failures[failure]
+        return fresh
 
-    def reopen(self, failures: Iterable[Failure]) -> None:
+    def mark_unreported(self, failures: Iterable[Failure]) -> None:
         for failure in failures:
             failure.reported_at = _NEVER
-            self.record(failure)
+            self.add(failure)

@@ -2,40 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ...ctx.errors import EngineError
-from .epochs import Epochs
 from .failures import raised
-from .lock import this_thread
-from .members import ENTERED
-
-if TYPE_CHECKING:
-    from .scheduler import Scheduler
+from .scheduler import Scheduler
 
 
-def disown(scheduler: Scheduler) -> list[object]:
-    """Fail the parent's ops. Returns what they held, for keeping alive. Needs the lock."""
-    thread = this_thread()
-    ops = scheduler.graph.ops()
-    held: list[object] = [[op.callbacks for op in ops]]
-    scheduler.tally.throttled = []
-    scheduler.tally.in_line.clear()
-    scheduler.loop_threads.clear()
-    for group in ENTERED.get():
-        group.loop = None
-    scheduler.epochs = Epochs(scheduler, scheduler.graph, scheduler.epochs.open.epoch + 1)
+def reset_after_fork(scheduler: Scheduler) -> list[object]:
+    """Fail the parent's ops, and return what they held, to be kept alive. This needs the lock."""
+    thread, ops = scheduler.lock.held_by(), scheduler.graph.ops()
+    held: list[object] = [[op.listeners for op in ops], list(scheduler.lock.listeners)]
+    scheduler.lock.listeners.clear()
+    scheduler.back_pressure.threads.clear()
+    scheduler.back_pressure.tasks.clear()
+    scheduler.nonblocking_threads.clear()
+    scheduler.epochs.restart(scheduler, scheduler.epochs.open.epoch + 1)
     for op in ops:
-        op.callbacks = op.waiters = op.scope = None
-        op.queued = False
-        if not op.done:
-            failure = raised(op, EngineError("this op belongs to the parent of this process"))
+        op.listeners = op.scope = None
+        if not op.phase.is_done:
+            failure = raised(op.spec, EngineError("this op belongs to the parent of this process"))
             failure.reported_at = scheduler.graph.pushes
-            scheduler.fail(op, failure)
+            scheduler.end(op, failure)
     for op in ops:
-        scheduler.retire(op, thread)
-    scheduler.settle(thread)
-    held.append([failure.error for failure in scheduler.claim(None)])
-    held.append(thread.garbage)
+        scheduler.retirement.retire(op, scheduler.observer)
+    scheduler.drain()
+    held.append([failure.error for failure in scheduler.mark_reported(None)])
+    held.append((thread.garbage, thread.actions))
     thread.garbage = []
     return held

@@ -1,46 +1,55 @@
 cimport cython
 
-from .interpreter cimport are_twins
-from .node cimport Edge, FenceNode, OpNode, Use, VarNode
+from .access cimport Access, AccessMode
+from .fences cimport Fence, ops_up_to
+from .interfaces cimport Job
+from .node cimport Edge, OpNode, Use, VarNode
+from .phases cimport Phase
+
+cdef Phase BLOCKED
 
 @cython.final
-cdef class Graph:
-    cdef public long long pushes, era
-    cdef public OpNode newest
-    cdef list unblocked
-    cdef bint has_seen_failure
+cdef class DependencyGraph:
+    cdef readonly long long pushes, generation
+    cdef readonly OpNode newest
+    cdef readonly list unblocked
+    cdef bint _has_seen_failure
 
     @cython.locals(use=Use, var=VarNode)
     cdef link(self, OpNode op)
-    @cython.locals(var=VarNode, reader=Use)
-    cdef link_fence(self, FenceNode fence)
-    @cython.locals(op=OpNode)
-    cdef withdraw(self, FenceNode fence)
+    @cython.locals(var=VarNode, access=Access)
+    cdef link_fence(self, Fence fence)
+    cdef follow(self, OpNode op, VarNode var, AccessMode mode, long long since)
+    cdef put_after(self, OpNode op, OpNode before, VarNode var)
+    cdef order(self, OpNode op, OpNode other)
+    cdef add_reader(self, OpNode op, VarNode var)
+    cdef withdraw(self, Fence fence)
     @cython.locals(use=Use, failures=tuple)
     cdef tuple input_failures(self, OpNode op)
-    @cython.locals(reader=Use)
-    cdef follow(self, OpNode op, VarNode var, bint writes, long long since)
-    cdef order(self, OpNode op, OpNode other)
-    cdef put_after(self, OpNode op, OpNode before, VarNode var)
-    cdef leave_launch(self, OpNode op, FenceNode launch)
-    cdef add_reader(self, OpNode op, VarNode var)
     @cython.locals(use=Use)
-    cdef bint may_heal(self, OpNode op) except -1
+    cdef bint writes_failed_variable(self, OpNode op) except -1
     @cython.locals(edge=Edge)
     cdef launch(self, OpNode op)
     @cython.locals(use=Use, edge=Edge, successor=OpNode)
     cdef retire(self, OpNode op)
     cdef unblock(self, OpNode op)
 
-    cdef _enlist(self, OpNode op)
-    cdef _delist(self, OpNode op)
-    cdef _link_write(self, OpNode op, VarNode var)
-    @cython.locals(at_launch=bint, last=Edge)
+    cdef _append(self, OpNode op)
+    cdef void _unlink(self, OpNode op) noexcept
+    @cython.locals(access=Access, other=OpNode)
+    cdef _follow(
+        self, OpNode op, VarNode var, AccessMode mode, long long since, VarNode through
+    )
+    @cython.locals(at_launch=bint, last=Edge, edge=Edge, job=Job)
     cdef _add_edge(self, OpNode before, OpNode after, VarNode var)
-    cdef list _watch(self, FenceNode fence, OpNode op)
-    @cython.locals(var=VarNode)
-    cdef _observe(self, FenceNode fence, OpNode op)
-    @cython.locals(var=VarNode)
-    cdef _publish(self, OpNode op, Use use)
+    cdef list _watch(self, Fence fence, OpNode op)
 
-cdef _share_context(OpNode op, OpNode older)
+@cython.locals(first=Job, second=Job)
+cdef bint _is_released_at_launch(OpNode before, OpNode after, VarNode var) except -1
+@cython.locals(edge=Edge, previous=Edge)
+cdef _remove_edge(OpNode op, OpNode successor)
+@cython.locals(var=VarNode)
+cdef _read_failures(Fence fence, OpNode op)
+@cython.locals(var=VarNode)
+cdef _publish_write(OpNode op, Use use)
+cpdef bint clears_failure(OpNode op, AccessMode mode) except -1

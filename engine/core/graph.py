@@ -1,71 +1,75 @@
-"""Who waits for whom.
+"""Who waits for whom. Edges always lead from an older op to a newer one.
 
-A variable knows its last writer and the readers since. A new reader follows the writer. A new
-writer follows the readers, or the writer if there are none: no op finishes before its predecessors,
-so the readers stand for it. Edges therefore always lead from an older op to a newer one.
-
-Every method needs the engine's lock. Ops that can move on are left in `unblocked`.
+Every method needs the lock. Ops that can move on are left in `unblocked`, for the scheduler.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .access import READ, WRITE, Access, AccessMode
 from .failures import merge
-from .interpreter import are_twins
-from .node import Edge, FenceNode, OpNode, Use, VarNode
+from .fences import Fence, ops_up_to
+from .node import Edge, OpNode, Use, VarNode
+from .phases import BLOCKED
 
 if TYPE_CHECKING:
     from .failures import Failure
 
 
-class Graph:
+class DependencyGraph:
     def __init__(self) -> None:
         self.pushes = 0
-        self.era = 0  # how often all failures have been cleared
-        self.newest: OpNode | None = None  # the end of a linked list of all unfinished ops
+        self.generation = 0  # All failures have been cleared this many times.
+        self.newest: OpNode | None = None  # All unfinished ops are in a list that ends here.
         self.unblocked: list[OpNode] = []
-        self.has_seen_failure = False  # until then no variable is failed
+        self._has_seen_failure = False  # Until this is set, no variable is failed.
 
     def ops(self) -> list[OpNode]:
         """Everything unfinished, oldest first."""
-        ops = []
-        op = self.newest
-        while op is not None:
-            ops.append(op)
-            op = op.older
-        ops.reverse()
-        return ops
+        return ops_up_to(self.newest)
 
     def link(self, op: OpNode) -> None:
-        self._enlist(op)
+        self._append(op)
         use: Use | None = op.uses
         while use is not None and not use.is_ordered:
             var = use.var
-            if var.writer is op:
-                pass  # listed before, and written
-            elif use.writes:
-                self._link_write(op, var)
-            else:
-                if var.writer is not None:
-                    self._add_edge(var.writer, op, var)
-                var.add_reader(use, op)
+            if var.last_writer() is not op:  # Otherwise the op lists the variable twice.
+                self._follow(op, var, use.mode, -1, var)
+                var.add(use, op)
             use = use.next
         if not op.blockers:
             self.unblocked.append(op)
 
-    def follow(self, op: OpNode, var: VarNode, writes: bool, since: int) -> None:
+    def link_fence(self, fence: Fence) -> None:
+        """The variables are not told of a fence, which is why it delays nothing."""
+        self._append(fence)
+        for var in fence.variables():
+            if var.writer is None:
+                fence.meet(var.failures_in(fence.generation))
+            else:
+                self._watch(fence, var.writer.user).append(var)
+            access = var.conflicts(WRITE if fence.waits_for_readers else READ)
+            while access is not None:
+                self._watch(fence, access.user)
+                access = access.older
+        fence.drop_uses()
+        if fence.watch_set():
+            fence.blockers += 1
+        if not fence.blockers:
+            self.unblocked.append(fence)
+
+    def follow(self, op: OpNode, var: VarNode, mode: AccessMode, since: int) -> None:
         """Put an op that is about to be linked after the users of a variable that it does not use.
 
-        Those pushed before `since` are known to precede it anyway.
+        Those that were pushed up to `since` are known to precede it anyway.
         """
-        through = var if var.releases_at_launch else None
-        reader = var.readers if writes else None
-        if reader is None and var.writer is not None and var.writer.seq > since:
-            self._add_edge(var.writer, op, through)
-        while reader is not None and reader.op is not None and reader.op.seq > since:
-            self._add_edge(reader.op, op, through)
-            reader = reader.older_reader
+        self._follow(op, var, mode, since, None if var.is_on_host else var)
+
+    def put_after(self, op: OpNode, before: OpNode, var: VarNode) -> None:
+        """Add a planned edge to an op that is about to be linked."""
+        if not before.phase.is_retired:
+            self._add_edge(before, op, var)
 
     def order(self, op: OpNode, other: OpNode) -> None:
         """Put two linked ops in push order. The newer must still be blocked."""
@@ -74,194 +78,180 @@ class Graph:
         else:
             self._add_edge(other, op, None)
 
-    def put_after(self, op: OpNode, before: OpNode, var: VarNode) -> None:
-        """For an op that is about to be linked, and whose use of `var` is ordered already."""
-        if not before.retired:
-            self._add_edge(before, op, var)
-
-    def leave_launch(self, op: OpNode, launch: FenceNode) -> None:
-        op.replay = None
-        launch.meet(op.failures)
-        launch.members -= 1
-        if not launch.members and launch.blockers:
-            self.unblock(launch)
-
     def add_reader(self, op: OpNode, var: VarNode) -> None:
         """Make a linked op the reader of a new variable."""
-        op.add_use(var, True, False)
+        op.add_use(var, READ)
         assert op.uses is not None
-        var.add_reader(op.uses, op)
+        var.add(op.uses, op)
 
-    def link_fence(self, fence: FenceNode) -> None:
-        """The variables are not told of a fence, which is why it delays nothing."""
-        self._enlist(fence)
-        for var in fence.variables():
-            if var.writer is None:
-                fence.meet(var.failures_in(fence.era))
-            else:
-                self._watch(fence, var.writer).append(var)
-            reader = var.readers if fence.for_write else None
-            while reader is not None:
-                assert reader.op is not None
-                self._watch(fence, reader.op)
-                reader = reader.older_reader
-        fence.drop_uses()
-        if fence.members:
-            fence.blockers += 1
-        if not fence.blockers:
-            self.unblocked.append(fence)
-
-    def withdraw(self, fence: FenceNode) -> None:
+    def withdraw(self, fence: Fence) -> None:
         """Let an unfinished fence finish now."""
         for op in fence.watched:
-            op.remove_edge(fence)
+            _remove_edge(op, fence)
         fence.watched.clear()
-        if fence.watched_scope is not None and fence in fence.watched_scope.fences:
-            fence.watched_scope.fences.remove(fence)
+        fence.unwatch_set()
         fence.blockers = fence.predecessors = 0
         self.unblocked.append(fence)
 
     def input_failures(self, op: OpNode) -> tuple[Failure, ...]:
         failures: tuple[Failure, ...] = ()
-        use = op.uses if self.has_seen_failure else None
+        use = op.uses if self._has_seen_failure else None
         while use is not None:
-            if use.reads and use.var.failures:
-                failures = merge(failures, use.var.failures_in(op.era))
+            if use.mode.reads and use.var.failures:
+                failures = merge(failures, use.var.failures_in(op.generation))
             use = use.next
         return failures
 
-    def may_heal(self, op: OpNode) -> bool:
+    def writes_failed_variable(self, op: OpNode) -> bool:
         use = op.uses
         while use is not None:
-            if use.writes and use.var.failures_in(op.era):
+            if use.mode.writes and use.var.failures_in(op.generation):
                 return True
             use = use.next
         return False
 
     def launch(self, op: OpNode) -> None:
-        """Release the successors in `op`'s domain."""
-        op.launched = True
+        """Release the successors in the op's domain."""
         edge: Edge | None = op.first_edge
         while edge is not None:
             if edge.at_launch:
+                edge.blocks = False
                 self.unblock(edge.successor)
             edge = edge.next
 
     def retire(self, op: OpNode) -> None:
         """Take a finished op out, and pass on what it did to its variables."""
         if op.failures:
-            self.has_seen_failure = True
+            self._has_seen_failure = True
         use = op.uses
         while use is not None:
-            if use.writes:
-                self._publish(op, use)
-            elif use.op is not None:
-                use.var.remove_reader(use)
+            if use.user is not None:
+                use.var.remove(use)
+            if use.mode.writes:
+                _publish_write(op, use)
             use = use.next
         op.drop_uses()
         if op.result_var is not None:
-            op.result_var.writer = None
+            op.result_var.clear()
             op.result_var.failures = op.failures
 
         edge, op.first_edge, op.last_edge = op.first_edge, None, None
         while edge is not None:
             successor = edge.successor
             successor.predecessors -= 1
-            if type(successor) is FenceNode:
-                self._observe(successor, op)
-            if not (edge.at_launch and op.launched):
+            if not successor.spec.is_op and isinstance(successor, Fence):
+                _read_failures(successor, op)
+            if edge.blocks:
                 self.unblock(successor)
-            elif successor.ended and not successor.predecessors:
+            elif successor.phase.has_ended and not successor.predecessors:
                 self.unblocked.append(successor)
             edge = edge.next
-        self._delist(op)
+        self._unlink(op)
 
     def unblock(self, op: OpNode) -> None:
         op.blockers -= 1
         if not op.blockers:
             self.unblocked.append(op)
 
-    def _enlist(self, op: OpNode) -> None:
+    def _append(self, op: OpNode) -> None:
+        op.move_to(BLOCKED)
         op.seq = self.pushes
-        op.era = self.era
+        op.generation = self.generation
         self.pushes += 1
         op.older = self.newest
         if self.newest is not None:
             self.newest.newer = op
-            _share_context(op, self.newest)
         self.newest = op
 
-    def _delist(self, op: OpNode) -> None:
+    def _unlink(self, op: OpNode) -> None:
         if op.older is not None:
             op.older.newer = op.newer
         if op.newer is not None:
             op.newer.older = op.older
         else:
             self.newest = op.older
-        op.older = op.newer = op.next_in_bulk = None
-        op.leaders = None
-        op.retired = True
+        op.older = op.newer = None
+        if op.bulk is not None:
+            op.bulk.next = None
 
-    def _link_write(self, op: OpNode, var: VarNode) -> None:
-        if var.readers is None and var.writer is not None:
-            self._add_edge(var.writer, op, var)
-        while var.readers is not None:
-            reader = var.readers.op
-            assert reader is not None
-            if reader is not op:
-                self._add_edge(reader, op, var)
-            var.remove_reader(var.readers)
-        var.writer = op
+    def _follow(
+        self, op: OpNode, var: VarNode, mode: AccessMode, since: int, through: VarNode | None
+    ) -> None:
+        access: Access | None = var.conflicts(mode)
+        while access is not None:
+            other: OpNode = access.user
+            if other.seq <= since:
+                return
+            if other is not op:
+                self._add_edge(other, op, through)
+            access = access.older
 
     def _add_edge(self, before: OpNode, after: OpNode, var: VarNode | None) -> None:
-        at_launch = (
-            after.domain is not None
-            and after.domain is before.domain
-            and var is not None
-            and (var.releases_at_launch or after.forwards_writes)
-        )
+        at_launch = after.job is not None and _is_released_at_launch(before, after, var)
         last = before.last_edge
         if last is not None and last.successor is after and last.at_launch == at_launch:
             return
-        before.append_edge(after, at_launch)
+        edge = Edge.__new__(Edge)
+        edge.successor, edge.at_launch, edge.next = after, at_launch, None
+        edge.blocks = not (at_launch and before.phase.is_launched)
+        if last is None:
+            before.first_edge = edge
+        else:
+            last.next = edge
+        before.last_edge = edge
         after.predecessors += 1
-        if not (at_launch and before.launched):
-            after.blockers += 1
-        if at_launch:
-            if after.leaders is None:
-                after.leaders = []
-            after.leaders.append(before)
+        after.blockers += edge.blocks
+        if at_launch and (job := after.job) is not None:
+            job.leaders = job.leaders or []
+            job.leaders.append(before)
 
-    def _watch(self, fence: FenceNode, op: OpNode) -> list[VarNode]:
+    def _watch(self, fence: Fence, op: OpNode) -> list[VarNode]:
         if op not in fence.watched:
             fence.watched[op] = []
             self._add_edge(op, fence, None)
         return fence.watched[op]
 
-    def _observe(self, fence: FenceNode, op: OpNode) -> None:
-        # Now, because a later write may heal the variable before the whole fence is ready.
-        for var in fence.watched.pop(op):
-            fence.meet(var.failures_in(fence.era))
 
-    def _publish(self, op: OpNode, use: Use) -> None:
-        var = use.var
-        if var.writer is op:
-            var.writer = None
-        if op.failures:
-            if var.carries_failure:
-                var.failures = merge(var.failures_in(op.era), op.failures)
-                var.failed_era = op.era
-            return
-        if var.failures and (op.kind == "clear" or not (use.reads or op.no_skip)):
-            var.failures = ()
-        if var.version_seq != op.seq and op.kind == "op":
-            var.version_seq = op.seq
-            var.version += 1
+def _is_released_at_launch(before: OpNode, after: OpNode, var: VarNode | None) -> bool:
+    first, second = before.job, after.job
+    if first is None or second is None or var is None or first.domain is None:
+        return False
+    return first.domain is second.domain and (second.forwards_writes or not var.is_on_host)
 
 
-def _share_context(op: OpNode, older: OpNode) -> None:
-    """One snapshot of the context variables serves for a run of pushes."""
-    if op.replay is None and older.state == "pending":
-        mine, theirs = op.context_vars, older.context_vars
-        if mine is not None and theirs is not None and are_twins(mine, theirs):
-            op.context_vars = theirs
+def _remove_edge(op: OpNode, successor: OpNode) -> None:
+    previous, edge = None, op.first_edge
+    while edge is not None and edge.successor is not successor:
+        previous, edge = edge, edge.next
+    assert edge is not None
+    if previous is None:
+        op.first_edge = edge.next
+    else:
+        previous.next = edge.next
+    if op.last_edge is edge:
+        op.last_edge = previous
+
+
+def _read_failures(fence: Fence, op: OpNode) -> None:
+    # This cannot wait until the whole fence is ready, as a later write may clear the variable.
+    for var in fence.watched.pop(op):
+        fence.meet(var.failures_in(fence.generation))
+
+
+def _publish_write(op: OpNode, use: Use) -> None:
+    var = use.var
+    if op.failures:
+        if var.carries_failure:
+            var.failures = merge(var.failures_in(op.generation), op.failures)
+            var.failed_generation = op.generation
+        return
+    if var.failures and clears_failure(op, use.mode):
+        var.failures = ()
+    if var.version_seq != op.seq and op.spec.is_op:
+        var.version_seq = op.seq
+        var.version += 1
+
+
+def clears_failure(op: OpNode, mode: AccessMode) -> bool:
+    """Whether a target that `op` has written successfully is no longer failed."""
+    return not mode.reads and (op.spec.kind == "clear" or not op.spec.no_skip)

@@ -1,28 +1,48 @@
 cimport cython
 
+from ..runtime.cpython cimport pause_collector, resume_collector
 from .node cimport OpNode
 from .scope cimport Scope
 
-cdef object _local
+cdef bint INTERPRETED
+cdef object _thread_local
+
+cdef class Lock
 
 @cython.final
 cdef class ThreadState:
-    cdef public bint locked, in_callback
+    cdef readonly Lock lock
+    cdef public bint in_callback, has_deferred
     cdef public int waits
     cdef public OpNode op, task
     cdef public Scope scope
-    cdef public object worker_of, callbacks
-    cdef public list holds, garbage, duties, backlog
+    cdef public object blocking_hook, user_code
+    cdef readonly object actions, callbacks, inline
+    cdef public list holds, garbage
 
-    cpdef do_chores(self)
+    cpdef bint is_in_task(self) noexcept
+    cpdef run_deferred(self, bint with_callbacks)
 
 @cython.final
 cdef class Lock:
     cdef cython.pymutex _mutex
+    cdef readonly ThreadState holder
+    cdef readonly object error
+    cdef readonly dict listeners
+    cdef bint _has_paused_collector
 
-    cdef int acquire(self, ThreadState thread) except -1
-    cdef int release(self, ThreadState thread) except -1
+    cdef bint acquire(self, ThreadState thread) except -1
+    cdef release(self, ThreadState thread)
+    cdef int _lock(self, ThreadState thread) except -1
+    cdef int _unlock(self, ThreadState thread) except -1
+    cpdef ThreadState held_by(self)
+    cpdef drop(self, thing)
+    cpdef defer(self, action)
+    cdef ThreadState _deferring(self)
+    cpdef refuse_if_broken(self)
+    cpdef hold_across_fork(self, ThreadState thread)
 
 @cython.locals(state=ThreadState)
 cpdef ThreadState this_thread()
-cdef _call_all(chores)
+cpdef raise_if_any(error)
+cpdef refuse_if_locked(ThreadState thread)

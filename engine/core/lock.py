@@ -1,22 +1,42 @@
-"""The engine's lock, and the work that a thread puts off until it lets go of it."""
+"""The engine's lock, the work that a thread defers until it unlocks, and the broken state.
+
+Nothing foreign runs under the lock. Code that holds it defers wake-ups, callbacks, inline ops and
+the dropping of the user's objects, and `release` does them.
+
+An exception under the lock may leave the graph half changed, and one in deferred work may lose a
+wake-up. Either therefore *breaks* the engine. Errors that are meant for the user are raised
+outside the lock, and deferred work returns an interrupt instead of raising it.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ...ctx.errors import EngineError
+from ..runtime.cpython import INTERPRETED, pause_collector, resume_collector
+from .errors import LOGGER, broken_error
 from .node import OpNode
 from .scope import Scope
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
-
-    from .seams import Lane
+    from .interfaces import Listener
 
 T = TypeVar("T")
+Deferred = Callable[[], BaseException | None]
+
+
+class BlockingHook(Protocol):
+    """Lets the owner of one of the engine's threads replace that thread while it waits."""
+
+    def mark_blocked(self) -> bool:
+        """This thread starts to wait. Return whether many such threads are waiting."""
+
+    def mark_unblocked(self) -> None:
+        """This thread has stopped waiting."""
 
 
 class ThreadState:
@@ -26,131 +46,250 @@ class ThreadState:
         self.reset()
 
     def reset(self) -> None:
-        # One flag for all engines, so that no finaliser can take two locks in the wrong order.
-        self.locked = False
+        # A thread takes one lock at most, so no finaliser can take two in the wrong order.
+        self.lock: Lock | None = None
         self.op: OpNode | None = None
-        self.task: OpNode | None = None  # the same, while that op is a task
-        self.scope: Scope | None = None  # which its pushes join, inside an op or a callback
-        self.holds: list[Scope] = []  # kept open for user code that outlasts its op
-        self.worker_of: Lane | None = None
+        self.task: OpNode | None = None  # This is `op` too, while a task's function runs.
+        self.scope: Scope | None = None  # Its pushes join this, inside an op or a callback.
+        self.holds: list[Scope] = []  # It keeps these open for user code that outlasts its op.
+        self.blocking_hook: BlockingHook | None = None  # Only the engine's threads have one.
+        self.user_code: object = None  # Its last push came from this code, which is not ours.
         self.waits = 0
         self.in_callback = False
 
-        # Chores for after the unlock, in the order in which they are done.
+        # Deferred work is done in this order.
+        self.has_deferred = False
         self.garbage: list[object] = []
-        self.duties: list[Callable[[], object]] = []  # the engine's own, which never block
-        self.callbacks: deque[Callable[[], object]] = deque()
-        self.backlog: list[Callable[[], object]] = []  # these run ops
+        self.actions: deque[tuple[Lock, Deferred]] = deque()
+        self.callbacks: deque[tuple[Lock, Deferred]] = deque()
+        self.inline: deque[tuple[Lock, Deferred]] = deque()
 
-    def do_chores(self) -> None:
-        # Lists are swapped out first: a chore may take the lock, and must not start on the rest.
-        if self.garbage:
-            garbage, self.garbage = self.garbage, []
-            del garbage
-        try:
-            if self.duties:
-                duties, self.duties = self.duties, []
-                _call_all(duties)
-        finally:
+    def is_in_task(self) -> bool:
+        return self.task is not None and self.task is self.op
+
+    def defer_past_callbacks(self, lock: Lock, work: Deferred) -> None:
+        """Run `work` once the callback that calls this has returned."""
+        self.inline.append((lock, work))
+
+    def run_deferred(self, with_callbacks: bool) -> BaseException | None:
+        """Do all deferred work, and return the last interrupt or error."""
+        interrupt = None
+        while True:
+            self.has_deferred = False
+            if self.garbage:
+                garbage, self.garbage = self.garbage, []
+                del garbage
+            queue = self.actions or (self.callbacks if with_callbacks else None) or self.inline
+            if not queue:
+                return interrupt
+            lock, work = queue.popleft()
+            self.has_deferred = True  # Work that takes a lock goes on with the rest as it unlocks.
             try:
-                if self.callbacks and not self.in_callback:
-                    self.run_callbacks()
-            finally:
-                if self.backlog:
-                    backlog, self.backlog = self.backlog, []
-                    _call_all(backlog)
-
-    def run_callbacks(self) -> None:
-        outer, self.in_callback = self.in_callback, True
-        try:
-            _call_all(_popping(self.callbacks))
-        finally:
-            self.in_callback = outer
+                if (returned := work()) is not None:
+                    interrupt = returned
+            except BaseException as error:
+                interrupt = error
+                lock.fail(error)
 
 
-def _popping(chores: deque[T]) -> Iterator[T]:
-    while chores:
-        yield chores.popleft()
-
-
-def _call_all(chores: Iterable[Callable[[], object]]) -> None:
-    """Ctrl-C in one chore must not lose the others."""
-    interrupt = None
-    for chore in chores:
-        try:
-            chore()
-        except BaseException as error:
-            interrupt = error
-    if interrupt is not None:
-        raise interrupt
-
-
-_local = threading.local()
+_thread_local = threading.local()
 
 
 def this_thread() -> ThreadState:
     try:
-        state: ThreadState = _local.state
+        state: ThreadState = _thread_local.state
     except AttributeError:
-        state = _local.state = ThreadState()
+        state = _thread_local.state = ThreadState()
     return state
 
 
-class Lock:
-    """Guards one engine's graph, queues and counts."""
+def raise_if_any(error: BaseException | None) -> None:
+    try:
+        if error is not None:
+            raise error
+    finally:
+        del error  # The traceback holds this frame, which must not hold the error in turn.
 
-    _mutex: threading.Lock
+
+class Lock:
+    """Guards one engine's graph, queues and counts.
+
+    Most code uses `call`, `call_soon`, `update` or `read`. The few hot paths that use `acquire`
+    and `release` put both inside one ``try`` block, whose handler calls `fail`.
+    """
+
+    _mutex: threading.RLock
 
     def __init__(self) -> None:
-        try:
-            setattr(self, "_mutex", threading.Lock())  # noqa: B010
-        except AttributeError:
-            pass  # compiled, it is a C mutex that needs no making
+        if INTERPRETED:
+            # Compiled, this is a C mutex. An RLock knows its owner, which `_unlock` relies on.
+            setattr(self, "_mutex", threading.RLock())  # noqa: B010
+        self.holder: ThreadState | None = None
+        self.error: BaseException | None = None  # This broke the engine.
+        # A break must reach these even if the graph is torn. They are changed without the lock.
+        self.listeners: dict[Listener, None] = {}
+        self._has_paused_collector = False
 
-    def acquire(self, thread: ThreadState) -> None:
-        if thread.locked:
-            raise EngineError(
-                "a finaliser or signal handler that interrupts the engine may push, delete "
-                "or complete, but not wait"
-            )
-        thread.locked = True
-        try:
-            self._mutex.acquire()
-        except BaseException:
-            thread.locked = False
-            raise
+    def acquire(self, thread: ThreadState) -> bool:
+        """Lock and return True, unless the engine is broken."""
+        self._lock(thread)
+        if self.error is not None:
+            self._unlock(thread)
+            return False
+        self._has_paused_collector = pause_collector()
+        return True
 
-    def release(self, thread: ThreadState) -> None:
-        self._mutex.release()
-        thread.locked = False
-        if thread.garbage or thread.duties or thread.backlog or len(thread.callbacks):
-            thread.do_chores()
+    def release(self, thread: ThreadState) -> BaseException | None:
+        """Unlock, do the deferred work, and return any interrupt for the caller to raise."""
+        self._unlock(thread)
+        return thread.run_deferred(not thread.in_callback) if thread.has_deferred else None
+
+    def _lock(self, thread: ThreadState) -> None:
+        if INTERPRETED:
+            assert thread.lock is None
+        thread.lock = self
+        self._mutex.acquire()
+        self.holder = thread
+
+    def _unlock(self, thread: ThreadState) -> None:
+        if self.holder is thread:
+            if self._has_paused_collector:
+                self._has_paused_collector = False
+                resume_collector()
+            self.holder = None
+        try:
+            self._mutex.release()
+        except RuntimeError:
+            pass  # Interpreted, an interrupt can come just before or after the mutex is held.
+        thread.lock = None
 
     def call(self, fn: Callable[..., T], *args: Any) -> T:
-        """Call `fn` under the lock. For interpreted code, as Ctrl-C cannot leave this locked."""
+        """Call `fn` under the lock, or raise if the engine is broken."""
         thread = this_thread()
-        self.acquire(thread)
+        refuse_if_locked(thread)
         try:
+            is_acquired = self.acquire(thread)
+            if is_acquired:
+                value = fn(*args)
+                interrupt = self.release(thread)
+        except BaseException as error:
+            self.fail(error)
+            raise
+        if not is_acquired:
+            self.refuse_if_broken()
+        raise_if_any(interrupt)
+        return value
+
+    def update(self, fn: Callable[..., object], *args: Any) -> BaseException | None:
+        """Call `fn` under the lock, unless the engine is broken, and return any interrupt.
+
+        If a finaliser or signal handler has interrupted the engine, the call is deferred.
+        """
+        try:
+            thread = this_thread()
+            if thread.lock is not None:
+                thread.actions.append((self, partial(self.update, fn, *args)))
+                thread.has_deferred = True
+            elif self.acquire(thread):
+                fn(*args)
+                return self.release(thread)
+        except BaseException as error:
+            self.fail(error)
+            raise
+        return None
+
+    def call_soon(self, fn: Callable[..., object], *args: Any) -> None:
+        """As `update`, but raise the interrupt."""
+        raise_if_any(self.update(fn, *args))
+
+    def read(self, fn: Callable[..., T], *args: Any) -> T:
+        """Call an `fn` that leaves all in order wherever it raises, and so may be interpreted.
+
+        This works on a broken engine too, and in the middle of an interrupted call.
+        """
+        thread = this_thread()
+        if thread.lock is not None:
             return fn(*args)
-        finally:
-            self.release(thread)
+        try:
+            self._lock(thread)
+            value = fn(*args)
+            interrupt = self.release(thread)
+        except BaseException:
+            if thread.lock is self:
+                self.release(thread)
+            raise
+        raise_if_any(interrupt)
+        return value
 
-    def call_soon(self, fn: Callable[..., T], *args: Any) -> T | None:
-        """As `call`, but from code that has interrupted the engine, after the unlock."""
+    # These methods need the lock.
+
+    def held_by(self) -> ThreadState:
+        thread = self.holder
+        if INTERPRETED:
+            assert thread is this_thread(), "the lock is not held"
+        return thread  # type: ignore[return-value]
+
+    def drop(self, thing: object) -> None:
+        """Let go of `thing` after the unlock, as that may run finalisers."""
+        self._deferring().garbage.append(thing)
+
+    def defer(self, action: Deferred) -> None:
+        """Run one of the engine's own actions after the unlock."""
+        self._deferring().actions.append((self, action))
+
+    def defer_callback(self, callback: Deferred) -> None:
+        self._deferring().callbacks.append((self, callback))
+
+    def defer_inline(self, work: Deferred) -> None:
+        """Run `work`, which may run ops, after the other deferred work."""
+        self._deferring().inline.append((self, work))
+
+    def _deferring(self) -> ThreadState:
+        thread = self.held_by()
+        thread.has_deferred = True
+        return thread
+
+    # These methods do not need the lock.
+
+    def fail(self, error: BaseException) -> None:
+        """Break the engine, give up the lock if this thread has it, and wake every waiter."""
+        is_first = self.error is None
+        if is_first:
+            self.error = error
         thread = this_thread()
-        if thread.locked:
-            thread.duties.append(partial(self.call, fn, *args))
-            return None
-        return self.call(fn, *args)
+        if thread.lock is self:
+            self._unlock(thread)
+        for listener in list(self.listeners):
+            thread.actions.append((self, listener.notify_broken))
+            self.listeners.pop(listener, None)
+        if thread.lock is None:
+            thread.run_deferred(not thread.in_callback)
+        if is_first:
+            LOGGER.error("the engine is broken by an error inside its own code", exc_info=error)
 
-    def peek(self, fn: Callable[..., T], *args: Any) -> T:
-        """As `call`, for an `fn` that is safe even in the middle of an interrupted call."""
-        thread = this_thread()
-        return fn(*args) if thread.locked else self.call(fn, *args)
+    def guard(self, fn: Callable[..., object], *args: Any) -> None:
+        """Run the body of one of the engine's threads, whose death would leave waits hanging."""
+        try:
+            fn(*args)
+        except BaseException as error:
+            self.fail(error)
 
-    def freeze(self) -> None:
-        """Keep other threads out across a fork."""
-        self._mutex.acquire()
+    def refuse_if_broken(self) -> None:
+        if self.error is not None:
+            raise broken_error(self.error)
 
-    def thaw(self) -> None:
-        self._mutex.release()
+    def hold_across_fork(self, thread: ThreadState) -> None:
+        """Unlike any other caller, a forking thread holds the locks of all engines."""
+        thread.lock = None
+        self._lock(thread)
+
+    def release_after_fork(self, thread: ThreadState) -> None:
+        self._unlock(thread)
+
+
+def refuse_if_locked(thread: ThreadState) -> None:
+    if thread.lock is not None:
+        raise EngineError(
+            "a finaliser or signal handler that interrupts the engine may push, delete "
+            "or complete, but not wait"
+        )

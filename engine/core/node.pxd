@@ -1,84 +1,116 @@
 cimport cython
 
-from .lineage cimport Lineage
-from .outcome cimport Outcome
+from ..runtime.cpython cimport gc_track, memory_barrier
+from .access cimport Access, AccessMode, History
+from .failures cimport Failure
+from .phases cimport Phase
 from .scope cimport Scope
+from .seeds cimport SeedSequence
+from .spec cimport Call, OpSpec, flag
 
-cdef extern from *:
-    ctypedef bint flag "unsigned char"
-
-cdef bint _STARTS_BLANK
+cdef bint INTERPRETED
+cdef Phase NEW
 
 cdef class OpNode
-cdef class Use
+cdef class Outcome
 
 @cython.final
 @cython.no_gc
-cdef class VarNode:
-    cdef public object scheduler, name
-    cdef public OpNode writer
-    cdef public Use readers
-    cdef public tuple failures
-    cdef public long long version, version_seq, failed_era
-    cdef public flag carries_failure, releases_at_launch, deleted, is_result
+cdef class VarNode(History):
+    cdef readonly object owner, name
+    cdef readonly tuple failures
+    cdef readonly long long version, version_seq, failed_generation
+    cdef readonly flag carries_failure, is_on_host, is_result, deleted
 
-    cdef set_up(self, scheduler, name, bint carries_failure)
-    cpdef tuple failures_in(self, long long era)
-    cdef add_reader(self, Use use, OpNode op)
-    cdef remove_reader(self, Use use)
+    cpdef tuple failures_in(self, long long generation)
 
 @cython.final
 @cython.no_gc
-cdef class Use:
-    cdef public VarNode var
-    cdef public Use next, older_reader, newer_reader
-    cdef public OpNode op
-    cdef public flag reads, writes, is_ordered
+cdef class Use(Access):
+    cdef readonly VarNode var
+    cdef public Use next
+    cdef public flag is_ordered
 
 @cython.final
 @cython.no_gc
 cdef class Edge:
-    cdef public OpNode successor
-    cdef public Edge next
-    cdef public flag at_launch
-
-@cython.no_gc
-cdef class OpNode:
-    cdef public long long priority, seq, era, epoch, lineage_index
-    cdef public int lasti, blockers, predecessors
-    cdef public flag is_async, is_train, need_grad, no_skip, is_captured, forwards_writes
-    cdef public flag queued, urgent, in_function, raised_first
-    cdef public flag launched, ended, done, retired, cancel_requested
-    cdef public Edge first_edge, last_edge
-    cdef public Use uses
-    cdef public OpNode older, newer, next_in_bulk, outer
-    cdef public object scheduler, name, code, fn, context_vars, ctx, lane, job, bulk, bulk_run, domain
-    cdef public object failure, input_error, group, replay
-    cdef public str kind, state
-    cdef public Outcome outcome
-    cdef public tuple args, resources, failures
-    cdef public list claims, targets, leaders, waiters, callbacks, cancel_callbacks, awaiting
-    cdef public VarNode result_var
-    cdef public Scope scope
-    cdef public Lineage lineage, offspring
-
-    @cython.locals(use=Use)
-    cpdef list variables(self)
-    cdef set_up(self, scheduler, str kind, name)
-    @cython.locals(use=Use)
-    cpdef add_use(self, VarNode var, bint reads, bint writes)
-    cpdef drop_uses(self)
-    @cython.locals(edge=Edge)
-    cdef append_edge(self, OpNode successor, bint at_launch)
-    @cython.locals(edge=Edge, previous=Edge)
-    cdef remove_edge(self, OpNode successor)
+    cdef readonly OpNode successor
+    cdef readonly Edge next
+    cdef readonly flag at_launch, blocks
 
 @cython.final
 @cython.no_gc
-cdef class FenceNode(OpNode):
-    cdef public flag for_all, for_write
-    cdef public Py_ssize_t launched_ops, members
-    cdef public dict watched, met
-    cdef public Scope watched_scope
+cdef class RunState:
+    cdef public tuple resources
+    cdef readonly Failure failure
+    cdef readonly object input_error
+    cdef readonly bint is_urgent, cancel_requested
+    cdef public object op_context
+    cdef public bint raised_first
+    cdef public OpNode outer
+    cdef readonly list awaiting, cancel_listeners
+    cdef SeedSequence child_seeds
 
-    cpdef meet(self, tuple failures)
+@cython.final
+@cython.no_gc
+cdef class BulkSlot:
+    cdef readonly object join
+    cdef readonly list run
+    cdef readonly OpNode next
+
+@cython.no_gc
+cdef class OpNode:
+    cdef readonly OpSpec spec
+    cdef readonly Call call
+    cdef readonly object executor, job, targets, group, batch
+    cdef readonly BulkSlot bulk
+    cdef SeedSequence seeds
+    cdef readonly long long seq, generation, seed_index
+    cdef readonly int blockers, predecessors
+    cdef readonly Use uses
+    cdef readonly list kept, listeners
+    cdef readonly VarNode result_var
+    cdef readonly OpNode older, newer
+    cdef readonly Scope scope
+    cdef readonly Edge first_edge, last_edge
+    cdef readonly Phase phase
+    cdef readonly tuple failures
+    cdef readonly RunState run
+    cdef readonly Outcome outcome
+
+    @cython.final
+    cdef void set_up(self, OpSpec spec) noexcept
+    @cython.locals(call=Call)
+    cpdef set_call(self, fn, tuple args, context_vars)
+    cpdef route(self, executor, job)
+    cpdef join_batch(self, batch)
+    @cython.locals(use=Use)
+    cpdef add_use(self, VarNode var, AccessMode mode)
+    cpdef share_uses(self, Use ordered)
+    cpdef set_targets(self, targets)
+    cpdef keep(self, target)
+    cpdef attach(self, Outcome outcome)
+    @cython.final
+    cdef int move_to(self, Phase phase) except -1
+    cpdef RunState run_state(self)
+    cpdef Failure own_failure(self)
+    @cython.locals(call=Call)
+    cpdef Call take_call(self)
+    @cython.locals(use=Use)
+    cpdef list all_uses(self)
+    @cython.final
+    cdef void drop_uses(self) noexcept
+
+cdef class Outcome:
+    cdef readonly OpNode _node
+    cdef readonly object _value
+    cdef public object _error, _traceback
+    cdef readonly bint _has_value
+    cdef list _inspectors
+    cdef object __weakref__
+
+cpdef set_result(Outcome outcome, value)
+@cython.locals(var=VarNode)
+cpdef VarNode new_var_node(owner, name, bint carries_failure)
+@cython.locals(op=OpNode)
+cpdef OpNode new_node(OpSpec spec)

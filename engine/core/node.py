@@ -3,233 +3,236 @@
 Users hold an `Op` or a `Var`, never a node. A finished node keeps none of their objects, so the
 engine may leave one in a queue or a frame without keeping data alive.
 
-Compiled, these records are hidden from the garbage collector, and chained to each other instead of
-kept in lists, which it would track: with thousands of ops pending it otherwise takes a third of the
-time. So every cycle among them must be broken by hand, at the latest when the op finishes.
+Compiled, these records are hidden from the garbage collector, which would otherwise walk all
+pending ops again and again. So the core breaks each cycle among them when the op finishes. They
+are made with ``__new__``, which starts every field at the default that its class gives.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from .lineage import Lineage
-from .outcome import Outcome
+from ..runtime.cpython import INTERPRETED, gc_track, memory_barrier
+from .access import Access, AccessMode, History
+from .phases import CAPTURED, NEW, SUCCEEDED, TRANSITIONS, Phase
 from .scope import Scope
+from .seeds import SeedSequence
+from .spec import Call, OpSpec
 
 if TYPE_CHECKING:
     from collections.abc import Callable
     from contextvars import Context as ContextVars
-    from types import CodeType
+    from types import TracebackType
 
-    from ...ctx.context import Context
     from ...ctx.resources import Resource
-    from .bulk import Bulk, Run
     from .failures import Failure
-    from .members import Members
-    from .scheduler import Scheduler
-    from .seams import Job, Lane, Waiter
-
-State = Literal["pending", "running", "done", "failed", "skipped", "cancelled"]
-Kind = Literal["op", "delete", "clear", "fence"]
-
-# Compiled, a new record's fields are None and zero already.
-_STARTS_BLANK = not __file__.endswith((".py", ".pyc"))
+    from .interfaces import Executor, Job, Listener, OpSet, Targets
 
 
-class VarNode:
+class VarNode(History):
     """A variable: its unfinished users, and what the finished ones left behind."""
 
-    def __init__(self, scheduler: Scheduler, name: str | None, carries_failure: bool) -> None:
-        self.set_up(scheduler, name, carries_failure)
+    owner: object  # This is the scheduler.
+    name: str | None
+    carries_failure: bool
+    failures: tuple[Failure, ...]
+    failed_generation = 0
+    version = 0
+    version_seq = 0  # This op last raised `version`. An op may list a variable twice.
+    is_on_host = False  # So what a device does to it shows only once that has finished.
+    is_result = False  # It stands for an Op that is used as a target.
+    deleted = False
 
-    def set_up(self, scheduler: Scheduler, name: str | None, carries_failure: bool) -> None:
-        self.scheduler = scheduler
-        self.name = name
-        self.carries_failure = carries_failure
-        self.releases_at_launch = True
-        self.deleted = False
-        self.writer: OpNode | None = None
-        self.readers: Use | None = None  # the newest of those since the writer
-        self.version = 0
-        self.version_seq = -1  # the op behind `version`, which may list the variable twice
-        self.failures: tuple[Failure, ...] = ()
-        self.failed_era = 0
-        self.is_result = False  # stands for an Op that is used as a target
-
-    def failures_in(self, era: int) -> tuple[Failure, ...]:
-        """What spoils this variable for an op pushed after `era` calls of ``clear_failure()``."""
-        return self.failures if self.failed_era == era or self.is_result else ()
-
-    def add_reader(self, use: Use, op: OpNode) -> None:
-        use.op = op
-        use.older_reader = self.readers
-        if self.readers is not None:
-            self.readers.newer_reader = use
-        self.readers = use
-
-    def remove_reader(self, use: Use) -> None:
-        if use.older_reader is not None:
-            use.older_reader.newer_reader = use.newer_reader
-        if use.newer_reader is not None:
-            use.newer_reader.older_reader = use.older_reader
-        else:
-            self.readers = use.older_reader
-        use.op = use.older_reader = use.newer_reader = None
+    def failures_in(self, generation: int) -> tuple[Failure, ...]:
+        """The failures that an op meets here, if that many ``clear_failure()`` calls precede it."""
+        return self.failures if self.failed_generation == generation or self.is_result else ()
 
 
-class Use:
-    """One mention of a variable by an op. A plain write also reads, and an overwrite does not."""
+def new_var_node(owner: object, name: str | None, carries_failure: bool) -> VarNode:
+    var = VarNode.__new__(VarNode)
+    var.owner, var.name, var.carries_failure = owner, name, carries_failure
+    var.failures, var.version_seq = (), -1
+    return var
+
+
+class Use(Access):
+    """One mention of a variable by an op."""
 
     var: VarNode
-    reads: bool
-    writes: bool
-    next: Use | None  # of the same op
-    is_ordered: bool  # by a captured graph, as are the rest: all launches share them
-
-    # While it is among the variable's readers.
-    op: OpNode | None
-    older_reader: Use | None
-    newer_reader: Use | None
+    next: Use | None  # This is the same op's next use.
+    is_ordered = False  # Its edges were planned. So were those of the uses after it in the chain.
 
 
 class Edge:
-    """Keeps a successor from starting until its op finishes or, within a domain, is launched."""
+    """Keeps a successor from finishing before its predecessor, and at first from starting."""
 
     successor: OpNode
-    at_launch: bool
-    next: Edge | None  # of the same op
+    at_launch: bool  # The predecessor's launch lets the successor start.
+    blocks: bool  # It still counts among the successor's blockers.
+    next: Edge | None  # This is the same predecessor's next edge.
+
+
+class RunState:
+    """What only some ops need. `OpNode.run_state` makes it on first use."""
+
+    def __init__(self) -> None:
+        self.resources: tuple[Resource, ...] = ()
+        self.failure: Failure | None = None  # This is the op's own failure.
+        self.input_error: BaseException | Failure | None = None  # A no_skip op runs despite it.
+        self.is_urgent = False  # A blocked worker needs the op.
+        self.outer: OpNode | None = None  # This op is below it on its thread's stack.
+        self.awaiting: list[OpNode] = []
+        self.child_seeds: SeedSequence | None = None
+        self.cancel_requested = False
+        self.cancel_listeners: list[Listener] = []
+        self.op_context: object = None  # It is kept only while a push_async function runs.
+        self.raised_first = False  # That function raised before anyone completed the op.
+
+
+class BulkSlot:
+    """An op's place in a ``with engine.bulk()`` block."""
+
+    def __init__(self, join: Callable[[OpNode], None] | None) -> None:
+        self.join = join  # The scheduler calls this as it links the op.
+        self.run: list[Executor] = []  # The ops of one run share this, to note where they went.
+        self.next: OpNode | None = None
 
 
 class OpNode:
-    """An op. After its push, fields change only under the engine's lock or on its own thread."""
+    """An op. Only the core assigns its fields, and after the push only under the lock.
 
-    def __init__(self, scheduler: Scheduler, kind: Kind, name: str) -> None:
-        self.set_up(scheduler, kind, name)
+    `blockers` never exceeds `predecessors`, except in a fence. An op is dispatched when `blockers`
+    reaches zero, and retires once it has ended and `predecessors` is zero.
+    """
 
-    def set_up(self, scheduler: Scheduler, kind: Kind, name: str) -> None:
-        """With ``__new__``, this makes a node without a Python call."""
-        self.scheduler = scheduler
-        self.kind = kind
-        self.name = name
-        self.seq = -1
-        self.state: State = "pending"
-        self.args: tuple[Any, ...] = ()
-        self.resources: tuple[Resource, ...] = ()
-        self.failures: tuple[Failure, ...] = ()  # all that spoil its writes
-        if not _STARTS_BLANK:
-            self._blank()
+    # What to run, and where.
+    spec: OpSpec
+    call: Call | None = None  # The thread that starts the op takes this, without the lock.
+    executor: Executor | None = None
+    job: Job | None = None
+    bulk: BulkSlot | None = None
+    seeds: SeedSequence | None = None
+    seed_index = 0
 
-    def _blank(self) -> None:
-        self.outcome: Outcome | None = None
-        self.code: CodeType | None = None  # with `lasti`, the push site: a line is slow to find
-        self.lasti = 0
+    # What it touches.
+    uses: Use | None = None
+    targets: Targets | None = None
+    kept: list[object] | None = None  # These targets hold data, and must outlive the op.
+    result_var: VarNode | None = None
 
-        # What to run.
-        self.fn: Callable[..., Any] | None = None
-        self.context_vars: ContextVars | None = None
-        self.ctx: Context | None = None
-        self.lane: Lane | None = None
-        self.job: Job | None = None
-        self.priority = 0
-        self.is_async = False
-        self.is_train = False
-        self.need_grad = False
-        self.no_skip = False
-        self.bulk: Bulk | None = None  # until it is linked
-        self.bulk_run: Run | None = None
-        self.next_in_bulk: OpNode | None = None
-        self.lineage: Lineage | None = None
-        self.lineage_index = 0
-        self.offspring: Lineage | None = None
+    # Its place in push order, and the sets that it belongs to.
+    seq: int
+    generation = 0  # This many calls of ``clear_failure()`` without targets precede it.
+    older: OpNode | None = None
+    newer: OpNode | None = None
+    scope: Scope | None = None
+    group: OpSet | None = None
+    batch: OpSet | None = None
 
-        # What it touches.
-        self.uses: Use | None = None
-        self.claims: list[Any] | None = None  # for the resolver
-        self.targets: list[object] | None = None  # those that hold data, to keep them alive
-        self.result_var: VarNode | None = None
+    # Its edges.
+    blockers = 0
+    predecessors = 0
+    first_edge: Edge | None = None
+    last_edge: Edge | None = None
 
-        # Its place in the graph.
-        self.era = 0
-        self.older: OpNode | None = None
-        self.newer: OpNode | None = None
-        self.scope: Scope | None = None
-        self.group: Members | None = None  # for a fence, the one that it waits for
-        self.replay: FenceNode | None = None  # the launch that it is part of
-        self.epoch = 0
-        self.blockers = 0  # edges that keep it from starting
-        self.predecessors = 0  # edges that keep it from finishing
-        self.first_edge: Edge | None = None
-        self.last_edge: Edge | None = None
-        self.domain: object = None
-        self.forwards_writes = False  # its domain hands on what was written to the same variable
-        self.leaders: list[OpNode] | None = None  # the predecessors that release it at launch
+    # How far it has come, and who wants to know.
+    phase: Phase
+    failures: tuple[Failure, ...]  # It passes these on to what it writes.
+    run: RunState | None = None
+    outcome: Outcome | None = None
+    listeners: list[Listener] | None = None
 
-        # How far it has come.
-        self.is_captured = False  # so it will never run
-        self.queued = False
-        self.urgent = False
-        self.in_function = False
-        self.raised_first = False  # an async op, before anyone completed it
-        self.launched = False
-        self.ended = False  # nothing is left to run, though predecessors may be unfinished
-        self.done = False  # as users see it: finished, or cancelled
-        self.retired = False  # out of the graph
-        self.failure: Failure | None = None  # its own
-        self.input_error: BaseException | Failure | None = None
-        self.cancel_requested = False
+    # The pusher calls these methods before the op is linked.
 
-        # Who is interested.
-        self.waiters: list[Waiter] | None = None
-        self.callbacks: list[Callable[[], object]] | None = None
-        self.cancel_callbacks: list[Callable[[], object]] | None = None
-        self.outer: OpNode | None = None  # the op below it on its thread's stack
-        self.awaiting: list[OpNode] | None = None
+    def set_up(self, spec: OpSpec) -> None:
+        self.spec, self.phase, self.seq, self.failures = spec, NEW, -1, ()
 
-    def add_use(self, var: VarNode, reads: bool, writes: bool) -> None:
+    def set_call(self, fn: Any, args: tuple[Any, ...], context_vars: ContextVars) -> None:
+        call = self.call = Call.__new__(Call)
+        call.fn, call.args, call.context_vars = fn, args, context_vars
+
+    def route(self, executor: Executor | None, job: Job | None) -> None:
+        self.executor, self.job = executor, job
+
+    def join_group(self, group: OpSet | None) -> None:
+        self.group = group
+
+    def join_batch(self, batch: OpSet) -> None:
+        self.batch = batch
+
+    def join_bulk(self, slot: BulkSlot) -> None:
+        self.bulk = slot
+
+    def add_use(self, var: VarNode, mode: AccessMode) -> None:
         use = Use.__new__(Use)
-        use.var, use.reads, use.writes, use.next = var, reads, writes, self.uses
-        if not _STARTS_BLANK:
-            use.op = use.older_reader = use.newer_reader = None
-            use.is_ordered = False
+        use.var, use.mode, use.next = var, mode, self.uses
         self.uses = use
 
-    def drop_uses(self) -> None:
-        # One at a time, since freeing a long chain at once would overflow the C stack.
-        while self.uses is not None:
-            self.uses = self.uses.next
+    def share_uses(self, ordered: Use | None) -> None:
+        """Start from a chain of ordered uses, which other ops may have too."""
+        self.uses = ordered
 
-    def __dealloc__(self) -> None:
-        while self.uses is not None:  # those of a refused push; Cython calls this
-            self.uses = self.uses.next
+    def set_targets(self, targets: Targets) -> None:
+        self.targets = targets
 
-    def variables(self) -> list[VarNode]:
-        variables = []
+    def keep(self, target: object) -> None:
+        if self.kept is None:
+            self.kept = []
+        self.kept.append(target)
+
+    def attach(self, outcome: Outcome) -> None:
+        outcome._node = self
+        self.outcome = outcome
+
+    def capture(self) -> None:
+        self.move_to(CAPTURED)
+
+    def succeed_unpushed(self) -> None:
+        self.move_to(SUCCEEDED)
+        self.outcome = None
+
+    def discard(self) -> None:
+        """Break the cycles of an op that will never be linked."""
+        self.drop_uses()
+        self.call = self.outcome = self.targets = self.kept = self.job = self.batch = None
+        if self.result_var is not None:
+            self.result_var.clear()
+
+    # These methods serve at any time.
+
+    def move_to(self, phase: Phase) -> None:
+        if INTERPRETED:
+            assert phase in TRANSITIONS.get(self.phase, ()), f"{self.phase} cannot become {phase}"
+        self.phase = phase
+
+    def run_state(self) -> RunState:
+        if self.run is None:
+            self.run = RunState()
+        return self.run
+
+    def own_failure(self) -> Failure | None:
+        return None if self.run is None else self.run.failure
+
+    def awaited(self) -> list[OpNode]:
+        """The ops that this one's function is waiting for."""
+        return [] if self.run is None else self.run.awaiting
+
+    def take_call(self) -> Call:
+        call, self.call = self.call, None
+        assert call is not None
+        gc_track(call.context_vars)
+        return call
+
+    def all_uses(self) -> list[Use]:
+        uses = []
         use = self.uses
         while use is not None:
-            variables.append(use.var)
+            uses.append(use)
             use = use.next
-        return variables
+        return uses
 
-    def append_edge(self, successor: OpNode, at_launch: bool) -> None:
-        edge = Edge.__new__(Edge)
-        edge.successor, edge.at_launch, edge.next = successor, at_launch, None
-        if self.last_edge is None:
-            self.first_edge = edge
-        else:
-            self.last_edge.next = edge
-        self.last_edge = edge
-
-    def remove_edge(self, successor: OpNode) -> None:
-        previous, edge = None, self.first_edge
-        while edge is not None and edge.successor is not successor:
-            previous, edge = edge, edge.next
-        assert edge is not None
-        if previous is None:
-            self.first_edge = edge.next
-        else:
-            previous.next = edge.next
-        if self.last_edge is edge:
-            self.last_edge = previous
+    def variables(self) -> list[VarNode]:
+        return [use.var for use in self.all_uses()]
 
     def successors(self) -> list[OpNode]:
         successors = []
@@ -239,37 +242,47 @@ class OpNode:
             edge = edge.next
         return successors
 
+    def drop_uses(self) -> None:
+        # Freeing a long chain at once would overflow the C stack.
+        while self.uses is not None:
+            self.uses = self.uses.next
 
-class FenceNode(OpNode):
-    """An op that nothing has to wait for: it only watches others finish."""
-
-    def __init__(self, scheduler: Scheduler, for_all: bool, for_write: bool) -> None:
-        self.set_up(scheduler, "fence", "fence")
-        self.no_skip = True
-        self.for_all = for_all
-        self.for_write = for_write
-        self.launched_ops = 0  # if it stands for the launch of a graph
-        self.members = 0  # those of them that are not done
-        # Each predecessor, with the variables whose failures count once it has finished.
-        self.watched: dict[OpNode, list[VarNode]] = {}
-        self.watched_scope: Scope | None = None
-        self.met: dict[Failure, None] | None = None  # all of them, unlike what an op passes on
-
-    def meet(self, failures: tuple[Failure, ...]) -> None:
-        if failures:
-            self.met = self.met or {}
-            self.met.update(dict.fromkeys(failures))
+    def __dealloc__(self) -> None:
+        """Cython calls this. Only an op that was never linked still has uses."""
+        while self.uses is not None:
+            self.uses = self.uses.next
 
 
-def site(code: CodeType | None, lasti: int) -> str | None:
-    if code is None:
-        return None
-    for start, end, line in code.co_lines():
-        if start <= lasti < end and line is not None:
-            return f"{code.co_filename}:{line}"
-    return f"{code.co_filename}:{code.co_firstlineno}"
+def new_node(spec: OpSpec) -> OpNode:
+    op = OpNode.__new__(OpNode)
+    op.set_up(spec)
+    return op
 
 
-def label(name: str, code: CodeType | None, lasti: int) -> str:
-    """How messages name an op."""
-    return repr(name) if code is None else f"{name!r} pushed at {site(code, lasti)}"
+class Outcome:
+    """The base of `Op`: what an op leaves to its handle. The node holds it until the op is done."""
+
+    _node: OpNode
+    _value: Any = None
+    _has_value = False
+    _error: BaseException | None = None
+    _traceback: TracebackType | None = None
+    _inspectors: list[Callable[[Any], object]] | None = None
+
+    def _add_inspector(self, inspector: Callable[[Any], object]) -> None:
+        """This needs the lock."""
+        if self._inspectors is None:
+            self._inspectors = []
+        self._inspectors.append(inspector)
+        memory_barrier()
+
+
+def set_result(outcome: Outcome, value: object) -> None:
+    """Call this without the lock, before the op finishes, since inspectors look into `value`.
+
+    Whoever adds an inspector reads `_has_value` afterwards, so one side always sees the other.
+    """
+    outcome._value, outcome._has_value = value, True
+    memory_barrier()
+    while outcome._inspectors:
+        outcome._inspectors.pop()(value)

@@ -3,40 +3,97 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
+from .epochs import AllFence
 from .errors import LOGGER
+from .failures import by_push_order
+from .groups import open_group_of
+from .lock import raise_if_any
+from .scheduler import scheduler_of
 
 if TYPE_CHECKING:
-    from collections.abc import Hashable
+    from collections.abc import Callable, Hashable
 
     from .failures import Failure
+    from .node import OpNode
+    from .scheduler import Scheduler
 
 _NAMED_IN_NOTES = 3
 
 
-def choose_error(failures: list[Failure]) -> BaseException:
+def report(scheduler: Scheduler, failures: tuple[Failure, ...] | None) -> BaseException | None:
+    """Report these failures, or with None all. Return the error to raise, if any was unreported."""
+    return _tell(scheduler, failures, _choose_error)
+
+
+def report_to_log(
+    scheduler: Scheduler, why: str, failures: tuple[Failure, ...] | None = None
+) -> None:
+    _tell(scheduler, failures, partial(_log_failures, why=why))
+
+
+def raise_unreported(scheduler: Scheduler) -> None:
+    scheduler.lock.refuse_if_broken()
+    if scheduler.unreported.failures:
+        raise_if_any(report(scheduler, None))
+
+
+def error_of(op: OpNode) -> BaseException | None:
+    """What a wait that has met `op` should raise."""
+    if not op.failures:
+        return None
+    error = report(scheduler_of(op), op.failures)
+    if error is not None or (isinstance(op, AllFence) and op.own_failure() is None):
+        return error
+    return min(op.failures, key=by_push_order).dependency_error()
+
+
+def _tell(
+    scheduler: Scheduler,
+    failures: tuple[Failure, ...] | None,
+    tell: Callable[[list[Failure]], BaseException | None],
+) -> BaseException | None:
+    # A broken engine still reports the failures that it has.
+    call = scheduler.lock.call if scheduler.lock.error is None else scheduler.lock.read
+    fresh = call(scheduler.mark_reported, failures)
+    if not fresh:
+        return None
+    try:
+        error = tell(fresh)
+    except BaseException:  # After Ctrl-C while logging, the next wait tells instead.
+        call(scheduler.unreported.mark_unreported, fresh)
+        raise
+    for failure in fresh:
+        if (group := open_group_of(failure)) is not None:
+            group.notice_report(failure)
+        failure.forget_error()
+    return error
+
+
+def _choose_error(failures: list[Failure]) -> BaseException:
     """The error to raise for these failures, which are in push order."""
     first, *others = failures
     error = first.exception()
     if others:
-        with suppress(Exception):  # a frozen exception takes no notes
+        with suppress(Exception):  # A frozen exception takes no notes.
             count = "1 other op" if len(others) == 1 else f"{len(others)} other ops"
             error.add_note(f"{count} also failed; see the 'depengine' logger")
             for failure in others[:_NAMED_IN_NOTES]:
-                error.add_note(f"  op {failure.op_label()} {failure.summary}")
-        log_failures(others, "besides the one that was raised")
+                error.add_note(f"  op {failure.spec.label()} {failure.summary}")
+        _log_failures(others, "besides the one that was raised")
     return error
 
 
-def log_failures(failures: list[Failure], why: str) -> None:
+def _log_failures(failures: list[Failure], why: str) -> None:
     repeats: dict[Hashable, list[Failure]] = {}
     for failure in failures:
         repeats.setdefault(_identity(failure), []).append(failure)
     for first, *same in repeats.values():
         LOGGER.error(
             "op %s %s%s (%s)",
-            first.op_label(),
+            first.spec.label(),
             first.summary,
             f", as did {len(same)} more" if same else "",
             why,
@@ -45,7 +102,7 @@ def log_failures(failures: list[Failure], why: str) -> None:
 
 
 def _identity(failure: Failure) -> Hashable:
-    """Equal for repeats of one error: the same text from the same line."""
+    """A key that is equal for repeats of one error, with the same text from the same line."""
     traceback = failure.traceback
     while traceback is not None and traceback.tb_next is not None:
         traceback = traceback.tb_next

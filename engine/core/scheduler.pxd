@@ -1,62 +1,70 @@
 cimport cython
 
-from .bulk cimport Bulk
-from .collector cimport hide, reveal
+from ..runtime.cpython cimport gc_track, gc_untrack
+from .counters cimport BackPressure, Counters
 from .epochs cimport Epochs
-from .failures cimport Failure, Ledger
-from .graph cimport Graph
-from .interpreter cimport copy_of
-from .lineage cimport Lineage
-from .lock cimport Lock, ThreadState
-from .node cimport FenceNode, OpNode, Use, VarNode
+from .failures cimport Failure, UnreportedFailures
+from .fences cimport Fence
+from .graph cimport DependencyGraph
+from .interfaces cimport Executor, Listener, Observer, OpSet, Targets
+from .lock cimport Lock, ThreadState, raise_if_any
+from .node cimport OpNode, Outcome, RunState, Use, VarNode, new_var_node
+from .phases cimport Phase
+from .retirement cimport Retirement
 from .scope cimport Scope
-from .seams cimport Lane, Observer, Resolver, Sink, Waiter
-from .tally cimport Tally
+from .seeds cimport SeedSequence
 
-cdef class Scheduler(Sink):
-    cdef public Lock lock
-    cdef public Graph graph
-    cdef public Ledger ledger
-    cdef public Lineage lineage
-    cdef public Lane host_lane, fence_lane
-    cdef public Resolver resolver
+cdef bint INTERPRETED
+cdef Phase QUEUED, IN_FUNCTION, NOT_RUN, ENDED
+
+@cython.final
+cdef class Scheduler:
+    cdef readonly Lock lock
+    cdef readonly DependencyGraph graph
+    cdef readonly Epochs epochs
+    cdef readonly UnreportedFailures unreported
+    cdef readonly Counters counters
+    cdef readonly BackPressure back_pressure
+    cdef readonly Retirement retirement
+    cdef SeedSequence _seeds
+    cdef public bint closing, closed
+    cdef readonly bint cancelling
+    cdef public object engine_ref, inline_runner, fence_hook
     cdef public Observer observer
-    cdef public object front
-    cdef public Epochs epochs
-    cdef public Tally tally
-    cdef public bint closing, closed, cancelling, has_groups, has_captures
-    cdef public list loop_threads
+    cdef readonly list nonblocking_threads
 
+    @cython.locals(lock=Lock)
     cpdef bint accept(self, OpNode op, ThreadState thread) except -1
     cdef bint must_wait(self, OpNode op, ThreadState thread) except -1
-    @cython.locals(use=Use)
-    cpdef check(self, OpNode op, ThreadState thread)
-    @cython.locals(fence=FenceNode, cancelled=bint)
-    cdef link(self, OpNode op, ThreadState thread)
-    @cython.locals(bulk=Bulk)
+    cdef bint is_refused(self, OpNode op, ThreadState thread) except -1
+    cdef bint _is_closed_to(self, OpNode op, ThreadState thread) noexcept
+    cpdef _link_late(self, OpNode op)
+    @cython.locals(thread=ThreadState, targets=Targets, is_cancelled=bint, is_clean_up=bint)
+    cdef link(self, OpNode op)
     cdef bint _admit(self, OpNode op, ThreadState thread) except -1
-    cdef Lineage _lineage_of(self, OpNode parent)
+    @cython.locals(run=RunState)
+    cdef SeedSequence _seeds_of(self, OpNode parent)
+    cdef _break_cycles(self, OpNode op)
     @cython.locals(op=OpNode, unblocked=list)
-    cpdef settle(self, ThreadState thread)
-    @cython.locals(lane=Lane)
-    cdef _dispatch(self, OpNode op, ThreadState thread)
-
-    cdef tuple _input_failures(self, OpNode op)
+    cpdef drain(self)
+    @cython.locals(executor=Executor, causes=tuple)
+    cdef _dispatch(self, OpNode op)
 
     cpdef start(self, OpNode op)
-    cpdef conclude(self, OpNode op, Failure failure, ThreadState thread)
-    cpdef launch(self, OpNode op, ThreadState thread)
-    cpdef finish(self, OpNode op, Failure failure, ThreadState thread)
-    cpdef fail(self, OpNode op, Failure failure)
+    cpdef await_completion(self, OpNode op)
+    cpdef complete(self, OpNode op, Failure failure)
+    cpdef launch(self, OpNode op, bint may_release)
+    cpdef finish(self, OpNode op, Failure failure)
+    cpdef finish_unrun(self, OpNode op, Failure failure)
+    cpdef end(self, OpNode op, Failure failure)
+    cdef _set_failure(self, OpNode op, Failure failure)
 
-    @cython.locals(scope=Scope)
-    cpdef retire(self, OpNode op, ThreadState thread)
-    cdef _judge(self, OpNode op)
-    cdef _judge_fence(self, FenceNode fence)
-    @cython.locals(waiter=Waiter)
-    cdef _announce(self, OpNode op, ThreadState thread)
-    cdef bint _is_users(self, OpNode op) except -1
+    @cython.locals(fence=OpNode)
+    cpdef clear_all_failures(self, listener)
+    @cython.locals(var=VarNode)
+    cdef VarNode _new_result_var(self, OpNode op)
+    cpdef swap_outcome(self, OpNode op, Outcome outcome)
 
-    @cython.locals(scope=Scope)
-    cpdef queue_callbacks(self, OpNode op, list callbacks, ThreadState thread)
-    cpdef call_off(self, OpNode op, ThreadState thread)
+cpdef Scheduler scheduler_of(OpNode op)
+cdef bint _join_set(OpSet members, OpNode op) except -1
+cpdef Use deleted_use(Use use)

@@ -1,401 +1,356 @@
 """Moves ops from push to finish.
 
-An op is *pending* until its blockers are gone. Then, if an input has failed, it is *skipped*;
-otherwise it goes to its lane, which calls `start`, perhaps `launch`, and `finish`. Whatever that
-unblocks is dealt with before the lock is released, so between calls the graph is always settled.
+The scheduler's state is the graph, the epochs, the counters and the unreported failures, all under
+one lock. Its policy is short. An op is blocked until its predecessors release it. If an input has
+then failed, the op is skipped. Otherwise it goes to its executor, which calls `start`, perhaps
+`launch`, and `finish`. The op retires from the graph once its predecessors have.
 
-Methods need the lock unless they say otherwise. None runs the user's code: that is left to the
-calling thread, as a chore for after the unlock.
+Whatever a change unblocks is dealt with by `drain` before the lock is released. Methods need the
+lock unless they say otherwise.
 """
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from ...ctx.errors import EngineError
-from .collector import hide, reveal
+from ..runtime.cpython import INTERPRETED, gc_track, gc_untrack
+from .access import WRITE
+from .counters import BackPressure, Counters
 from .deadlock import fence_in_cycle
-from .epochs import Epochs
-from .errors import LOGGER, closed_error, refusal
-from .failures import Failure, Ledger, by_push_order, merge, raised
-from .graph import Graph
-from .interpreter import copy_of
-from .lineage import Lineage
-from .lock import Lock, ThreadState, this_thread
-from .node import FenceNode, OpNode, Use, VarNode
+from .epochs import AllFence, Epochs
+from .errors import captured_error, closed_error
+from .failures import Failure, UnreportedFailures, by_push_order, raised
+from .fences import Fence
+from .graph import DependencyGraph
+from .interfaces import Executor, Listener, Observer, OpSet, Targets
+from .lock import Lock, ThreadState, raise_if_any
+from .node import OpNode, Outcome, Use, VarNode, new_var_node
+from .phases import (
+    AWAITING_COMPLETION,
+    ENDED,
+    ENDED_AFTER_LAUNCH,
+    IN_FLIGHT,
+    IN_FUNCTION,
+    LAUNCHED,
+    NOT_RUN,
+    QUEUED,
+)
+from .retirement import Retirement
 from .scope import Scope
-from .seams import Lane, Observer, Resolver, Sink
-from .tally import Tally
+from .seeds import SeedSequence
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from .waiter import InlineRunner
 
-class Scheduler(Sink):
+
+class FenceHook(Protocol):
+    """Knows where data lives, and fetches what a wait must find in this process."""
+
+    def intercept(self, fence: Fence) -> bool:
+        """Say whether the hook will call `finish` for this ready fence. The lock is held."""
+
+
+class Scheduler:
     def __init__(self, max_pending: int | None, seed: int) -> None:
         self.lock = Lock()
-        self.graph = Graph()
-        self.ledger = Ledger()
-        self.epochs = Epochs(self, self.graph, 0)
-        self.tally = Tally(max_pending)
-        self.lineage = Lineage(seed)
-        self.host_lane = Lane()  # which may run ops on a waiting thread
-        self.fence_lane: Lane | None = None  # which has the last word on each fence
-        self.resolver = Resolver()
-        self.front: Callable[[], Any] = lambda: None  # a weak reference to the Engine
-        self.observer: Observer | None = None
-        self.closing = False  # only ops and callbacks may push
+        self.graph = DependencyGraph()
+        self.epochs = Epochs(self, self.graph)
+        self.unreported = UnreportedFailures()
+        self.counters = Counters()
+        self.back_pressure = BackPressure(self.counters, max_pending)
+        self.retirement = Retirement(
+            self.lock, self.graph, self.epochs, self.unreported, self.counters, self.back_pressure
+        )
+        self._seeds = SeedSequence(seed)
+        self.closing = False  # Only ops and callbacks may push.
         self.closed = False
-        self.cancelling = False  # after Ctrl-C, new ops are cancelled as they come
-        self.has_groups = False
-        self.has_captures = False
-        self.loop_threads: list[ThreadState] = []  # whose event loops run ops or groups
+        self.cancelling = False  # After Ctrl-C, new ops are cancelled as they come.
 
-    # From the push to the lane
+        # Other parts of the engine plug in here.
+        self.engine_ref: Callable[[], Any] = lambda: None
+        self.inline_runner: InlineRunner | None = None
+        self.fence_hook: FenceHook | None = None
+        self.observer: Observer | None = None
+        self.nonblocking_threads: list[ThreadState] = []  # Ops may need these threads to run.
+
+    # From the push to the executor
 
     def accept(self, op: OpNode, thread: ThreadState) -> bool:
-        if thread.locked:
+        """Take the lock and link `op`, or return False if the pusher must first wait for room."""
+        lock = self.lock
+        if thread.lock is not None:
             self.check(op, thread)
-            thread.duties.append(partial(self.lock.call, self._link_late, op, thread))
+            lock.update(self._link_late, op)
             return True
-        self.lock.acquire(thread)
+        interrupt = None
         try:
+            if lock.acquire(thread):
+                if not (self.is_refused(op, thread) or self.must_wait(op, thread)):
+                    self.link(op)
+                interrupt = lock.release(thread)
+        except BaseException as error:
+            lock.fail(error)
+            raise
+        if interrupt is not None:
+            raise_if_any(interrupt)
+        if op.seq < 0:
             self.check(op, thread)
-            if self.must_wait(op, thread):
-                return False
-            self.link(op, thread)
-            return True
-        finally:
-            self.lock.release(thread)
+        return op.seq >= 0
 
     def must_wait(self, op: OpNode, thread: ThreadState) -> bool:
-        if self.tally.unfinished < self.tally.max_pending:
+        if not self.back_pressure.is_full() or not op.spec.is_op:
             return False
-        if op.kind != "op" or thread in self.loop_threads:
-            return False
-        return thread.scope is None and thread.worker_of is None
+        is_free_to_block = thread.scope is None and thread.blocking_hook is None
+        return is_free_to_block and thread not in self.nonblocking_threads
+
+    def is_refused(self, op: OpNode, thread: ThreadState) -> bool:
+        return self._is_closed_to(op, thread) or deleted_use(op.uses) is not None
 
     def check(self, op: OpNode, thread: ThreadState) -> None:
-        if (self.closed or (self.closing and thread.scope is None)) and self._is_users(op):
+        """Raise the reason for which `op` is refused, if it is. This does not need the lock."""
+        self.lock.refuse_if_broken()
+        if self._is_closed_to(op, thread):
             raise closed_error()
-        use: Use | None = op.uses
-        while use is not None:
-            if use.var.deleted:
-                raise refusal(op, use)
-            use = use.next
+        if (use := deleted_use(op.uses)) is not None:
+            raise deleted_error(op, use)
 
-    def _link_late(self, op: OpNode, thread: ThreadState) -> None:
-        """Link a push that interrupted the engine. Its caller is gone, so an error fails the op."""
-        try:
-            self.check(op, thread)
-        except (EngineError, ValueError) as error:
+    def _is_closed_to(self, op: OpNode, thread: ThreadState) -> bool:
+        return (self.closed or (self.closing and thread.scope is None)) and op.spec.is_counted
+
+    def _link_late(self, op: OpNode) -> None:
+        """Link a push that interrupted the engine. Its caller is gone, so a refusal fails it."""
+        if self.is_refused(op, self.lock.held_by()):
+            use = deleted_use(op.uses)
+            error = closed_error() if use is None else deleted_error(op, use)
+            self._set_failure(op, raised(op.spec, error))
+            self.lock.drop((op.call, op.targets))
+            op.call = op.targets = None
             op.drop_uses()
-            op.claims = None
-            self.fail(op, raised(op, error))
-        self.link(op, thread)
+        self.link(op)
 
-    def link(self, op: OpNode, thread: ThreadState) -> None:
-        if op.claims is not None:
-            self.resolver.resolve(op)
+    def link(self, op: OpNode) -> None:
+        thread = self.lock.held_by()
+        targets: Targets | None = op.targets
+        if targets is not None:
+            targets.resolve(op)
         if self.observer is not None:
             self.observer.pushed(op)
-        cancelled = False
-        if type(op) is FenceNode:
-            fence = op
-            if fence.for_all:
-                self.epochs.watch(fence)
-            elif fence.group is not None:
-                fence.group.watch(fence)
-            self.graph.link_fence(fence)
+        if not op.spec.is_op and isinstance(op, Fence):
+            self.graph.link_fence(op)
         else:
-            cancelled = self._admit(op, thread)
+            is_cancelled = self._admit(op, thread)
             self.graph.link(op)
-        if op.blockers and op.scope is not None and op.scope is not self.epochs.open:
-            self._break_cycles(op)
-        if cancelled and not (op.no_skip or (thread.op is not None and thread.op.no_skip)):
-            self.call_off(op, thread)
-        self.settle(thread)
+            if op.blockers and op.scope is not self.epochs.open:
+                self._break_cycles(op)
+            is_clean_up = op.spec.no_skip or (thread.op is not None and thread.op.spec.no_skip)
+            if is_cancelled and not is_clean_up:
+                self.retirement.cancel(op)
+        self.drain()
 
     def _admit(self, op: OpNode, thread: ThreadState) -> bool:
-        """Returns whether it comes into a cancelled group or engine."""
-        self.epochs.admit(op, thread.scope)
-        hide(op.outcome)
-        hide(op.claims)  # a list, which may be freed while hidden
-        if op.kind == "op":
-            op.lineage = self._lineage_of(thread.op)
-            op.lineage_index = op.lineage.number(op.resources)
-            if op.bulk is not None:
-                bulk, op.bulk = op.bulk, None
-                bulk.join(op)
-        elif op.kind == "delete" and op.uses is not None:
+        """Count the op in, and return whether it comes into a cancelled group or engine."""
+        op.scope = self.epochs.enter(thread.scope)
+        gc_untrack(op.outcome)
+        if op.call is not None:
+            gc_untrack(op.call.context_vars)
+        if op.spec.is_op:
+            op.seeds = self._seeds_of(thread.op)
+            op.seed_index = op.seeds.number(() if op.run is None else op.run.resources)
+            if op.bulk is not None and (join := op.bulk.join) is not None:
+                op.bulk.join = None  # The block holds its last op, so this would form a cycle.
+                join(op)
+        elif op.spec.kind == "delete" and op.uses is not None:
             op.uses.var.deleted = True
-        if self._is_users(op):
-            self.tally.unfinished += 1
-            self.tally.since_start += 1
-        return (op.group is not None and op.group.admit(op)) or self.cancelling
+        if op.spec.is_counted:
+            self.counters.unfinished += 1
+            self.counters.pushes_since_start += 1
+        return _join_set(op.batch, op) | _join_set(op.group, op) | self.cancelling
 
-    def _lineage_of(self, parent: OpNode | None) -> Lineage:
-        if parent is None or parent.scheduler is not self or parent.lineage is None:
-            return self.lineage
-        if parent.offspring is None:
-            parent.offspring = parent.lineage.descend(parent.lineage_index)
-        return parent.offspring
+    def _seeds_of(self, parent: OpNode | None) -> SeedSequence:
+        if parent is None or parent.spec.owner is not self or parent.seeds is None:
+            return self._seeds
+        run = parent.run_state()
+        if run.child_seeds is None:
+            run.child_seeds = parent.seeds.spawn(parent.seed_index)
+        return run.child_seeds
 
     def _break_cycles(self, op: OpNode) -> None:
-        while (cycle := fence_in_cycle(op)) is not None:
+        while (cycle := fence_in_cycle(self.graph, self.epochs, op)) is not None:
             fence, error = cycle
-            self.fail(fence, raised(fence, error))
+            self.end(fence, raised(fence.spec, error))
             self.graph.withdraw(fence)
 
-    def settle(self, thread: ThreadState) -> None:
-        """Send each unblocked op to its lane or, if it has nothing to run, retire it."""
+    def drain(self) -> None:
+        """Send each unblocked op to its executor or, if it has nothing to run, retire it."""
         unblocked = self.graph.unblocked
         if not unblocked:
             return
-        for op in unblocked:  # which grows as we go
-            if not op.ended:
-                self._dispatch(op, thread)
-            if op.ended and not op.predecessors and not op.retired:
-                self.retire(op, thread)
+        for op in unblocked:  # The list grows during the loop.
+            if not op.phase.has_ended:
+                self._dispatch(op)
+            if op.phase.has_ended and not op.predecessors and not op.phase.is_retired:
+                self.retirement.retire(op, self.observer)
         unblocked.clear()
 
-    def _dispatch(self, op: OpNode, thread: ThreadState) -> None:
-        if op.fn is None:
-            lane = self.fence_lane
-            op.ended = lane is None or type(op) is not FenceNode or not lane.detain(op)
+    def _dispatch(self, op: OpNode) -> None:
+        if op.call is None:
+            hook = self.fence_hook
+            if hook is None or not isinstance(op, Fence) or not hook.intercept(op):
+                op.move_to(NOT_RUN)
             return
-        causes = self._input_failures(op)
+        causes = self.retirement.input_failures(op)
         if causes:
-            if not op.no_skip:
+            if not op.spec.no_skip:
                 op.failures = causes
-                op.ended = True
+                op.move_to(NOT_RUN)
                 return
             first = min(causes, key=by_push_order)
-            op.input_error = first if first.is_reported() else first.error or first
+            is_stale = first.is_reported() or first.error is None
+            op.run_state().input_error = first if is_stale else first.error
         if self.observer is not None:
             self.observer.ready(op)
-        op.queued = True
-        lane = op.lane
-        assert lane is not None
-        lane.submit(op, thread)
+        op.move_to(QUEUED)
+        executor: Executor | None = op.executor
+        assert executor is not None
+        executor.submit(op)
 
-    def _input_failures(self, op: OpNode) -> tuple[Failure, ...]:
-        failures = self.graph.input_failures(op)
-        if op.claims is not None and (spoiled := self.resolver.input_failures(op)):
-            return merge(failures, spoiled)
-        return failures
-
-    # What lanes report
+    # What executors report
 
     def start(self, op: OpNode) -> None:
-        op.queued = False
-        op.state = "running"
-        if op.context_vars is not None:
-            op.context_vars = copy_of(op.context_vars)  # which pending ops share
-        self.tally.running += 1
-        self.tally.since_start = 0
+        if INTERPRETED:
+            self.lock.held_by()
+        op.move_to(IN_FUNCTION)
+        self.counters.running += 1
+        self.counters.pushes_since_start = 0
         if self.observer is not None:
             self.observer.started(op)
 
-    def conclude(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
-        """The op's function has returned or, if it is async, been completed."""
+    def await_completion(self, op: OpNode) -> None:
+        """The function of a ``push_async`` op has returned, perhaps after completing the op."""
+        if op.phase is IN_FUNCTION:
+            op.move_to(AWAITING_COMPLETION)
+
+    def complete(self, op: OpNode, failure: Failure | None) -> None:
+        """The op's function has returned or, after ``push_async``, the op has been completed."""
         if op.job is None:
-            self.finish(op, failure, thread)
-        elif not op.ended:
-            op.job.hand_over(op, failure, thread)
+            self.finish(op, failure)
+        elif not op.phase.has_ended:
+            op.job.hand_over(op, failure)
 
-    def launch(self, op: OpNode, thread: ThreadState) -> None:
+    def launch(self, op: OpNode, may_release: bool) -> None:
         """The op's work is queued in its domain, where its successors can queue behind it."""
-        # An op heals what it overwrites only as it finishes.
-        if not self.graph.may_heal(op) and (op.claims is None or self.resolver.launch(op)):
+        op.move_to(IN_FLIGHT)
+        # An op clears the failure of what it overwrites only as it finishes.
+        may_release = may_release and not self.graph.writes_failed_variable(op)
+        if may_release and (op.targets is None or op.targets.launch(op)):
+            op.move_to(LAUNCHED)
             self.graph.launch(op)
-            self.settle(thread)
+            self.drain()
 
-    def finish(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
-        """The op's work is over. It finishes as soon as its predecessors have."""
-        if op.ended:
-            return  # it ran on in a forked child
-        if failure is not None:
-            self.fail(op, failure)
-        op.ended = True
+    def finish(self, op: OpNode, failure: Failure | None) -> None:
+        """The op's work is over. It retires as soon as its predecessors have."""
+        if op.phase.has_ended:
+            return  # Its device has failed, or it has run on in a forked child.
+        self.end(op, failure)
         if not op.predecessors:
-            self.retire(op, thread)
-            self.settle(thread)
+            self.retirement.retire(op, self.observer)
+            self.drain()
 
-    def fail(self, op: OpNode, failure: Failure) -> None:
-        op.failure = failure
-        op.ended = True
+    def end(self, op: OpNode, failure: Failure | None) -> None:
+        if failure is not None:
+            self._set_failure(op, failure)
+        if op.phase.is_running and not op.phase.has_ended:
+            op.move_to(ENDED_AFTER_LAUNCH if op.phase.is_launched else ENDED)
+        elif not op.phase.has_ended:
+            op.move_to(NOT_RUN)
+
+    def finish_unrun(self, op: OpNode, failure: Failure | None) -> None:
+        """The op has started, but then found that it cannot run, perhaps as a target has failed."""
+        if op.targets is not None and not op.phase.has_ended:
+            op.failures = op.targets.input_failures(op)
+        self.finish(op, failure)
+
+    def _set_failure(self, op: OpNode, failure: Failure) -> None:
+        op.run_state().failure = failure
         if op.outcome is not None:
             op.outcome._error = failure.error
             op.outcome._traceback = failure.traceback
 
-    # Finishing
+    # Other changes
 
-    def retire(self, op: OpNode, thread: ThreadState) -> None:
-        if not op.done:
-            self._judge(op)
-        elif op.kind != "fence":
-            op.failures = merge(self._input_failures(op), op.failures)
-        if self.observer is not None:
-            self.observer.finished(op)
-        if op.claims is not None:
-            self.resolver.retire(op, thread)
-            thread.garbage.append(op.claims)
-            op.claims = None
-        self.graph.retire(op)
-        if not op.done:
-            self._announce(op, thread)
-        scope, op.scope = op.scope, None
-        if scope is not None:
-            self.epochs.leave(scope)
-
-    def _judge(self, op: OpNode) -> None:
-        """Give the op its final state."""
-        if op.state == "running":
-            self.tally.running -= 1
-        if op.leaders is not None and not op.no_skip:
-            # It started on its leaders' launch, and they may have failed since.
-            op.failures = self._input_failures(op)
-        if op.failure is not None:
-            op.failure.seq, op.failure.epoch = op.seq, op.epoch  # unknown to a refused push
-            self.ledger.record(op.failure)
-            op.failures = (op.failure,)
-            op.state = "failed"
-        elif type(op) is FenceNode:
-            self._judge_fence(op)
-        elif op.failures:
-            op.failures = self.ledger.blame(op, op.failures)
-            op.state = "skipped"
-        else:
-            op.state = "done"
-
-    def _judge_fence(self, fence: FenceNode) -> None:
-        if fence.for_all and self.ledger.unreported:
-            fence.failures = self.ledger.before(fence.seq, fence.epoch)
-        elif fence.claims is not None:
-            self.resolver.show_failures(fence)
-        if fence.met is not None:
-            fence.failures = tuple(fence.met)
-        fence.watched_scope = fence.met = None
-        fence.state = "failed" if fence.failures else "done"
-
-    def _announce(self, op: OpNode, thread: ThreadState) -> None:
-        """The op is done: let go of the user's objects, and tell whoever is waiting."""
-        op.done = True
-        reveal(op.outcome)
-        if op.replay is not None:
-            self.graph.leave_launch(op, op.replay)
-        if self._is_users(op):
-            self.tally.count_done(op, thread)
-            if op.group is not None:
-                op.group.retire(op)
-        # Dropping these can run finalisers, which is better done after the unlock.
-        if op.fn is not None or op.cancel_callbacks is not None:
-            thread.garbage.append((op.fn, op.args, op.context_vars, op.cancel_callbacks))
-            op.fn = op.context_vars = op.cancel_callbacks = None
-            op.args = ()
-        if op.job is not None or op.targets is not None:
-            thread.garbage.append((op.job, op.targets))
-            if op.job is not None:
-                op.job.release(thread)
-            op.job = op.targets = None
-        if op.outcome is not None and (op.outcome._value is not None or op.failures):
-            thread.garbage.append((op.outcome, op.input_error))
-        op.outcome = op.input_error = None
-        for resource in op.resources:
-            thread.duties.append(resource._release)
-        if op.waiters is not None:
-            for waiter in op.waiters:
-                waiter.wake(thread)
-            op.waiters = None
-        if op.callbacks is not None:
-            self.queue_callbacks(op, op.callbacks, thread)
-            op.callbacks = None
-
-    def _is_users(self, op: OpNode) -> bool:
-        return op.kind == "op" or op.kind == "delete"
-
-    # Callbacks
-
-    def release_hold(self, scope: Scope) -> None:
-        self.epochs.leave(scope)
-        self.settle(this_thread())
-
-    def queue_callbacks(
-        self, op: OpNode, callbacks: list[Callable[[], object]], thread: ThreadState
-    ) -> None:
-        # Each holds the op's scope open, so that a wait for all covers it and what it pushes.
-        scope = op.scope or self.epochs.scope_for(thread.scope)
-        for callback in callbacks:
-            scope.admit()
-            thread.callbacks.append(partial(self._call_back, scope, callback, thread))
-
-    def _call_back(self, scope: Scope, callback: Callable[[], object], thread: ThreadState) -> None:
-        """Without the lock."""
-        outer, thread.scope = thread.scope, scope
-        thread.holds.append(scope)
-        try:
-            callback()
-        except BaseException as error:
-            if isinstance(error, KeyboardInterrupt) and thread.worker_of is None:
-                raise
-            LOGGER.exception("a callback raised")
-        finally:
-            thread.scope = outer
-            if thread.holds:  # a wait in the callback has released them all
-                self.lock.call(self.release_hold, thread.holds.pop())
-
-    def add_callback(self, op: OpNode, callback: Callable[[], object]) -> None:
-        if op.done:
-            self.queue_callbacks(op, [callback], this_thread())
-        elif op.callbacks is None:
-            op.callbacks = [callback]
-        else:
-            op.callbacks.append(callback)
-
-    # Cancelling and clearing
-
-    def call_off(self, op: OpNode, thread: ThreadState) -> None:
-        """Cancel an op that has not started, or has stopped. The caller must then `settle`."""
-        if op.state == "running":
-            self.tally.running -= 1
-        failure = Failure(op, "was cancelled (CancelledError)", None, None)
-        failure.reported_at = self.graph.pushes
-        op.failures = (failure,)
-        op.state = "cancelled"
-        op.queued = False
-        op.ended = True
-        self._announce(op, thread)
-        if not op.blockers:
-            self.graph.unblocked.append(op)
-
-    def withdraw(self, fence: FenceNode) -> None:
+    def withdraw(self, fence: Fence) -> None:
         """Drop the fence of a wait that has given up."""
         if fence.blockers:
             self.graph.withdraw(fence)
-            self.settle(this_thread())
+            self.drain()
 
-    def clear_all_failures(self) -> None:
-        self.graph.era += 1
-        fence = FenceNode(self, True, False)
-        fence.callbacks = [partial(self.lock.call, self.resolver.forget_failures, self.graph.era)]
-        self.link(fence, this_thread())
+    def release_hold(self, scope: Scope) -> None:
+        self.epochs.leave(scope)
+        self.drain()
+
+    def clear_all_failures(self, listener: Listener) -> None:
+        """Start a new generation. `listener` hears when no op of an older one is left."""
+        self.graph.generation += 1
+        fence = self.fence_for_all()
+        fence.listeners = [listener]
+        self.link(fence)
+
+    def fence_for_all(self) -> AllFence:
+        """Make a fence, but do not link it. This does not need the lock."""
+        return AllFence(self.epochs, self.unreported)
 
     def reseed(self, seed: int) -> None:
-        self.lineage = Lineage(seed)
+        self._seeds = SeedSequence(seed)
+
+    def close_if_idle(self) -> bool:
+        self.closed = self.closed or not self.epochs.open.unfinished
+        return not self.epochs.open.unfinished
 
     def result_var(self, op: OpNode) -> VarNode:
-        """The variable that stands for `op` as a target."""
-        if op.result_var is None:
-            var = op.result_var = VarNode(self, op.name, True)
-            var.is_result, var.version_seq = True, op.seq
-            var.deleted = op.is_captured  # which keeps it from all but its capture
-            if op.retired:
-                var.failures = op.failures
-            else:
-                var.writer = op
-        return op.result_var
+        """The variable that stands for `op` as a target. `Lock.read` may call this."""
+        return op.result_var or self._new_result_var(op)
 
-    def claim(self, failures: tuple[Failure, ...] | None) -> list[Failure]:
-        return self.ledger.claim(failures, self.graph.pushes)
+    def _new_result_var(self, op: OpNode) -> VarNode:
+        var = new_var_node(self, op.spec.name, True)
+        var.is_result, var.version_seq = True, op.seq
+        var.deleted = op.phase.is_captured  # So only its own capture accepts it.
+        if op.phase.is_retired:
+            var.failures = op.failures
+        elif op.outcome is not None or not op.phase.is_captured:
+            var.record(WRITE, op)
+        op.result_var = var
+        return var
+
+    def mark_reported(self, failures: tuple[Failure, ...] | None) -> list[Failure]:
+        return self.unreported.mark_reported(failures, self.graph.pushes)
+
+    def swap_outcome(self, op: OpNode, outcome: Outcome | None) -> Outcome | None:
+        """Take the op's handle away or give it back, to find out if anyone else holds it."""
+        old, op.outcome = op.outcome, None if op.phase.is_done else outcome
+        gc_track(old)
+        return old
+
+
+def scheduler_of(op: OpNode) -> Scheduler:
+    return op.spec.owner  # type: ignore[return-value]
+
+
+def _join_set(members: OpSet | None, op: OpNode) -> bool:
+    return members is not None and members.admit(op)
+
+
+def deleted_use(use: Use | None) -> Use | None:
+    """The first use of a deleted variable, or of a captured Op, in a chain of uses."""
+    while use is not None and not use.var.deleted:
+        use = use.next
+    return use
+
+
+def deleted_error(op: OpNode, use: Use) -> Exception:
+    if use.var.is_result:
+        return captured_error(use.var.name)
+    prefix = f"{use.mode.keyword}: " if op.spec.is_op else ""
+    name = "" if use.var.name is None else f" {use.var.name!r}"
+    return ValueError(f"{prefix}the variable{name} has been deleted")

@@ -1,15 +1,19 @@
 cimport cython
 
-from .lock cimport ThreadState
-from .node cimport FenceNode, OpNode
-from .scheduler cimport Scheduler
-from .seams cimport Waiter
+from ..runtime.cpython cimport run_signal_handlers
+from .callbacks cimport add_listener
+from .fences cimport Fence
+from .lock cimport ThreadState, refuse_if_locked, this_thread
+from .node cimport OpNode
+from .scheduler cimport Scheduler, scheduler_of
+from .waiter cimport Waiter
 
 cpdef check_timeout(timeout)
+@cython.locals(scheduler=Scheduler)
 cpdef wait_for_op(OpNode op, timeout)
 @cython.locals(scheduler=Scheduler, thread=ThreadState)
-cpdef wait_for_fence(FenceNode fence, timeout)
-cpdef wait_and_raise(FenceNode fence, timeout)
+cpdef wait_for_fence(Fence fence, timeout)
+cpdef record_wait(OpNode op)
 
 @cython.locals(
     thread=ThreadState,
@@ -20,12 +24,13 @@ cpdef wait_and_raise(FenceNode fence, timeout)
     patience=double,
 )
 cpdef bint block(Scheduler scheduler, OpNode target, timeout) except -1
-cdef _refuse_if_locked(ThreadState thread)
 
-cpdef begin(Scheduler scheduler, Waiter waiter, ThreadState thread)
+cpdef begin_wait(Scheduler scheduler, Waiter waiter, ThreadState thread)
 @cython.locals(target=OpNode, op=OpNode)
-cdef _register(Scheduler scheduler, Waiter waiter, ThreadState thread, bint crowded)
-cpdef end(Scheduler scheduler, Waiter waiter, ThreadState thread)
+cpdef _register(Scheduler scheduler, Waiter waiter, bint many_are_blocked)
+cpdef end_wait(Scheduler scheduler, Waiter waiter, ThreadState thread)
+@cython.locals(target=OpNode)
+cpdef _unregister(Scheduler scheduler, Waiter waiter)
 
 @cython.locals(op=OpNode)
 cdef list _ops_on_stack(Scheduler scheduler, ThreadState thread)

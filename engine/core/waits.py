@@ -1,35 +1,30 @@
-"""Blocks a thread until an op is done or there is room to push, and reports what it meets.
+"""Blocks a thread until an op is done or there is room to push.
 
-Nothing here is called with the engine's lock unless it says so.
+Nothing here is called with the lock unless it says so.
 """
 
 from __future__ import annotations
 
 import gc
+import threading
 from functools import partial
-from threading import TIMEOUT_MAX, Lock
 from time import monotonic, perf_counter_ns
-from typing import TYPE_CHECKING
 
-from ...ctx.errors import EngineError
-from .deadlock import could_hold_up, deadlock_error, upstream
+from ..runtime.cpython import run_signal_handlers
+from .callbacks import add_listener
+from .deadlock import could_hold_up, deadlock_error, path_to, upstream
 from .describe import describe_all, describe_wait
 from .errors import LOGGER
 from .failures import by_push_order
-from .interpreter import run_signal_handlers
-from .lock import ThreadState, this_thread
-from .node import FenceNode, OpNode
-from .reports import choose_error, log_failures
-from .scheduler import Scheduler
-from .seams import Waiter
+from .fences import Fence
+from .lock import ThreadState, raise_if_any, refuse_if_locked, this_thread
+from .node import OpNode
+from .scheduler import Scheduler, scheduler_of
+from .waiter import Waiter
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .failures import Failure
-
-PAUSE_SECONDS = 1.0  # without progress, before a wait tries another way
-STALL_SECONDS = 10.0  # without progress, before it suspects that something is wrong
+PAUSE_SECONDS = 1.0  # After this long without progress, a wait tries another way.
+STALL_SECONDS = 10.0  # After this long, it suspects that something is wrong.
+_FOR_EVER = threading.TIMEOUT_MAX
 
 
 def check_timeout(timeout: float | None) -> None:
@@ -42,34 +37,31 @@ def check_timeout(timeout: float | None) -> None:
 
 
 def wait_for_op(op: OpNode, timeout: float | None) -> None:
-    if not block(op.scheduler, op, timeout):
-        raise TimeoutError(op.scheduler.lock.call(_explain_timeout, op, timeout))
+    scheduler = scheduler_of(op)
+    if not block(scheduler, op, timeout):
+        stuck = scheduler.lock.read(describe_wait, op)
+        raise TimeoutError(f"the wait timed out after {timeout} s; {stuck}")
 
 
-def _explain_timeout(op: OpNode, timeout: float) -> str:
-    return f"the wait timed out after {timeout} s; {describe_wait(op)}"
-
-
-def wait_for_fence(fence: FenceNode, timeout: float | None) -> None:
-    """Wait for a fence of our own, which has no use once the wait is over."""
-    scheduler = fence.scheduler
-    thread = this_thread()
+def wait_for_fence(fence: Fence, timeout: float | None) -> None:
+    """Link a fence and wait for it. If the wait gives up, the fence is withdrawn."""
+    scheduler, thread = scheduler_of(fence), this_thread()
     check_timeout(timeout)
-    _refuse_if_locked(thread)
+    refuse_if_locked(thread)
     try:
         scheduler.accept(fence, thread)
-        if not fence.done:
-            wait_for_op(fence, timeout)
+        if fence.phase.is_done:
+            record_wait(fence)
         else:
-            pass_by(fence)
+            wait_for_op(fence, timeout)
     finally:
-        if not fence.done:
-            scheduler.lock.call(scheduler.withdraw, fence)
+        if not fence.phase.is_done:
+            scheduler.lock.call_soon(scheduler.withdraw, fence)
 
 
-def pass_by(op: OpNode) -> None:
+def record_wait(op: OpNode) -> None:
     """A wait has found `op` done, which with other timing it might not have been."""
-    if (observer := op.scheduler.observer) is not None:
+    if (observer := scheduler_of(op).observer) is not None:
         observer.waited(op, perf_counter_ns())
 
 
@@ -77,12 +69,12 @@ def wait_for_room(scheduler: Scheduler) -> None:
     """Wait for the low-water mark or, if the ops above it are stuck, for any room at all."""
     stalled = 0.0
     while True:
-        progress = scheduler.tally.progress()
+        progress = scheduler.counters.progress()
         if block(scheduler, None, PAUSE_SECONDS):
             return
-        if scheduler.tally.progress() != progress:
+        if scheduler.counters.progress() != progress:
             stalled = 0.0
-        elif scheduler.tally.unfinished < scheduler.tally.max_pending:
+        elif not scheduler.back_pressure.is_full():
             return
         else:
             stalled += PAUSE_SECONDS
@@ -90,222 +82,162 @@ def wait_for_room(scheduler: Scheduler) -> None:
                 LOGGER.warning(
                     "push has waited %g s at max_pending=%d without progress; %s",
                     STALL_SECONDS,
-                    scheduler.tally.max_pending,
-                    scheduler.lock.call(describe_all, scheduler, True),
+                    scheduler.back_pressure.max_pending,
+                    scheduler.lock.read(describe_all, scheduler, True),
                 )
                 collect_lost_callbacks(scheduler)
 
 
 def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) -> bool:
-    """Wait for `target`, or with None for the low-water mark. Returns False on a timeout."""
+    """Wait for `target`, or with None for the low-water mark. Return False on a timeout."""
     thread = this_thread()
-    limit = TIMEOUT_MAX if timeout is None else float(min(timeout, TIMEOUT_MAX))
+    limit = _FOR_EVER if timeout is None else float(min(timeout, _FOR_EVER))
     deadline = monotonic() + limit
-    # Not a SimpleQueue, which on 3.11 forgets a timeout that passes during a signal handler.
-    bell = Lock()
-    bell.acquire()
-    waiter = Waiter(target, partial(_ring, bell))
-    _refuse_if_locked(thread)
+    # On Python 3.11 a SimpleQueue would forget a timeout that passes during a signal handler.
+    waker = threading.Lock()
+    waker.acquire()
+    waiter = Waiter(scheduler.lock, target, partial(release_waker, waker), True)
+    refuse_if_locked(thread)
     began = perf_counter_ns()
     try:
-        begin(scheduler, waiter, thread)
-        patience = PAUSE_SECONDS
-        while not waiter.over:
-            if scheduler.loop_threads and target is not None and thread in scheduler.loop_threads:
-                scheduler.lock.call(_refuse_to_block_loop, target, thread)
-                patience = PAUSE_SECONDS  # what it waits for may yet come to need the loop
-            ran = scheduler.host_lane.run_for(waiter, thread)
+        begin_wait(scheduler, waiter, thread)
+        patience, has_collected = PAUSE_SECONDS, False
+        while not waiter.is_over:
+            scheduler.lock.refuse_if_broken()
+            if target is not None and thread in scheduler.nonblocking_threads:
+                _refuse_to_block_executor(scheduler, target, thread)
+                patience = PAUSE_SECONDS  # The target may yet come to need this thread.
+            runner = scheduler.inline_runner
+            ran = runner is not None and runner.run_for(waiter, thread)
             remaining = deadline - monotonic()
             if remaining <= 0:
                 break
             if ran:
                 patience = PAUSE_SECONDS
                 continue
-            progress = scheduler.tally.progress()
-            run_signal_handlers()  # only one that comes during the sleep interrupts it
-            if not bell.acquire(True, min(remaining, patience, limit)):
+            progress = scheduler.counters.progress()
+            run_signal_handlers()  # Only a signal that comes during the sleep interrupts it.
+            if not waker.acquire(True, min(remaining, patience, limit)):
                 if remaining <= patience:
                     break
-                waiter.stalled = True
+                waiter.is_stalled = True
                 if patience < STALL_SECONDS:
                     patience = STALL_SECONDS
-                elif scheduler.tally.progress() == progress:
+                elif scheduler.counters.progress() == progress and not has_collected:
                     collect_lost_callbacks(scheduler)
-                    patience = TIMEOUT_MAX
+                    has_collected = True
     finally:
-        end(scheduler, waiter, thread)
+        end_wait(scheduler, waiter, thread)
         if (observer := scheduler.observer) is not None:
             observer.waited(target, began)
-    return waiter.over
+    return waiter.is_over
 
 
-def _ring(bell: Lock) -> None:
+def release_waker(waker: threading.Lock) -> None:
     try:
-        bell.release()
+        waker.release()
     except RuntimeError:
-        pass  # it has been rung already
+        pass  # Its thread has been woken already.
 
 
-def _refuse_if_locked(thread: ThreadState) -> None:
-    if thread.locked:
-        raise EngineError("a finaliser or signal handler that interrupts the engine cannot wait")
-
-
-def _refuse_to_block_loop(target: OpNode, thread: ThreadState) -> None:
-    found = upstream(target)
+def _refuse_to_block_executor(scheduler: Scheduler, target: OpNode, thread: ThreadState) -> None:
+    found = scheduler.lock.read(upstream, scheduler.graph, target)
     for op in found:
-        if op.lane is not None and not op.done and op.lane.runs_on(thread):
-            raise deadlock_error("this wait blocks the loop that it needs, so use await", found, op)
+        if op.executor is not None and not op.phase.is_done and op.executor.runs_on(thread):
+            subject = "this wait blocks the loop that it needs, so use await"
+            raise deadlock_error(subject, path_to(found, op))
 
 
 def collect_lost_callbacks(scheduler: Scheduler) -> None:
-    """A callback dropped into a cycle fails its op only when collected, and a stalled program
-    allocates nothing that would start a collection."""
-    running = [op for op in scheduler.lock.call(scheduler.graph.ops) if op.state == "running"]
-    if gc.isenabled() and any([op.is_async and not op.in_function for op in running]):  # noqa: C419
-        gc.collect()
+    """Start a collection if an op's ``async_on_complete`` may have been dropped into a cycle.
+
+    That fails the op only once it is collected, and a stalled program starts no collection.
+    """
+    for op in scheduler.lock.read(scheduler.graph.ops) if gc.isenabled() else ():
+        if op.spec.needs_completion and op.phase.is_running and not op.phase.is_in_function:
+            gc.collect()
+            return
 
 
-def begin(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:
-    """Register a wait. The caller must `end` it, even if this raises."""
+def begin_wait(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:
+    """Register a wait. The caller must call `end_wait`, even if this raises."""
+    waiter.is_counted = True
     thread.waits += 1
-    crowded = thread.waits == 1 and thread.worker_of is not None and thread.worker_of.step_aside()
+    scheduler.lock.listeners[waiter] = None
+    hook = thread.blocking_hook
+    many_are_blocked = thread.waits == 1 and hook is not None and hook.mark_blocked()
     # What this thread still owes must not be left to wait for the wait.
     if thread.callbacks:
-        thread.run_callbacks()
+        raise_if_any(thread.run_deferred(True))
     while thread.holds:
-        scope = thread.holds.pop()
-        scope.scheduler.lock.call(scope.scheduler.release_hold, scope)
-    scheduler.lock.acquire(thread)
-    try:
-        _register(scheduler, waiter, thread, crowded)
-    finally:
-        scheduler.lock.release(thread)
+        owner: Scheduler = thread.holds[-1].owner  # type: ignore[assignment]
+        owner.lock.call_soon(owner.release_hold, thread.holds.pop())
+    cycle = scheduler.lock.call(_register, scheduler, waiter, many_are_blocked)
+    if cycle is not None:
+        raise deadlock_error("this wait can never end", cycle)
 
 
-def _register(scheduler: Scheduler, waiter: Waiter, thread: ThreadState, crowded: bool) -> None:
+def _register(scheduler: Scheduler, waiter: Waiter, many_are_blocked: bool) -> list[OpNode] | None:
+    """This needs the lock. If the wait would close a cycle, it returns the ops of that instead."""
     target = waiter.target
-    if target is None and waiter.is_task:
-        waiter.over = scheduler.tally.unfinished < scheduler.tally.max_pending
-        if not waiter.over:
-            scheduler.tally.in_line[waiter] = None
-        return
     if target is None:
-        waiter.over = scheduler.tally.unfinished <= scheduler.tally.low_water
-        if not waiter.over:
-            scheduler.tally.throttled.append(waiter)
-        return
-    if target.done:
-        waiter.over = True
-        return
-    stack = _ops_on_stack(scheduler, thread)
-    if crowded or (stack and could_hold_up(stack, target)):
-        found = upstream(target)
+        scheduler.back_pressure.add(waiter)
+        return None
+    if target.phase.is_done:
+        waiter.is_over = True
+        return None
+    stack = _ops_on_stack(scheduler, scheduler.lock.held_by())
+    if many_are_blocked or (stack and could_hold_up(scheduler.epochs, stack, target)):
+        found = upstream(scheduler.graph, target)
         for op in stack:
-            if op in found and not op.done:
-                raise deadlock_error("this wait can never end", found, op)
-        if crowded:
-            # Otherwise each stand-in would start one more op that waits, and need its own.
-            for op in sorted(found, key=by_push_order, reverse=True):
-                if op.lane is not None and op.state == "pending":
-                    op.lane.promote(op)
+            if op in found and not op.phase.is_done:
+                return path_to(found, op)
+        # Otherwise each replacement worker would start one more op that waits, and need its own.
+        for op in sorted(found, key=by_push_order, reverse=True) if many_are_blocked else ():
+            if op.executor is not None and op.phase.is_pending:
+                op.run_state().is_urgent = True
+                if op.phase.is_queued:
+                    op.executor.promote(op)
     waiter.ops = stack
     for op in stack:
-        op.awaiting = [*(op.awaiting or ()), target]
-    if target.waiters is None:
-        target.waiters = []
-    target.waiters.append(waiter)
+        op.run_state().awaiting.append(target)
+    add_listener(target, waiter)
+    return None
 
 
 def _ops_on_stack(scheduler: Scheduler, thread: ThreadState) -> list[OpNode]:
     ops = []
     op = thread.op
     while op is not None:
-        if op.scheduler is scheduler:
+        if op.spec.owner is scheduler:
             ops.append(op)
-        op = op.outer
+        op = None if op.run is None else op.run.outer
     return ops
 
 
-def end(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:
-    thread.waits -= 1
-    if not thread.waits and thread.worker_of is not None:
-        thread.worker_of.step_back()
-    if waiter.ops or waiter.known_to_lane or not waiter.over:  # else there is nothing to undo
+def end_wait(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:
+    scheduler.lock.listeners.pop(waiter, None)
+    if waiter.is_counted:
+        thread.waits -= 1
+        if not thread.waits and thread.blocking_hook is not None:
+            thread.blocking_hook.mark_unblocked()
+    if waiter.ops or waiter.is_known_to_runner or not waiter.is_over:
         scheduler.lock.call_soon(_unregister, scheduler, waiter)
 
 
 def _unregister(scheduler: Scheduler, waiter: Waiter) -> None:
     target = waiter.target
-    waiters = scheduler.tally.throttled if target is None else target.waiters
-    if waiters and waiter in waiters:
-        waiters.remove(waiter)
-    scheduler.tally.in_line.pop(waiter, None)
-    for op in waiter.ops:
-        assert op.awaiting is not None and target is not None
-        op.awaiting.remove(target)
-    scheduler.host_lane.dismiss(waiter)
+    if target is None:
+        scheduler.back_pressure.remove(waiter)
+    else:
+        if target.listeners is not None and waiter in target.listeners:
+            target.listeners.remove(waiter)
+        for op in waiter.ops:
+            op.awaited().remove(target)
+    if scheduler.inline_runner is not None:
+        scheduler.inline_runner.remove_waiter(waiter)
 
 
 def refuse_inside_op(scheduler: Scheduler, call: str) -> None:
     for op in _ops_on_stack(scheduler, this_thread()):
-        raise deadlock_error(f"{call} inside an op can never end", {op: None}, op)
-
-
-def report(scheduler: Scheduler, failures: tuple[Failure, ...] | None) -> BaseException | None:
-    """Report these failures (None: all). Returns the error to raise, if any was unreported."""
-    return _tell(scheduler, failures, choose_error)
-
-
-def report_to_log(
-    scheduler: Scheduler, why: str, failures: tuple[Failure, ...] | None = None
-) -> None:
-    _tell(scheduler, failures, partial(log_failures, why=why))
-
-
-def error_of(op: OpNode) -> BaseException | None:
-    """What a wait that met `op` should raise."""
-    if not op.failures:
-        return None
-    error = report(op.scheduler, op.failures)
-    if error is not None or (type(op) is FenceNode and op.for_all and op.failure is None):
-        return error
-    return min(op.failures, key=by_push_order).dependency_error()
-
-
-def wait_and_raise(fence: FenceNode, timeout: float | None) -> None:
-    wait_for_fence(fence, timeout)
-    if fence.failures:
-        _raise(error_of(fence))
-
-
-def raise_unreported(scheduler: Scheduler) -> None:
-    _raise(report(scheduler, None))
-
-
-def _raise(error: BaseException | None) -> None:
-    try:
-        if error is not None:
-            raise error
-    finally:
-        del error  # the traceback holds this frame, which must not hold the error in turn
-
-
-def _tell(
-    scheduler: Scheduler,
-    failures: tuple[Failure, ...] | None,
-    tell: Callable[[list[Failure]], BaseException | None],
-) -> BaseException | None:
-    fresh = scheduler.lock.call(scheduler.claim, failures)
-    if not fresh:
-        return None
-    try:
-        error = tell(fresh)
-    except BaseException:  # Ctrl-C while logging: the next wait will tell instead
-        scheduler.lock.call(scheduler.ledger.reopen, fresh)
-        raise
-    for failure in fresh:
-        if failure.group is not None and not failure.group.closed:
-            failure.group.notice_report(failure)
-        failure.forget_error()
-    return error
+        raise deadlock_error(f"{call} inside an op can never end", [op])

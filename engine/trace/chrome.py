@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from ..core.node import site
+from ..core.spec import site_of
 from ..settings import usable_cpus
 from .hazards import Hazards
 from .records import Note, Record, Wait
@@ -22,47 +22,51 @@ from .tracks import Tracks
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from pathlib import Path
 
     from ..core.lock import ThreadState
-    from .recording import Recording
+    from .recorder import EventLimit, Recorder
 
 FORMAT_VERSION = 1
-MOST_BYTES = 10**9  # under what the trace tool opens
-MOST_ARROWS = 250_000  # an op's own event lists all its predecessors regardless
+MOST_BYTES = 10**9  # The trace tool opens a file of this size.
+MOST_ARROWS = 250_000  # An op's own event lists all its predecessors regardless.
 _COUNTER_POINTS = 10_000
-_SHORTEST_NS = 10  # so that an arrow can end inside any slice
+_SHORTEST_NS = 10  # An arrow can then end inside any slice.
 
 
-def write_trace(recording: Recording) -> None:
-    path = recording.path
+def write_trace(
+    path: Path, began: int, limit: EventLimit, recorders: list[Recorder], notes: list[Note]
+) -> None:
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         zipped = path.suffix.lower() == ".gz"
         with gzip.open(partial, "wt", 1) if zipped else partial.open("w") as file:
-            file.writelines(_Writer(recording).text())
+            file.writelines(_Writer(began, limit, recorders, notes).text())
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
 
 class _Writer:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        self._zero, self._now = recording.began, perf_counter_ns()
-        self._quote, self._site = cache(json.dumps), cache(site)
+    def __init__(
+        self, began: int, limit: EventLimit, recorders: list[Recorder], notes: list[Note]
+    ) -> None:
+        self._recorders, self._thread_names = recorders, limit.threads
+        self._zero, self._now = began, perf_counter_ns()
+        self._quote, self._site = cache(json.dumps), cache(site_of)
         self._tracks = Tracks()
-        self._dropped = Counter(events=recording.budget.dropped)
-        self._records = [list(recorder.records) for recorder in recording.recorders]
-        self._waits = [list(recorder.waits) for recorder in recording.recorders]
-        self._notes = list(recording.notes)
+        self._dropped = Counter(events=limit.dropped)
+        self._records = [list(recorder.records) for recorder in recorders]
+        self._waits = [list(recorder.waits) for recorder in recorders]
+        self._notes = list(notes)
         self._ops = [op for records in self._records for op in records if not op.is_fence]
         self._ids = {op: ident for ident, op in enumerate(self._ops)}
         self._extents = list(map(self._extent, self._ops))
-        self._placed: dict[int, int] = {}  # the track of each slice, by its identity
+        self._placed: dict[int, int] = {}  # This has each slice's track, by its identity.
         self._arrows: list[tuple[int, int]] = []
 
     def text(self) -> Iterator[str]:
-        recorders = self._recording.recorders
+        recorders = self._recorders
         header = {
             "format": "depengine",
             "version": FORMAT_VERSION,
@@ -112,7 +116,7 @@ class _Writer:
         return start, max(end, start + _SHORTEST_NS)
 
     def _thread(self, thread: ThreadState) -> int:
-        return self._tracks.track(thread, self._recording.budget.threads[thread])
+        return self._tracks.track(thread, self._thread_names.get(thread, "thread"))
 
     def _place_slices(self) -> None:
         slices: list[tuple[int, int, Any]] = [
@@ -156,9 +160,10 @@ class _Writer:
     def _op(self, op: Record, ident: int, engine: int, edges: list[Any]) -> str:
         quote, lane = self._quote, _lane(op)
         args = (
-            f'"id":{ident},"engine":{engine},"state":"{op.state}","ctx":"{op.ctx}","lane":{quote(lane)},'
-            f'"site":{quote(self._site(op.code, op.lasti))},{self._whose(op.pusher, op.parent)},'
-            f'"push":{self._time(op.pushed)}'
+            f'"id":{ident},"engine":{engine},"state":"{op.state}","ctx":"{op.spec.ctx}",'
+            f'"lane":{quote(lane)},'
+            f'"site":{quote(self._site(op.spec.code, op.spec.lasti))},'
+            f'{self._whose(op.pusher, op.parent)},"push":{self._time(op.pushed)}'
         )
         if op.ready:
             args += f',"ready":{self._time(op.ready)}'
@@ -166,8 +171,8 @@ class _Writer:
             args += f',"cpu":{op.cpu / 1000:.3f}'
         if op.runner is None:
             args += ',"ran":false'
-        if op.priority:
-            args += f',"priority":{op.priority}'
+        if op.spec.priority:
+            args += f',"priority":{op.spec.priority}'
         if op.error is not None:
             args += f',"error":{json.dumps(op.error)}'
         after = ",".join([f'[{a},"{hazard}",{quote(name)},{n}]' for a, hazard, name, n in edges])
@@ -214,5 +219,5 @@ class _Writer:
 
 
 def _lane(op: Record) -> str:
-    assert op.lane is not None
-    return op.place or ("async" if op.is_async else op.lane.describe())
+    assert op.executor is not None
+    return op.place or ("async" if op.spec.needs_completion else op.executor.describe())

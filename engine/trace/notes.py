@@ -71,6 +71,7 @@ def _begin(name: str) -> int:
 def _add(kind: str, name: str, began: int, value: float) -> None:
     for recording in tuple(OPEN):
         thread, ended = this_thread(), perf_counter_ns()
-        if recording.budget.admit(thread):
+        if recording.limit.admit():
+            recording.limit.name_this_thread()
             note = Note(kind, name, max(began, recording.began), ended, value, thread)
             recording.notes.append(note)

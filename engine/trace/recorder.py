@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from ..arrays.claims import Claim
-from ..core.graph import Graph
+from ..arrays.regions import claims_of_op
+from ..core.fences import Fence, TargetFence
+from ..core.interfaces import Observer
 from ..core.lock import ThreadState, this_thread
-from ..core.node import FenceNode, OpNode, Use, VarNode
-from ..core.seams import Observer
-from .records import Area, Life, Record, Wait
+from ..core.node import OpNode, Use, VarNode
+from ..core.scheduler import Scheduler
+from ..runtime.interrupts import retry_on_interrupt
+from .records import Lifetime, MemoryAccess, Record, Wait
 
-_now, _cpu_time, _this_thread = perf_counter_ns, thread_time_ns, this_thread
+_now, _cpu_time = perf_counter_ns, thread_time_ns
 _TARGETS_PER_EVENT = 16
 # Reading a thread's CPU clock is a system call, so over this many ns it is taken to have run.
 _CPU_GRAIN = 20_000
 
 
-class Budget:
+class EventLimit:
     """Bounds a trace's memory, and knows the names of its threads."""
 
     def __init__(self, events: int) -> None:
@@ -27,58 +31,60 @@ class Budget:
         self.dropped = 0
         self.threads: dict[ThreadState, str] = {}
 
-    def admit(self, thread: ThreadState) -> bool:
-        """Whether there is room for an event of the calling thread."""
+    def admit(self) -> bool:
+        """Say whether there is room for one more event."""
         if self.room <= 0:
             self.dropped += 1
             return False
         self.room -= 1
-        self.meet(thread)
         return True
 
-    def meet(self, thread: ThreadState) -> None:
-        if thread not in self.threads:
-            self.threads[thread] = threading.current_thread().name
+    def name_this_thread(self) -> None:
+        """This asks `threading`, so call it without the lock."""
+        if this_thread() not in self.threads:
+            self.threads[this_thread()] = threading.current_thread().name
 
 
 class Recorder(Observer):
-    def __init__(self, graph: Graph, budget: Budget, facts: dict[str, Any]) -> None:
+    def __init__(self, scheduler: Scheduler, limit: EventLimit, facts: dict[str, Any]) -> None:
         self.facts = facts
-        self.records: list[Record] = []  # in push order
+        self.records: list[Record] = []  # They are in push order.
         self.waits: list[Wait] = []
         self.unfinished: dict[OpNode, Record] = {}
-        self.is_closing = False  # so it follows only the ops that it has
+        self.is_closing = False  # It then follows only the ops that it has.
         self.lost_failures = 0
-        self._graph = graph
-        self._budget = budget
-        self._lives: dict[int, Life] = {}
-        self._clocked: ThreadState | None = None  # whose CPU clock was last read
+        self._scheduler = scheduler
+        self._limit = limit
+        self._lifetimes: dict[int, Lifetime] = {}
+        self._clocked: ThreadState | None = None  # This thread's CPU clock was read last.
         self._clocked_at = self._clocked_cpu = 0
 
     def pushed(self, op: OpNode) -> None:
-        if op.fn is None and type(op) is not FenceNode:
+        if op.call is None and not isinstance(op, Fence):
             return
-        thread: ThreadState = _this_thread()
+        thread: ThreadState = this_thread()
         parent = None if thread.op is None else self.unfinished.get(thread.op)
-        if (self.is_closing and parent is None) or not self._budget.admit(thread):
+        if (self.is_closing and parent is None) or not self._limit.admit():
             return
+        self._name_later(thread)
         record = Record.__new__(Record)
         record.set_up()
-        record.name, record.code, record.lasti = op.name, op.code, op.lasti
-        record.ctx, record.lane, record.priority = op.ctx, op.lane, op.priority
-        record.seq, record.pusher, record.parent = self._graph.pushes, thread, parent
-        record.is_async = op.is_async
+        record.name, record.spec, record.executor = op.spec.name, op.spec, op.executor
+        record.seq, record.pusher, record.parent = self._scheduler.graph.pushes, thread, parent
         record.pushed = _now()
         self.records.append(record)
-        if type(op) is FenceNode:
-            fence = op
-            record.is_fence, record.for_write = True, fence.for_write
-            record.for_all = fence.for_all or fence.group is not None or fence.launched_ops > 0
+        if isinstance(op, Fence):
+            record.is_fence, record.waits_for_readers = True, op.waits_for_readers
+            record.for_all = not isinstance(op, TargetFence)
             self._note_targets(record, op)
             return
         self.unfinished[op] = record
         if op.job is not None:
-            op.job.time_work(op.name)
+            op.job.is_timed = True
+
+    def _name_later(self, thread: ThreadState) -> None:
+        if thread not in self._limit.threads:
+            self._scheduler.lock.defer(partial(retry_on_interrupt, self._limit.name_this_thread))
 
     def ready(self, op: OpNode) -> None:
         record = self.unfinished.get(op)
@@ -88,39 +94,40 @@ class Recorder(Observer):
     def started(self, op: OpNode) -> None:
         record = self.unfinished.get(op)
         if record is not None:
-            record.runner = thread = _this_thread()
+            record.runner = thread = this_thread()
             record.started = _now()
             record.cpu = self._cpu_at(record.started, thread)
 
     def _cpu_at(self, now: int, thread: ThreadState) -> int:
         if thread is not self._clocked or now - self._clocked_at > _CPU_GRAIN:
-            self._budget.meet(thread)
+            self._name_later(thread)
             self._clocked, self._clocked_at, self._clocked_cpu = thread, now, _cpu_time()
         return self._clocked_cpu + now - self._clocked_at
 
-    def finished(self, op: OpNode) -> None:
+    def finished(self, op: OpNode, state: str) -> None:
         record = self.unfinished.pop(op, None)
         if record is None:
             return
         record.finished = record.ended = _now()
-        if record.runner is not _this_thread():
+        if record.runner is not this_thread():
             record.cpu = -1
         elif record.ended - record.started <= _CPU_GRAIN:
             record.cpu = record.ended - record.started
         else:
             record.cpu = max(0, self._cpu_at(record.ended, record.runner) - record.cpu)
-        record.state = op.state
-        if op.failure is not None:
-            record.error = op.failure.summary[:1000]
-        if op.job is not None and (timing := op.job.timing()) is not None:
+        record.state = state
+        if (failure := op.own_failure()) is not None:
+            record.error = failure.summary[:1000]
+        if op.job is not None and (timing := op.job.timing) is not None:
             record.place, record.started, record.ended = timing
-        self._note_targets(record, op)  # only now, as it reads the arrays in the results it took
+        self._note_targets(record, op)  # Only now are the results that it reads known.
 
     def waited(self, target: OpNode | None, began: int) -> None:
-        thread = _this_thread()
+        thread = this_thread()
         inside = None if thread.op is None else self.unfinished.get(thread.op)
-        if (inside is not None or not self.is_closing) and self._budget.admit(thread):
-            seq = target.seq if target is not None and target.done else None
+        if (inside is not None or not self.is_closing) and self._limit.admit():
+            self._limit.name_this_thread()
+            seq = target.seq if target is not None and target.phase.is_done else None
             name = "wait for room" if target is None else "wait"
             self.waits.append(Wait(began, _now(), thread, inside, seq, name))
 
@@ -128,56 +135,54 @@ class Recorder(Observer):
         self.lost_failures += failures
 
     def _note_targets(self, record: Record, op: OpNode) -> None:
-        regions = None  # their variables come and go, so `areas` stand for them
-        if op.claims is not None:
-            areas, regions = [], set()
-            for entry in op.claims:
-                if type(entry) is Claim:
-                    claim = entry
-                    if claim.region is not None:
-                        regions.add(claim.region.var)
-                    if not claim.layout.is_empty:
-                        areas.append(self._area_of(claim))
-            record.areas = tuple(areas)
+        regions = None  # Their variables come and go, so the accesses stand for them.
+        if op.targets is not None:
+            accesses, regions = [], set()
+            for claim in claims_of_op(op):
+                if claim.region is not None:
+                    regions.add(claim.region.var)
+                if not claim.layout.is_empty:
+                    accesses.append(self._access_of(claim))
+            record.accesses = tuple(accesses)
         reads: list[VarNode] = []
         writes: list[VarNode] = []
         use: Use | None = op.uses
         while use is not None:
             if regions is None or use.var not in regions:
-                (writes if use.writes else reads).append(use.var)
+                (writes if use.mode.writes else reads).append(use.var)
             use = use.next
         record.reads, record.writes = tuple(reads), tuple(writes)
-        self._budget.room -= (len(reads) + len(writes) + len(record.areas)) // _TARGETS_PER_EVENT
+        self._limit.room -= (len(reads) + len(writes) + len(record.accesses)) // _TARGETS_PER_EVENT
 
-    def _area_of(self, claim: Claim) -> Area:
-        area = Area.__new__(Area)
-        area.set_place(claim.start, claim.layout)
-        area.argument, area.writes = claim.argument, claim.writes
+    def _access_of(self, claim: Claim) -> MemoryAccess:
+        access = MemoryAccess.__new__(MemoryAccess)
+        access.set_place(claim.start, claim.layout)
+        access.argument, access.mode = claim.argument, claim.mode
         try:
             owner = claim.owner()
-            area.life = self._lives.get(id(owner))
-            if area.life is None:
-                area.life = self._lives[id(owner)] = Life(owner, self._bury)
-                area.life.key = id(owner)
-        except Exception:  # mostly a type without weak references; the op must finish regardless
-            area.life = None
-        return area
+            access.lifetime = self._lifetimes.get(id(owner))
+            if access.lifetime is None:
+                access.lifetime = self._lifetimes[id(owner)] = Lifetime(owner, self._on_free)
+                access.lifetime.key = id(owner)
+        except TypeError:  # The owner is unknown, or refuses weak references.
+            access.lifetime = None
+        return access
 
-    def _bury(self, life: Life) -> None:
-        life.ended = _now()
-        self._lives.pop(life.key, None)
+    def _on_free(self, lifetime: Lifetime) -> None:
+        lifetime.ended = _now()
+        self._lifetimes.pop(lifetime.key, None)
 
     def forget(self) -> None:
         """Let go of everything, since the collector cannot see the cycles among it."""
-        self._lives.clear()
+        self._lifetimes.clear()
         self.unfinished.clear()
         self.waits.clear()
         while self.records:
-            self.records.pop()  # children first, or a long line of them would overflow the stack
+            self.records.pop()  # With parents first, a long line would overflow the stack.
 
 
 class Recorders(Observer):
-    """For an engine that is in several traces at once."""
+    """Serves an engine that is in several traces at once."""
 
     def __init__(self, members: list[Observer]) -> None:
         self.members = members
@@ -194,9 +199,9 @@ class Recorders(Observer):
         for member in self.members:
             member.started(op)
 
-    def finished(self, op: OpNode) -> None:
+    def finished(self, op: OpNode, state: str) -> None:
         for member in self.members:
-            member.finished(op)
+            member.finished(op, state)
 
     def waited(self, target: OpNode | None, began: int) -> None:
         for member in self.members:

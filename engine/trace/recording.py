@@ -2,41 +2,40 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import tempfile
-import threading
 from pathlib import Path
 from time import perf_counter_ns
 from typing import TYPE_CHECKING
 
-from ..blas import blas_threads
-from ..core import awaiting, waits
+from ..aio.awaiting import until
+from ..core import waits
 from ..core.describe import describe_wait
 from ..core.errors import LOGGER
-from .recorder import Budget, Recorder, Recorders
+from ..core.process import LAST_CALLS, SETUP_LOCK, install_exit_hooks
+from ..executors.blas import blas_threads
+from .recorder import EventLimit, Recorder, Recorders
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from ..core.interfaces import Observer
     from ..core.node import OpNode
     from ..core.scheduler import Scheduler
-    from ..core.seams import Observer
     from ..settings import Settings
     from .records import Note
 
 MOST_EVENTS = 1_500_000
 
 OPEN: list[Recording] = []
-_whole_program: list[Recording | None] = []  # once the environment has been read
-_reading = threading.RLock()
+_whole_program: list[Recording | None] = []  # It has one entry once the environment has been read.
 
 
 class Recording:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = _writable(path)
         self.began = perf_counter_ns()
-        self.budget = Budget(MOST_EVENTS)
+        self.limit = EventLimit(MOST_EVENTS)
         self.recorders: list[Recorder] = []
         self.notes: list[Note] = []
         self._process = os.getpid()
@@ -45,19 +44,20 @@ class Recording:
     def watch(self, scheduler: Scheduler, settings: Settings) -> Recorder:
         workers = settings.workers if settings.mode == "threaded" else 1
         facts = {"mode": settings.mode, "workers": workers, "blas_threads": blas_threads()}
-        recorder = Recorder(scheduler.graph, self.budget, facts)
+        recorder = Recorder(scheduler, self.limit, facts)
         self.recorders.append(recorder)
-        scheduler.lock.call(_toggle, scheduler, recorder)
+        scheduler.lock.read(_toggle, scheduler, recorder)
         return recorder
 
     def save(self) -> None:
-        from .chrome import write_trace
+        with SETUP_LOCK:  # Most programs need not import this.
+            from .chrome import write_trace
 
         OPEN.remove(self)
-        self.budget.room = 0
+        self.limit.room = 0
         try:
-            if os.getpid() == self._process:  # a forked child leaves the file to its parent
-                write_trace(self)
+            if os.getpid() == self._process:  # A forked child leaves the file to its parent.
+                write_trace(self.path, self.began, self.limit, self.recorders, self.notes)
         finally:
             for recorder in self.recorders:
                 recorder.forget()
@@ -112,7 +112,7 @@ class Tracing:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
             for op in self._unfinished() if error is None else ():
-                await awaiting.until(self._scheduler, op)
+                await until(self._scheduler, op)
         finally:
             self._save()
 
@@ -121,29 +121,29 @@ class Tracing:
 
     def _unfinished(self) -> Iterator[OpNode]:
         self._recorder.is_closing = True
-        while ops := self._scheduler.lock.call(self._not_done):
-            yield from (op for op in ops if not op.done)
+        while ops := self._scheduler.lock.read(self._not_done):
+            yield from (op for op in ops if not op.phase.is_done)
 
     def _not_done(self) -> list[OpNode]:
-        return [op for op in reversed(self._recorder.unfinished) if not op.done]
+        return [op for op in reversed(self._recorder.unfinished) if not op.phase.is_done]
 
     def _wait_for(self, op: OpNode) -> None:
         scheduler, progress = self._scheduler, -1
-        while progress != (progress := scheduler.tally.progress()):
+        while progress != (progress := scheduler.counters.progress()):
             if waits.block(scheduler, op, waits.STALL_SECONDS):
                 return
-        LOGGER.warning("a trace is waiting to end; %s", scheduler.lock.call(describe_wait, op))
+        LOGGER.warning("a trace is waiting to end; %s", scheduler.lock.read(describe_wait, op))
         waits.block(scheduler, op, None)
 
     def _save(self) -> None:
-        self._scheduler.lock.call(_toggle, self._scheduler, self._recorder)
+        self._scheduler.lock.read(_toggle, self._scheduler, self._recorder)
         self._recording.save()
 
 
 def whole_program() -> Recording | None:
     """The recording that ``DEPENGINE_TRACE`` asks for. It starts with the first call."""
     if not _whole_program:
-        with _reading:
+        with SETUP_LOCK:
             if not _whole_program:
                 _whole_program.append(_start_from_environment())
     return _whole_program[0]
@@ -157,5 +157,6 @@ def _start_from_environment() -> Recording | None:
         recording = Recording(path)
     except OSError as error:
         raise ValueError(f"DEPENGINE_TRACE: {error}") from None
-    atexit.register(recording.save)  # before the engines' hook, so that it runs after
+    install_exit_hooks()
+    LAST_CALLS.append(recording.save)
     return recording

@@ -5,16 +5,14 @@ from ..arrays.footprint cimport Footprint
 @cython.final
 @cython.no_gc
 cdef class Record:
-    cdef public object name, code, ctx, lane, state, pusher, runner, place, error
+    cdef public object name, spec, executor, state, pusher, runner, place, error
     cdef public Record parent
-    cdef public tuple reads, writes, areas
-    cdef public long long seq, priority, pushed, ready, started, ended, finished, cpu
-    cdef public int lasti
-    cdef public bint is_fence, is_async, for_all, for_write
+    cdef public tuple reads, writes, accesses
+    cdef public long long seq, pushed, ready, started, ended, finished, cpu
+    cdef public bint is_fence, for_all, waits_for_readers
 
     cdef set_up(self)
 
 @cython.no_gc
-cdef class Area(Footprint):
-    cdef public object argument, life
-    cdef public bint writes
+cdef class MemoryAccess(Footprint):
+    cdef public object argument, lifetime, mode

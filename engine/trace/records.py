@@ -8,26 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..arrays.footprint import Footprint
 
 if TYPE_CHECKING:
-    from types import CodeType
-
-    from ...ctx.context import Context
+    from ..core.access import AccessMode
+    from ..core.interfaces import Executor
     from ..core.lock import ThreadState
     from ..core.node import VarNode
-    from ..core.seams import Lane
+    from ..core.spec import OpSpec
 
 
 class Record:
     name: str
-    code: CodeType | None
-    lasti: int
-    ctx: Context | None
-    lane: Lane | None
-    priority: int
+    spec: OpSpec
+    executor: Executor | None
     seq: int
     pushed: int
     pusher: ThreadState
-    parent: Record | None  # the op that pushed it
-    is_async: bool
+    parent: Record | None  # This op pushed it.
 
     def set_up(self) -> None:
         self.state = "unfinished"
@@ -35,26 +30,26 @@ class Record:
         self.ready = self.started = self.ended = self.finished = 0
         self.cpu = -1
         self.runner: ThreadState | None = None
-        self.place: str | None = None  # if its work was not done by that thread
+        self.place: str | None = None  # This is set if that thread did not do the work.
         self.reads: tuple[VarNode, ...] = ()
         self.writes: tuple[VarNode, ...] = ()
-        self.areas: tuple[Area, ...] = ()
-        self.is_fence = self.for_all = self.for_write = False
+        self.accesses: tuple[MemoryAccess, ...] = ()
+        self.is_fence = self.for_all = self.waits_for_readers = False
 
 
-class Life(weakref.ref[Any]):
-    """Of what owns some memory. Whatever is at that address afterwards is unrelated."""
+class Lifetime(weakref.ref[Any]):
+    """The lifetime of what owns some memory. Whatever is at that address later is unrelated."""
 
     key: int
     ended = 0
 
 
-class Area(Footprint):
+class MemoryAccess(Footprint):
     """Memory that an op used."""
 
     argument: str
-    writes: bool
-    life: Life | None
+    mode: AccessMode
+    lifetime: Lifetime | None
 
 
 class Wait(NamedTuple):
@@ -62,7 +57,7 @@ class Wait(NamedTuple):
     ended: int
     thread: ThreadState
     inside: Record | None
-    seq: int | None  # of the op or fence that it saw done
+    seq: int | None  # The wait saw the op or fence at this place done.
     name: str
 
 

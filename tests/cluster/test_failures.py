@@ -10,13 +10,13 @@ import pytest
 from distributed import Future
 
 import depengine as de
+from tests import probes
 from tests.cluster.conftest import keeps_tiles_away, left_on_workers, started_cluster
 from tests.cluster.tasks import add, process, spoil, stall, total
 from tests.support import (
     TIMEOUT,
     Boom,
     eventually,
-    interrupt_under_the_lock,
     needs_compiled,
     next_line,
     notes,
@@ -180,5 +180,5 @@ def test_ctrl_c_tears_no_push_of_a_remote_task_nor_its_wait(engine):
         add(tile, 1)
         engine.wait_for_var(tile, TIMEOUT)
 
-    interrupt_under_the_lock(engine, push_and_wait)
-    assert tile[0] == engine.stats()["pushed"]
+    assert probes.interpreted_calls_under_the_lock(push_and_wait) == []
+    assert tile[0] == 1

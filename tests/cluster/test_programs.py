@@ -67,8 +67,8 @@ def run_program(engine, seed):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_random_programs_equal_the_sequential_run(client, seed, caplog, monkeypatch):
-    monkeypatch.setattr("depengine.engine.cluster.shipping.MOST_DEPTH", 4 + seed)
-    monkeypatch.setattr("depengine.engine.cluster.shipping._SHARED_BYTES", seed * 50)
+    monkeypatch.setattr("depengine.engine.cluster.builder.MOST_DEPTH", 4 + seed)
+    monkeypatch.setattr("depengine.engine.cluster.builder._SHARED_BYTES", seed * 50)
     caplog.set_level(logging.CRITICAL)
     with de.Engine(mode="serial") as engine:
         expected = run_program(engine, seed)

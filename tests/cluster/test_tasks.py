@@ -172,7 +172,7 @@ def test_a_task_leaves_dasks_copy_alone(engine, client, monkeypatch):
 
 @keeps_tiles_away
 def test_dask_forgets_a_long_chain(engine, client, monkeypatch):
-    monkeypatch.setattr("depengine.engine.cluster.shipping.MOST_DEPTH", 10)
+    monkeypatch.setattr("depengine.engine.cluster.builder.MOST_DEPTH", 10)
     tile = np.zeros(1)
 
     def keys():

@@ -8,7 +8,7 @@ import pytest
 
 import depengine as de
 from depengine.engine.arrays.contents import claims_of
-from depengine.engine.marks import Mark, mark_in
+from depengine.engine.tasks.marks import Mark, mark_in
 from tests.support import TIMEOUT, held
 
 DEPTH = 30_000

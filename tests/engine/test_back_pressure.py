@@ -4,6 +4,7 @@ import weakref
 import numpy as np
 
 from depengine.engine.core import waits
+from tests import probes
 from tests.support import TIMEOUT, eventually, held, in_thread, nothing, occupied, started
 
 
@@ -19,10 +20,6 @@ def test_only_about_max_pending_buffers_are_alive(make_engine, mode):
     assert most <= 34
 
 
-def is_throttled(engine):
-    return bool(engine._scheduler.tally.throttled)
-
-
 def test_a_push_blocks_at_the_limit_and_resumes_at_half(make_engine, monkeypatch):
     monkeypatch.setattr(waits, "PAUSE_SECONDS", TIMEOUT)
     engine = make_engine(mode="serial", max_pending=4)
@@ -30,9 +27,9 @@ def test_a_push_blocks_at_the_limit_and_resumes_at_half(make_engine, monkeypatch
     for _ in range(4):
         engine.push_async(contexts.append)
     with in_thread(engine.push, nothing) as push:
-        eventually(lambda: is_throttled(engine))
+        eventually(lambda: probes.is_throttled(engine))
         contexts.pop().async_on_complete()
-        assert is_throttled(engine)
+        assert probes.is_throttled(engine)
         contexts.pop().async_on_complete()
         push.result(TIMEOUT)
     for op_ctx in contexts:
@@ -46,7 +43,7 @@ def test_it_resumes_above_half_if_nothing_else_will_finish(make_engine, monkeypa
     for _ in range(4):
         engine.push_async(contexts.append)
     with in_thread(engine.push, lambda _: 1) as push:
-        eventually(lambda: is_throttled(engine))
+        eventually(lambda: probes.is_throttled(engine))
         contexts.pop().async_on_complete()
         assert push.result(TIMEOUT).result(0) == 1
     for op_ctx in contexts:

@@ -75,13 +75,14 @@ def test_pending_ops_may_still_use_a_pool():
     result = run_script("""
         engine, ending = de.Engine(), threading.Event()
         from concurrent.futures import ThreadPoolExecutor
+        from tests.probes import has_wait_for_all
 
         def save(op_ctx):
             pool.submit(op_ctx.async_on_complete)
             print("saved")
 
         def stall(op_ctx):
-            while not any(op.for_all for op in engine._scheduler.graph.ops() if op.kind == "fence"):
+            while not has_wait_for_all(engine):
                 pass
 
         pool = ThreadPoolExecutor(1)

@@ -8,6 +8,7 @@ import trio
 import trio.testing
 
 import depengine as de
+from tests import probes
 from tests.engine.test_async_ops import forever
 from tests.support import TIMEOUT, Boom, boom, eventually, held, in_thread, nothing, started
 
@@ -169,6 +170,6 @@ async def test_an_async_op_pushed_as_its_group_closes_does_not_need_the_groups_l
     with ThreadPoolExecutor(1) as pool:
         async with engine.group():
             pushing = pool.submit(contextvars.copy_context().run, engine.push, where)
-            eventually(lambda: engine._scheduler.tally.throttled)
+            eventually(lambda: probes.is_throttled(engine))
         has_closed.set()
         assert pushing.result(TIMEOUT).result(TIMEOUT) == "depengine-trio"

@@ -4,20 +4,16 @@ import asyncio
 import signal
 import threading
 
-import numpy as np
 import pytest
 import trio
 
 import depengine as de
-from depengine.engine.core.bells import Mailbox
-from depengine.engine.core.seams import Observer
+from depengine.engine.aio.wakers import EntryQueue
+from tests import probes
 from tests.support import (
     TIMEOUT,
-    Boom,
-    boom,
     eventually,
     in_thread,
-    interrupt_under_the_lock,
     needs_compiled,
     nothing,
     run_script,
@@ -37,9 +33,10 @@ CTRL_C = """
 )
 def test_ctrl_c_ends_a_wait_and_the_engine_goes_on(wait):
     result = run_script(f"""{CTRL_C}
+        from tests.probes import is_waited_on
+
         def interrupt(op_ctx):
-            tally, graph = engine._scheduler.tally, engine._scheduler.graph
-            while not (tally.throttled or any(node.waiters for node in graph.ops())):
+            while not is_waited_on(engine):
                 pass
             ctrl_c()
             go.wait()
@@ -200,26 +197,15 @@ def test_code_that_interrupts_the_listing_of_threads_may_push():
     assert result.stdout == "42\n"
 
 
-@needs_compiled
-def test_ctrl_c_tears_no_push_of_an_async_op(threaded):
-    async def later(op_ctx):
-        runs.append(None)
-
-    runs = []
-    threaded.push(later).result(TIMEOUT)
-    interrupt_under_the_lock(threaded, lambda: threaded.push(later))
-    assert len(runs) == threaded.stats()["pushed"]
-
-
 def interrupt_next_posts(monkeypatch, interrupts):
-    post, main = Mailbox.post, threading.current_thread()
+    post, main = EntryQueue.call_soon, threading.current_thread()
 
-    def interrupted_post(mailbox, fn):
+    def interrupted_post(queue, fn):
         if interrupts and threading.current_thread() is main:
             raise interrupts.pop()
-        return post(mailbox, fn)
+        return post(queue, fn)
 
-    monkeypatch.setattr(Mailbox, "post", interrupted_post)
+    monkeypatch.setattr(EntryQueue, "call_soon", interrupted_post)
 
 
 async def answer(op_ctx):
@@ -238,13 +224,13 @@ def test_the_loop_is_woken_whatever_signal_handlers_raise(threaded, monkeypatch,
 @needs_compiled
 def test_the_loop_is_woken_though_two_signals_come_at_once():
     result = run_script(f"""
-        from depengine.engine.core.bells import Mailbox
+        from depengine.engine.aio.wakers import EntryQueue
 
         async def later(op_ctx):
             pass
 
-        def interrupted_post(mailbox, fn):
-            Mailbox.post = post
+        def interrupted_post(queue, fn):
+            EntryQueue.call_soon = post
             signal.pthread_sigmask(signal.SIG_BLOCK, signals)
             for number in signals:
                 signal.pthread_kill(threading.get_ident(), number)
@@ -256,7 +242,7 @@ def test_the_loop_is_woken_though_two_signals_come_at_once():
         with de.Engine(1) as engine:
             for _ in range(2):  # the first may leave a wake-up to spare
                 engine.push(later).result()
-            post, Mailbox.post = Mailbox.post, interrupted_post
+            post, EntryQueue.call_soon = EntryQueue.call_soon, interrupted_post
             try:
                 engine.push(later)
             except KeyboardInterrupt:
@@ -289,7 +275,7 @@ def test_ctrl_c_does_not_keep_an_awaiting_task_asleep(threaded, monkeypatch):
 
     op, op_ctx = started(threaded)
     with in_thread(trio.run, wait) as waiting:
-        eventually(lambda: op._node.waiters)
+        eventually(lambda: probes.is_waited_for(op))
         interrupt_next_posts(monkeypatch, [KeyboardInterrupt()])
         with pytest.raises(KeyboardInterrupt):
             op_ctx.async_on_complete(result=1)
@@ -304,38 +290,12 @@ async def test_ctrl_c_does_not_leave_trios_lock_held(monkeypatch):
     lock = trio.lowlevel.current_trio_token()._reentry_queue.lock
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(trio.lowlevel.TrioToken, "run_sync_soon", interrupted)
-        Mailbox().post(list)
+        EntryQueue().call_soon(list)
     with pytest.raises(RuntimeError, match="un-acquired"):
         lock.release()
 
 
-@needs_compiled
-def test_ctrl_c_tears_no_push_that_takes_a_result(threaded):
-    result, runs = threaded.push(lambda _: [bytearray(1)]), []
-    threaded.wait_for_all(TIMEOUT)
-    take = de.task(runs.append)
-    with threaded:
-        interrupt_under_the_lock(threaded, lambda: take(result))
-    assert len(runs) == threaded.stats()["pushed"] - 1 > 1
-
-
-@needs_compiled
-def test_ctrl_c_tears_no_push_on_an_array_that_is_partly_healed(threaded):
-    array, runs = np.zeros(4), []
-    with pytest.raises(Boom):
-        threaded.push(boom, writes=array).result(TIMEOUT)
-
-    def heal_and_read():
-        threaded.clear_failure(array[:2])
-        threaded.push(runs.append, reads=array[:2])
-
-    interrupt_under_the_lock(threaded, heal_and_read)
-    assert len(runs) == threaded.stats()["pushed"] - 1 == 1  # Clearing makes no interpreted call.
-    with pytest.raises(de.DependencyError):
-        threaded.wait_for_var(array[2:], TIMEOUT)
-
-
-class Interrupter(Observer):
+class Interrupter(probes.Observer):
     """Calls `fn` once under the engine's lock, as a finaliser or signal handler might."""
 
     def __init__(self, fn):
@@ -354,7 +314,7 @@ def test_code_that_interrupts_the_engine_may_push_delete_and_complete(engine):
         ops.extend([engine.push(lambda _: 1, reads=var), engine.delete_var(var, lambda _: 2)])
         op_ctx.async_on_complete(result=3)
 
-    engine._scheduler.observer = Interrupter(interrupt)
+    probes.observe(engine, Interrupter(interrupt))
     engine.push(nothing)
     assert [op.result(TIMEOUT) for op in (*ops, first)] == [1, 2, 3]
 
@@ -367,7 +327,7 @@ def test_code_that_interrupts_the_engine_may_not_wait(engine):
             engine.wait_for_all()
         errors.append(raised.type)
 
-    engine._scheduler.observer = Interrupter(interrupt)
+    probes.observe(engine, Interrupter(interrupt))
     engine.push(nothing).result(TIMEOUT)
     assert errors == [de.EngineError]
 

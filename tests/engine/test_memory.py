@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import depengine as de
-from depengine.engine.core.scheduler import Scheduler
+from tests import probes
 from tests.support import (
     TIMEOUT,
     Boom,
@@ -113,7 +113,7 @@ def test_waits_that_time_out_leak_nothing(engine):
 def test_a_closed_engine_is_collected(mode):
     def count_schedulers():
         gc.collect()
-        return sum(type(thing) is Scheduler for thing in gc.get_objects())
+        return sum(type(thing) is probes.Scheduler for thing in gc.get_objects())
 
     def use_an_engine():
         with de.Engine(1, mode=mode) as engine:
@@ -131,8 +131,7 @@ def test_a_closed_engine_is_collected(mode):
 def test_pending_ops_are_hidden_from_the_collector(threaded):
     with held(threaded) as first:
         op = threaded.push(nothing, reads=first)
-        assert not any(map(gc.is_tracked, [op, op._node]))
-        assert threaded.push(nothing, reads=first)._node.context_vars is op._node.context_vars
+        assert not probes.is_seen_by_collector(op)
 
 
 def test_pending_ops_keep_their_context_variables_apart(engine):

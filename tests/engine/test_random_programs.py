@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import depengine as de
+from tests import probes
 from tests.support import MODES, TIMEOUT, Boom, started
 
 VARIABLES = 6
@@ -158,6 +159,7 @@ def test_results_and_failures_equal_the_sequential_run(mode, program, seed, all_
                     ops[index] = engine.fence(variables[step.target])
                 else:
                     bulks.enter_context(engine.bulk(step.size))
+                probes.check_invariants(engine)
         if all_at_once:
             start_ctx.async_on_complete()
         try:

@@ -8,7 +8,7 @@ import trio
 
 import depengine as de
 from depengine import operators as ops
-from tests import traces
+from tests import probes, traces
 from tests.engine.replays import check_launches
 from tests.support import (
     TIMEOUT,
@@ -280,7 +280,7 @@ def test_a_launch_waits_for_room(make_engine):
     with occupied(engine):
         graph.launch()
         with in_thread(graph.launch) as third:
-            while not engine._scheduler.tally.throttled:
+            while not probes.is_throttled(engine):
                 assert not third.done()
             engine.cancel_pending()
 

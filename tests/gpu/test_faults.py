@@ -1,13 +1,15 @@
+from functools import partial
+
 import pytest
 
 import depengine as de
+from tests import probes
 from tests.gpu.support import GPU, launch, push, run_gpu_script, settled, values
 from tests.support import (
     TIMEOUT,
     Boom,
     boom,
     eventually,
-    interrupt_under_the_lock,
     needs_compiled,
     nothing,
 )
@@ -126,5 +128,6 @@ def test_a_fault_that_a_push_finds_fails_the_waiting_ops():
 def test_ctrl_c_tears_no_push_of_a_gpu_op(threaded, tmp_path):
     runs = []
     with threaded.trace(tmp_path / "trace.json"):
-        interrupt_under_the_lock(threaded, lambda: threaded.push(runs.append, ctx="gpu"))
-    assert len(runs) == threaded.stats()["pushed"] > 1
+        push = partial(threaded.push, runs.append, ctx="gpu")
+        assert probes.interpreted_calls_under_the_lock(push) == []
+    assert len(runs) == 1

@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 import pytest
 
 import depengine as de
+from tests import probes
 from tests.gpu.support import DOWNLOAD, GPU, UPLOAD, launch, push, settled, values
 from tests.support import FREE_THREADED, TIMEOUT, eventually, no_collection
 
@@ -339,7 +340,7 @@ def test_an_op_waits_for_the_memory_of_a_running_one(threaded, cupy, limit):
     def hold():
         array = cupy.empty(2**17)
         holding.set()
-        eventually(lambda: threaded._router._gpus[0]._short)
+        eventually(lambda: probes.is_short_of_gpu_memory(threaded))
         del array
 
     push(threaded, hold, prop=UPLOAD)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import depengine as de
-from depengine.engine.lanes.gpu import MOST_LAUNCHED
+from depengine.engine.executors.gpu import MOST_LAUNCHED
 from tests.gpu.support import DOWNLOAD, GPU, UPLOAD, launch, need_two_gpus, push, settled, values
 from tests.support import TIMEOUT, Boom, boom, eventually, nothing
 

@@ -1,0 +1,1 @@
+"""Devices, streams and GPU memory, through CuPy."""

@@ -1,0 +1,71 @@
+"""Times an op on its device, and shows it to NVIDIA's profilers."""
+
+from __future__ import annotations
+
+import weakref
+from contextlib import contextmanager
+from time import perf_counter_ns
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .devices import Device
+    from .streams import StreamPair
+
+# CUDA gives elapsed times in single precision, so an old reference point would blur them.
+_REFERENCE_LIFE_NS = 4_000_000_000
+_references: weakref.WeakKeyDictionary[Device, tuple[Any, int]] = weakref.WeakKeyDictionary()
+
+
+def _record(device: Device, stream: Any) -> Any:
+    with device.selected:
+        return stream.record(device.cupy.cuda.Event(block=True))
+
+
+def _reference(device: Device) -> tuple[Any, int]:
+    """An event, and the host's time at it."""
+    reference = _references.get(device)
+    if reference is None or perf_counter_ns() - reference[1] > _REFERENCE_LIFE_NS:
+        with device.selected:
+            idle = device.cupy.cuda.Stream(non_blocking=True)
+        before = perf_counter_ns()
+        event = _record(device, idle)
+        event.synchronize()
+        reference = _references[device] = event, before
+    return reference
+
+
+class GpuTimer:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._start: Any = None
+        self._end: Any = None
+
+    @contextmanager
+    def launching(self, pair: StreamPair) -> Iterator[None]:
+        self._track = pair
+        self._reference = _reference(pair.device)
+        self._start = _record(pair.device, pair.stream)
+        nvtx = pair.device.cupy.cuda.nvtx
+        nvtx.RangePush(self._name)
+        try:
+            yield
+        finally:
+            nvtx.RangePop()
+
+    def stop(self) -> None:
+        if self._start is not None:
+            self._end = _record(self._track.device, self._track.stream)
+
+    def read(self) -> tuple[str, int, int] | None:
+        """The stream's name, and the host's times of the work's start and end."""
+        if self._end is None:
+            return None
+        elapsed_ms = self._track.device.cupy.cuda.get_elapsed_time
+        event, time = self._reference
+        try:
+            start = time + round(elapsed_ms(event, self._start) * 1e6)
+            return self._track.name, start, start + round(elapsed_ms(self._start, self._end) * 1e6)
+        except RuntimeError:
+            return None  # a failed device, which waits report

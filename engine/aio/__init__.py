@@ -1,0 +1,1 @@
+"""Awaiting ops from trio or asyncio, and running ``async def`` ops on trio."""

@@ -1,0 +1,70 @@
+"""Chooses the event loop on which an ``async def`` op runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..core.groups import ENTERED_GROUPS, GroupState
+from ..core.process import SETUP_LOCK
+from .wakers import in_trio
+
+if TYPE_CHECKING:
+    from ..core.scheduler import Scheduler
+    from .executor import LoopExecutor
+    from .trio_loop import OwnTrioExecutor
+
+
+class LoopGroup(GroupState):
+    """A group that was entered with ``async with`` under trio, whose loop runs its async ops."""
+
+    executor: LoopExecutor | None = None
+
+
+class Loops:
+    """This is a `Service`. It imports trio only for the first async op, as that is slow."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._own: list[OwnTrioExecutor] = []  # It has one entry at most.
+        self._inherited: list[OwnTrioExecutor] = []  # A forked child must not close these.
+
+    def executor_for(self, group: GroupState | None) -> LoopExecutor:
+        for outer in () if group is None else group.nesting:
+            if isinstance(outer, LoopGroup) and outer.executor is not None:
+                return outer.executor
+        if not self._own:
+            with SETUP_LOCK:
+                from .trio_loop import OwnTrioExecutor
+
+                self._own = self._own or [OwnTrioExecutor(self._scheduler)]
+        return self._own[0]
+
+    def new_async_group(self, outer: GroupState | None) -> GroupState:
+        if not in_trio():
+            return GroupState(self._scheduler, outer)
+        with SETUP_LOCK:
+            from .trio_loop import TrioExecutor
+
+        group, executor = LoopGroup(self._scheduler, outer), TrioExecutor(self._scheduler)
+        executor.attach()
+        executor.group, executor.fallback = group, self.executor_for(outer)
+        group.executor = executor
+        return group
+
+    def stop(self) -> None:
+        for executor in self._own:
+            executor.stop()
+
+    def join(self) -> None:
+        for executor in self._own:
+            executor.own_thread.join()
+
+    def count_threads(self) -> int:
+        return sum(executor.own_thread.count() for executor in self._own)
+
+    def after_fork(self) -> None:
+        self._inherited += self._own
+        self._own = []
+        for group in ENTERED_GROUPS.get():
+            if isinstance(group, LoopGroup):
+                group.executor = None

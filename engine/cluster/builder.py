@@ -1,0 +1,241 @@
+"""Turns a task's call into a Dask task."""
+
+from __future__ import annotations
+
+import io
+import marshal
+from functools import cached_property, partial
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
+import numpy
+
+from ..arrays.claims import Claim, claim_array, claim_ndarray
+from ..arrays.contents import claims_of, is_value, replace_leaves
+from ..arrays.overlap import overlaps
+from ..arrays.regions import claims_of_op, failed_claims
+from ..core.node import Outcome
+from ..core.scheduler import scheduler_of
+from ..tasks.arguments import Argument
+from ..tasks.task import CallBinding, Task, TaskDefinition
+from . import remote
+from .remote import RESULT, Call, FailedOutputs, Outputs, Payload, Placeholder, Slot
+from .sharing import SharedArray, SharedArrays
+from .tiles import Tile, Tiles, canonical_view, identity
+from .versions import Version, fetch, submit
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from ..core.node import OpNode
+
+MOST_DEPTH = 256  # After this many ancestors, a checkpoint lets Dask forget them.
+_SHARED_BYTES = 2**16  # From this size, an array that tasks share is worth a task of its own.
+
+
+class Skipped(Exception):
+    """An input has turned out to be failed."""
+
+
+def can_run_remotely(op: OpNode) -> bool:
+    binding = None if op.call is None else op.call.fn
+    if (
+        not isinstance(binding, CallBinding)
+        or binding.is_local
+        or op.spec.no_skip
+        or (op.run and op.run.resources)
+    ):
+        return False
+    if any(argument.mode.writes for argument, _ in binding.implied):
+        return False
+    if not all(isinstance(target, Outcome) for target in op.kept or ()):
+        return False  # It has an object that stands for a variable.
+    if any(not var.is_result for var in op.variables()):
+        return False
+    claims = claims_of_op(op)
+    if not all(_can_be_sent(claim, claims) for claim in claims):
+        return False
+    # A default argument would travel inside the function, however stale.
+    return all(claim.is_object() for _, value in binding.implied for claim in claims_of(value))
+
+
+def _can_be_sent(claim: Claim, claims: list[Claim]) -> bool:
+    if claim.is_object():
+        return not (
+            claim.mode.writes or isinstance(claim.holder, str)
+        )  # A path is claimed as text.
+    if type(claim.holder) is not numpy.ndarray or claim.holder.dtype.hasobject:
+        return False
+    return not claim.mode.writes or _is_written_alone(claim, claims)
+
+
+def _is_written_alone(written: Claim, claims: list[Claim]) -> bool:
+    array = written.holder
+    if not array.flags.writeable or written.layout.is_empty or array.nbytes > written.layout.span:
+        return False
+    return not any(other is not written and overlaps(other, written) for other in claims)
+
+
+class TaskBuilder:
+    """Gathers the sources of one call."""
+
+    def __init__(
+        self, op: OpNode, client: Client, tiles: Tiles, shared: SharedArrays, ready_at: int
+    ) -> None:
+        self._op, self._ready_at = op, ready_at
+        self._client, self._tiles, self._shared = client, tiles, shared
+        self._slots: list[Slot] = []
+        self._embedded = Outputs([])
+        self._sources: dict[Version, int] = {}  # They are numbered after the embedded source.
+        self.written: list[Claim] = []
+        self.dependencies: list[Version] = []  # If one of these fails, the op is skipped.
+        self._borrowed: list[SharedArray] = []
+
+    def submit(self, binding: CallBinding, args: tuple[Any, ...]) -> Version:
+        op = self._op
+        values = [
+            replace_leaves(value, partial(self._stand_in, argument), {})
+            for argument, value in zip(binding.arguments, args, strict=True)
+        ]
+        # A tile may have failed and been unlisted since this op became ready.
+        if scheduler_of(op).lock.call(failed_claims, op):
+            raise Skipped
+        parameters = [(argument.name, argument.mark) for argument in binding.arguments]
+        errors = {
+            kind: mode for kind, mode in numpy.geterr().items() if mode not in ("call", "log")
+        }
+        call = _pickled(
+            Call(op.spec.name, binding.fn, values, parameters, binding.keywords, errors)
+        )
+        self._cut_ancestry()
+        futures = [version.future for version in self._sources]
+        payload = Payload(call, self._slots)
+        future = submit(
+            self._client,
+            op.spec.name,
+            remote.run,
+            payload,
+            self._embedded,
+            *futures,
+            priority=op.spec.priority,
+        )
+        depth = 1 + max([version.depth for version in self._sources], default=0)
+        version = Version(future, depth, op.generation)
+        for part, claim in enumerate(self.written):
+            self._shared.outdate(claim)
+            self._tiles.publish(claim, op, version, part)
+        self._sources.clear()
+        self._embedded = Outputs([])
+        return version
+
+    def give_back(self) -> None:
+        self._shared.give_back(self._borrowed)
+        self.dependencies.clear()
+
+    def _stand_in(self, argument: Argument, value: Any) -> Any:
+        if isinstance(value, Outcome):
+            version = getattr(value._node.job, "version", None)
+            if version is None:
+                argument.check_result(value._value)
+                return replace_leaves(value._value, partial(self._stand_in, argument), {})
+            self.dependencies.append(version)
+            return self._add(Slot(self._number(version), RESULT, (), False, True))
+        if type(value) is not numpy.ndarray or value.dtype.hasobject:
+            if not is_value(value) and (other := claim_array(value)) is not None:
+                self._write_back(self._tiles.overlapping([other]), argument)  # It is in a result.
+            return value
+        claim, (view, axes) = claim_ndarray(value), canonical_view(value)
+        version, part = self._find(claim, view, argument)
+        if argument.mode.writes:
+            self.written.append(claim)
+        if version is None:
+            self._embedded.arrays.append(view.copy())  # Dask reads the array only later.
+            return self._add(
+                Slot(0, len(self._embedded.arrays) - 1, axes, argument.mode.writes, False)
+            )
+        is_dependency = argument.mode.reads and self._may_have_failed(version)
+        if is_dependency:
+            self.dependencies.append(version)
+        return self._add(
+            Slot(self._number(version), part, axes, argument.mode.writes, is_dependency)
+        )
+
+    def _find(self, claim: Claim, view: Any, argument: Argument) -> tuple[Version | None, int]:
+        tiles = self._tiles.overlapping([claim])
+        if len(tiles) == 1 and tiles[0].identity == identity(view):
+            (tile,) = tiles
+            if not tile.version.is_dead():
+                return tile.version, tile.part
+        self._write_back(tiles, argument)
+        if argument.mode.writes or view.nbytes < _SHARED_BYTES:
+            return None, 0
+        return self._shared.borrow(claim, view, self._borrowed), 0
+
+    def _write_back(self, tiles: list[Tile], argument: Argument) -> None:
+        for version, outputs in self._tiles.write_back(tiles).items():
+            is_bad = isinstance(outputs, FailedOutputs) or not isinstance(outputs, Outputs)
+            if is_bad and argument.mode.reads and self._may_have_failed(version):
+                raise Skipped
+
+    def _may_have_failed(self, version: Version) -> bool:
+        """Otherwise the engine has seen how it ended, and found this op fit to run."""
+        is_unknown = version.retired_at is None or version.retired_at > self._ready_at
+        return is_unknown and version.generation == self._op.generation
+
+    def _number(self, version: Version) -> int:
+        return self._sources.setdefault(version, 1 + len(self._sources))
+
+    def _add(self, slot: Slot) -> Placeholder:
+        self._slots.append(slot)
+        return Placeholder(len(self._slots) - 1)
+
+    def _cut_ancestry(self) -> None:
+        if any(version.depth >= MOST_DEPTH for version in self._sources):
+            # Those half as deep too, or they would bring about the next checkpoint at once.
+            deep = [version for version in self._sources if version.depth >= MOST_DEPTH // 2]
+            for version, outputs in fetch(self._client, deep).items():
+                version.future = submit(self._client, "checkpoint", remote.keep, outputs)
+                version.depth = 0
+
+
+class _TaskOnWorker(Task[Any]):
+    """Its function may be unpickled only in part by the time that this is made."""
+
+    def __init__(self, fn: Any, selections: tuple[Any, Any]) -> None:
+        self.__wrapped__, self._selections = fn, selections
+
+    @cached_property
+    def _definition(self) -> TaskDefinition:  # type: ignore[override]
+        return TaskDefinition(self.__wrapped__, *self._selections)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, Task):
+            return _TaskOnWorker, (thing.__wrapped__, thing._definition.selections)  # type: ignore[attr-defined]
+        if type(thing) is CodeType:  # cloudpickle would drop its file name from tracebacks.
+            return marshal.loads, (marshal.dumps(thing),)
+        return super().reducer_override(thing)
+
+
+def _dumps(thing: object) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(thing)
+    return file.getvalue()
+
+
+def _pickled(call: Call) -> bytes:
+    try:
+        return _dumps(call)
+    except Exception as error:
+        culprit = "its function, or something that it refers to,"
+        for (name, _), value in zip(call.parameters, call.values, strict=True):
+            try:
+                _dumps(value)
+            except Exception:
+                culprit = f"its argument {name!r}"
+        raise TypeError(
+            f"{call.name} cannot go to the cluster, as {culprit} cannot be pickled ({error}); "
+            f"keep it in this process with {call.name}.options(local=True)"
+        ) from error

@@ -1,0 +1,109 @@
+"""Fences: nodes that only watch other ops finish, and that nothing has to wait for.
+
+Every wait is a wait for a fence or an op. Methods need the lock.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .interfaces import OpSet
+from .node import OpNode, VarNode
+from .spec import new_spec
+
+if TYPE_CHECKING:
+    from .failures import Failure
+
+
+class Fence(OpNode):
+    """The base of all fences. One that waits for a set of ops has one blocker for that set."""
+
+    def __init__(self, owner: object, name: str = "fence") -> None:
+        self.set_up(new_spec(owner, "fence", name))
+        self.waits_for_readers = False
+        # This maps each predecessor to the variables whose failures count once it has finished.
+        self.watched: dict[OpNode, list[VarNode]] = {}
+        self.met: dict[Failure, None] = {}  # Unlike an op, a fence keeps every failure.
+
+    def watch_set(self) -> bool:
+        """Start to wait for the fence's set of ops, and return whether any is unfinished."""
+        return False
+
+    def unwatch_set(self) -> None:
+        """Stop waiting for the set."""
+
+    def members(self, newest: OpNode | None) -> list[OpNode]:
+        """The ops that the set still needs, given the newest op in the graph."""
+        return []
+
+    def meet(self, failures: tuple[Failure, ...]) -> None:
+        if failures:
+            self.met.update(dict.fromkeys(failures))
+
+    def final_failures(self) -> tuple[Failure, ...]:
+        if self.targets is not None:
+            self.meet(self.targets.input_failures(self))
+        return tuple(self.met)
+
+
+class TargetFence(Fence):
+    """Waits for the writers of its targets and, if asked, for their readers."""
+
+    def __init__(self, owner: object, waits_for_readers: bool) -> None:
+        Fence.__init__(self, owner)
+        self.waits_for_readers = waits_for_readers
+
+
+class Batch(OpSet):
+    """Ops that are linked together under one hold of the lock, as those of a replay are."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.unfinished = 0
+        self.failures: dict[Failure, None] = {}
+        self.fence: OpNode | None = None  # It is set only while the fence waits.
+
+    def admit(self, op: OpNode) -> bool:
+        self.unfinished += 1
+        return False
+
+    def remove(self, op: OpNode) -> list[OpNode] | None:
+        self.unfinished -= 1
+        if op.failures:
+            self.failures.update(dict.fromkeys(op.failures))
+        return None if self.unfinished else self.fences()
+
+    def fences(self) -> list[OpNode]:
+        return [] if self.fence is None else [self.fence]
+
+
+class BatchFence(Fence):
+    """Waits for a batch, and has the failures of all its ops."""
+
+    def __init__(self, owner: object, name: str, batch: Batch) -> None:
+        Fence.__init__(self, owner, name)
+        self.watched_batch = batch
+
+    def watch_set(self) -> bool:
+        self.watched_batch.fence = self
+        return self.watched_batch.unfinished > 0
+
+    def unwatch_set(self) -> None:
+        self.watched_batch.fence = None
+
+    def members(self, newest: OpNode | None) -> list[OpNode]:
+        batch = self.watched_batch
+        return [op for op in ops_up_to(newest if batch.unfinished else None) if op.batch is batch]
+
+    def final_failures(self) -> tuple[Failure, ...]:
+        return tuple(self.watched_batch.failures)
+
+
+def ops_up_to(newest: OpNode | None) -> list[OpNode]:
+    """The unfinished ops that are no newer than `newest`, oldest first."""
+    ops = []
+    while newest is not None:
+        ops.append(newest)
+        newest = newest.older
+    ops.reverse()
+    return ops

@@ -1,0 +1,78 @@
+"""What to run: the parts of an op that are fixed at its push."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from contextvars import Context as ContextVars
+    from types import CodeType
+
+    from ...ctx.context import Context
+
+Kind = Literal["op", "delete", "clear", "fence"]
+
+
+class OpSpec:
+    """An op's settings, which never change once it is pushed. All replays of the op share them.
+
+    A spec holds none of the user's data, so failures and traces may keep it.
+    """
+
+    owner: object  # The scheduler, which `scheduler_of` returns with its type.
+    kind: Kind
+    name: str
+    is_op: bool  # The kind is "op". This flag and the next are quicker to test than the kind.
+    is_counted: bool  # The kind is "op" or "delete", which ``stats()`` counts.
+
+    code: CodeType | None = None  # The push site is kept in this form, as a line is slow to find.
+    lasti = 0
+    ctx: Context | None = None
+    priority = 0
+    needs_completion = False  # It comes from ``push_async``.
+    is_coroutine = False
+    is_task = False
+    is_train = False
+    need_grad = False
+    no_skip = False
+
+    def site(self) -> str | None:
+        return site_of(self.code, self.lasti)
+
+    def label(self) -> str:
+        """How messages name the op."""
+        return repr(self.name) if self.code is None else f"{self.name!r} pushed at {self.site()}"
+
+
+def new_spec(owner: object, kind: Kind, name: str) -> OpSpec:
+    spec = OpSpec.__new__(OpSpec)
+    spec.owner, spec.kind, spec.name = owner, kind, name
+    spec.is_op = kind == "op"
+    spec.is_counted = spec.is_op or kind == "delete"
+    spec.no_skip = not spec.is_op
+    return spec
+
+
+class Call:
+    """The user's function and its arguments, which the engine lets go of as soon as it can."""
+
+    fn: Callable[..., Any]
+    args: tuple[Any, ...]
+    context_vars: ContextVars
+
+
+def site_of(code: CodeType | None, lasti: int) -> str | None:
+    if code is None:
+        return None
+    for start, end, line in code.co_lines():
+        if start <= lasti < end and line is not None:
+            return f"{code.co_filename}:{line}"
+    return f"{code.co_filename}:{code.co_firstlineno}"
+
+
+def plain_name(name: object) -> str:
+    """A subclass of `str` could run the user's code wherever the name is used."""
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, not {name!r}")
+    return name if type(name) is str else str.__str__(name)

@@ -1,0 +1,27 @@
+cimport cython
+
+from .access cimport AccessMode
+from .node cimport OpNode, Outcome, VarNode, new_var_node
+from .scheduler cimport Scheduler, scheduler_of
+
+@cython.final
+cdef class Var:
+    cdef VarNode _node
+    cdef object __weakref__
+
+cdef class Resolver:
+    cpdef bint declare(self, OpNode op, target, argument, AccessMode mode) except -1
+
+@cython.final
+cdef class Declaration:
+    cdef object _argument
+    cdef AccessMode _mode
+
+    @cython.locals(listed=list)
+    cpdef add(self, OpNode op, Resolver resolver, targets)
+    cpdef add_one(self, OpNode op, Resolver resolver, target)
+    @cython.locals(var=Var)
+    cdef bint _try(self, OpNode op, Resolver resolver, target) except -1
+
+@cython.locals(var=Var)
+cpdef Var make_var(owner, name, bint carries_failure)

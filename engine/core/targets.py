@@ -1,0 +1,114 @@
+"""Variables, and what else may be listed in ``reads``, ``writes`` and ``overwrites``.
+
+Declaring a target looks into the user's objects, so it is done before the lock is taken.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from .access import AccessMode
+from .node import OpNode, Outcome, VarNode, new_var_node
+from .scheduler import scheduler_of
+
+
+class Var:
+    """A token that ops read and write. It holds no data. Make one with ``engine.new_var()``."""
+
+    _node: VarNode
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("a Var is made by an engine: engine.new_var(name)")
+
+    @property
+    def name(self) -> str | None:
+        """The name that messages use for it."""
+        return self._node.name
+
+    @property
+    def version(self) -> int:
+        """How many writes have succeeded."""
+        return self._node.version
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Var cannot be pickled or copied; make another with engine.new_var()")
+
+    def __repr__(self) -> str:
+        name = "" if self.name is None else f" {self.name!r}"
+        return f"<Var{name}, version {self.version}>"
+
+
+def make_var(owner: object, name: str | None, carries_failure: bool) -> Var:
+    var = Var.__new__(Var)
+    var._node = new_var_node(owner, name, carries_failure)
+    return var
+
+
+class Resolver:
+    """Knows a kind of target that the core does not."""
+
+    def declare(self, op: OpNode, target: object, argument: str, mode: AccessMode) -> bool:
+        """Add `target` to the op's `Targets`, or return False if it is not of this kind."""
+        raise NotImplementedError
+
+
+class Declaration:
+    """What listing a target under one argument means."""
+
+    def __init__(self, argument: str, mode: AccessMode) -> None:
+        self._argument = argument
+        self._mode = mode
+
+    def add(self, op: OpNode, resolver: Resolver, targets: Any) -> None:
+        """`targets` is one target or an iterable of them."""
+        if type(targets) is list:  # This case compiles to a faster loop.
+            listed = targets
+            for target in listed:
+                self.add_one(op, resolver, target)
+        elif type(targets) is tuple or not self._try(op, resolver, targets):
+            if type(targets) is not tuple and not _is_iterable(targets):
+                raise _not_a_target(targets, self._argument)
+            for target in targets:
+                self.add_one(op, resolver, target)
+
+    def add_one(self, op: OpNode, resolver: Resolver, target: Any) -> None:
+        if not self._try(op, resolver, target):
+            raise _not_a_target(target, self._argument)
+
+    def _try(self, op: OpNode, resolver: Resolver, target: Any) -> bool:
+        if type(target) is Var:
+            var = target
+            if var._node.owner is not op.spec.owner:
+                raise ValueError(f"{self._argument}: {var!r} belongs to another engine")
+            op.add_use(var._node, self._mode)
+            return True
+        if isinstance(target, Outcome):
+            scheduler = scheduler_of(op)
+            if self._mode.writes:
+                raise TypeError(f"{self._argument}: an Op can only be read or waited for")
+            if scheduler_of(target._node) is not scheduler:
+                raise ValueError(f"{self._argument}: {target!r} belongs to another engine")
+            op.add_use(scheduler.lock.read(scheduler.result_var, target._node), self._mode)
+            op.keep(target)
+            return True
+        if hasattr(target, "__depengine_var__") and not isinstance(target, type):
+            inner = target.__depengine_var__()
+            if type(inner) is not Var:
+                raise TypeError(f"{self._argument}: __depengine_var__() gave {inner!r}, not a Var")
+            op.keep(target)
+            return self._try(op, resolver, inner)
+        return resolver.declare(op, target, self._argument, self._mode)
+
+
+def _is_iterable(value: object) -> bool:
+    # An array's rows are not what its user meant, and an empty array would pass unnoticed.
+    if isinstance(value, (str, bytes)) or hasattr(value, "__array_interface__"):
+        return False
+    return hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+
+
+def _not_a_target(value: object, argument: str) -> TypeError:
+    return TypeError(
+        f"{argument}: a {type(value).__name__} is not a target; "
+        "use an array, a Var from engine.new_var(), an Op, or an object with __depengine_var__()"
+    )

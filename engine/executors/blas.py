@@ -1,0 +1,73 @@
+"""Caps the threads of BLAS and OpenMP libraries while an engine is open."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+# BLAS limits belong to the process, and engines may close in any order: the lowest open cap holds.
+_caps: list[int] = []
+_originals: dict[str, int] = {}  # The keys are the libraries' paths.
+_this_thread = threading.local()  # It holds the same for OpenMP, whose limit is per thread.
+_lock = threading.RLock()  # A dropped engine's finaliser may interrupt its holder.
+
+
+def _libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().lib_controllers)
+
+
+def blas_threads() -> int:
+    """The most threads that a call of a loaded library may use."""
+    return max([library.num_threads for library in _libraries()], default=1)
+
+
+def _apply() -> None:
+    own = vars(_this_thread)
+    for library in _libraries():
+        is_openmp = "openmp" in (library.user_api, getattr(library, "threading_layer", None))
+        originals = own if is_openmp else _originals
+        original = originals.setdefault(library.filepath, library.num_threads)
+        # From 3.8, threadpoolctl ignores all but the first thread that set OpenBLAS's limit.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(min([original, *_caps]))
+        release(force=True)
+    if not _caps:
+        _originals.clear()
+        own.clear()
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_lock)
+
+
+class BlasCap:
+    """One engine's cap. With None it does nothing."""
+
+    def __init__(self, threads: int | None) -> None:
+        self._threads = threads
+        if threads is not None:
+            with _lock:
+                _caps.append(threads)
+                _apply()
+
+    def apply_to_this_thread(self) -> None:
+        """OpenMP's limit is per thread. This also catches libraries loaded since the start."""
+        with _lock:
+            if self._threads is not None:
+                _apply()
+
+    def lift(self) -> None:
+        with _lock:
+            threads, self._threads = self._threads, None
+            if threads is not None:
+                _caps.remove(threads)
+                _apply()

@@ -1,0 +1,1 @@
+# Compiled so that Ctrl-C cannot split what runs under the lock.

@@ -1,0 +1,305 @@
+"""Runs ops on a GPU's streams, and leaves their order to the device.
+
+Each stream has a thread that calls its ops' functions, and one that watches its events. An op is
+*launched* when its function has returned. That lets its GPU successors start, behind its event if
+they are on another stream. Everything else waits until it has *finished* on the device.
+"""
+
+from __future__ import annotations
+
+import gc
+import time
+from typing import TYPE_CHECKING, Any
+
+from ...ctx.cuda.allocator import GpuCall
+from ...ctx.cuda.streams import HIGH_PRIORITY, StreamPair
+from ...ctx.cuda.timing import GpuTimer
+from ...ctx.errors import DeviceError
+from ...ctx.resources import ResourcePool
+from ..core.failures import Failure, raised
+from ..core.interfaces import Executor
+from ..core.lock import this_thread
+from ..core.node import OpNode
+from ..core.scheduler import Scheduler
+from ..core.spec import Call
+from ..settings import FnProperty
+from .host import keep_result
+from .op_context import StreamJob
+from .pool import ThreadPool
+from .watcher import Watcher
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ...ctx.cuda.devices import Device
+    from ...ctx.cuda.streams import LazyEvent
+
+CUDA = object()  # All GPU ops share this domain.
+MOST_LAUNCHED = 32  # Each stream has this many in flight at most, since each keeps its memory.
+_MEMORY_PATIENCE_SECONDS = 5.0
+
+
+class Gpu:
+    """What one device's streams share. With `inline`, that executor runs one op at a time."""
+
+    def __init__(
+        self, scheduler: Scheduler, device: Device, compute_streams: int, inline: Executor | None
+    ) -> None:
+        self.scheduler = scheduler
+        self.device = device
+        self.inline = inline
+        self.resource_pool = ResourcePool(device.cupy, device.selected)
+        self.fault: str | None = None
+        self._short: set[OpNode | None] = set()  # These ops are short of memory.
+        compute = [StreamPair(device, f"compute {index}") for index in range(compute_streams)]
+        pairs = {
+            FnProperty.NORMAL: compute,
+            FnProperty.PRIORITIZED: [StreamPair(device, "prioritized", HIGH_PRIORITY)],
+            FnProperty.COPY_TO_GPU: [StreamPair(device, "upload")],
+            FnProperty.COPY_FROM_GPU: [StreamPair(device, "download")],
+        }
+        self._executors = {
+            prop: GpuExecutor([StreamPool(self, pair) for pair in pairs[prop]]) for prop in pairs
+        }
+        self.streams = [pool for executor in self._executors.values() for pool in executor.streams]
+
+    def place(self, op: OpNode, prop: FnProperty) -> GpuJob:
+        """The pusher calls this, without the lock."""
+        if self.fault is not None:
+            raise DeviceError(self.fault)
+        job, executor = GpuJob(self, prop), self._executors[prop]
+        job.follow_pusher(self)
+        if self.inline is None:
+            job.domain = CUDA
+        else:
+            job.stream = executor.streams[0]
+        op.route(self.inline or executor, job)
+        return job
+
+    def allocate_when_short(self, allocate: Callable[[], Any]) -> Any:
+        """Wait, without the lock, for the memory that a sequential program would have freed."""
+        me = this_thread().op
+        self._short.add(me)
+        try:
+            deadline = time.monotonic() + _MEMORY_PATIENCE_SECONDS
+            while True:
+                is_last_try = time.monotonic() > deadline or not self._others_are_launching()
+                for stream in self.streams:
+                    stream.watcher.catch_up()
+                self.resource_pool.clear()
+                try:
+                    return allocate()
+                except MemoryError:
+                    if is_last_try:
+                        break
+                time.sleep(0.002)  # Nothing signals that a running function has dropped an array.
+            # This frees dead cycles, and what a free-threaded Python leaves to a sleeping thread.
+            gc.collect()
+            return allocate()
+        finally:
+            self._short.discard(me)
+
+    def _others_are_launching(self) -> bool:
+        for op in self.scheduler.lock.call(self._ops):
+            if op.phase.is_in_function and not op.awaited() and op not in self._short:
+                return True
+        return False
+
+    def _ops(self) -> list[OpNode]:
+        ops = self.scheduler.graph.ops()
+        return [op for op in ops if isinstance(op.job, GpuJob) and op.job.gpu is self]
+
+    def diagnose(self, error: Exception) -> Diagnosis:
+        """Look into the error of one of the engine's own CUDA calls, without the lock."""
+        is_fatal = self.device.is_fatal(error)
+        if is_fatal:
+            self.fault = f"{self.device.ctx} has failed, and needs a new process: {error}"
+        message = self.fault or f"{self.device.ctx} refused a call: {error}"
+        return Diagnosis(message, error, is_fatal)
+
+    def fail(self, ops: list[OpNode], diagnosis: Diagnosis) -> None:
+        """Fail `ops`, and after a fatal error all of this device's. This needs the lock."""
+        self.scheduler.lock.drop(diagnosis)
+        if diagnosis.is_fatal:
+            ops = [
+                op
+                for op in self._ops()
+                if op in ops or op.spec.needs_completion or not op.phase.is_in_function
+            ]
+        for op in reversed(ops):  # In the other order, the newer ones would be skipped.
+            self.scheduler.finish(op, raised(op.spec, diagnosis.error()))
+
+
+class Diagnosis:
+    def __init__(self, message: str, cause: Exception, is_fatal: bool) -> None:
+        self.message, self.cause, self.is_fatal = message, cause, is_fatal
+
+    def error(self) -> DeviceError:
+        error = DeviceError(self.message)
+        error.__cause__ = self.cause
+        return error
+
+
+class GpuExecutor(Executor):
+    """Deals ready ops to the streams for one kind of work."""
+
+    def __init__(self, streams: list[StreamPool]) -> None:
+        self.streams = streams
+
+    def describe(self) -> str:
+        return "stream"
+
+    def submit(self, op: OpNode) -> None:
+        job = op.job
+        assert isinstance(job, GpuJob)
+        leaders = [leader.job for leader in job.leaders or () if isinstance(leader.job, GpuJob)]
+        job.after = [leader.end for leader in leaders if leader.end is not None]
+        run: list[Any] = [] if op.bulk is None else op.bulk.run
+        if not run:
+            run.append(self._choose(leaders))
+        stream = job.stream = run[0]
+        stream.load += 1
+        stream.submit(op)
+
+    def _choose(self, leaders: list[GpuJob]) -> StreamPool:
+        """An op's first successor stays on its stream, and all else goes to the least busy."""
+        for leader in leaders:
+            if not leader.is_continued and leader.stream in self.streams:
+                leader.is_continued = True
+                return leader.stream
+        best = self.streams[0]
+        for stream in self.streams:
+            if stream.load < best.load:
+                best = stream
+        return best
+
+
+class StreamPool(ThreadPool):
+    """Each stream has one thread, since CuPy's library handles and FFT plans are per thread."""
+
+    def __init__(self, gpu: Gpu, pair: StreamPair) -> None:
+        self.gpu = gpu
+        self.pair = pair
+        select = gpu.device.selected.use  # Without this, each thread would open GPU 0 too.
+        name = f"depengine-watcher {pair.name}"
+        self.watcher = Watcher(gpu.scheduler.lock, name, select, self._report)
+        self.load = 0  # This many ops are assigned and not yet done.
+        self._launched = 0
+        super().__init__(gpu.scheduler, 1, f"depengine-launcher {pair.name}", select)
+
+    def watch(self, op: OpNode, end: LazyEvent) -> None:
+        """This needs the lock."""
+        self.watcher.watch(op, end)
+        self._launched += 1
+        if self._launched >= MOST_LAUNCHED:
+            self.set_paused(True)
+
+    def _report(self, ops: list[OpNode], error: Exception | None) -> None:
+        for op in ops:
+            if isinstance(job := op.job, GpuJob):
+                job.read_timer()
+        diagnosis = None if error is None else self.gpu.diagnose(error)
+        self.scheduler.lock.update(self._finish, ops, diagnosis)
+
+    def _finish(self, ops: list[OpNode], diagnosis: Diagnosis | None) -> None:
+        if diagnosis is not None:
+            self.gpu.fail(ops, diagnosis)
+        for op in ops:
+            if isinstance(op.job, GpuJob):
+                self.scheduler.finish(op, op.job.failure)
+        self._launched -= len(ops)
+        if self._launched <= MOST_LAUNCHED // 2:
+            self.set_paused(False)
+
+
+class GpuJob(StreamJob):
+    def __init__(self, gpu: Gpu, prop: FnProperty) -> None:
+        self.gpu, self.prop = gpu, prop
+        self.stream: StreamPool | None = None
+        self.after: list[LazyEvent] = []
+        self.end: LazyEvent | None = None
+        self.is_continued = False  # A successor has taken its stream.
+        self.failure: Failure | None = None
+        self._foreign_events: list[object] = []  # These are on streams that are not the engine's.
+        self._diagnosis: Diagnosis | None = None
+        self._timer: GpuTimer | None = None
+
+    def follow_pusher(self, gpu: Gpu) -> None:
+        """Start after what this thread has queued on that device."""
+        try:
+            event = gpu.device.record_if_busy()
+        except RuntimeError as error:
+            diagnosis = gpu.diagnose(error)
+            gpu.scheduler.lock.call_soon(gpu.fail, [], diagnosis)
+            raise diagnosis.error() from error
+        if event is not None:
+            self._foreign_events.append(event)
+
+    def run(self, op: OpNode, call: Call, op_ctx: object) -> None:
+        assert self.stream is not None
+        pair = self.stream.pair
+        gpu_call = self.gpu_call = GpuCall(pair, self.gpu.allocate_when_short)
+        gpu_call.keep(call.fn, call.args, op.kept or ())
+        if self.gpu.inline is None:
+            self.stream.watcher.start()
+        try:
+            pair.follow(self.after)
+            for event in self._foreign_events:
+                pair.stream.wait_event(event)
+            if self.is_timed:
+                self._timer = GpuTimer(op.spec.name)
+                with self._timer.launching(pair):
+                    value = gpu_call.run(call.fn, op_ctx, *call.args)
+            else:
+                value = gpu_call.run(call.fn, op_ctx, *call.args)
+        except BaseException:
+            self.record_end(op, None)
+            raise
+        if not op.spec.needs_completion:
+            self.record_end(op, None)
+        keep_result(op, value)
+
+    def record_end(self, op: OpNode, stream: object) -> None:
+        assert self.stream is not None
+        pair = self.stream.pair
+        try:
+            if stream is not None:
+                pair.stream.wait_event(pair.device.record_foreign(stream))
+        except Exception as error:
+            self.failure = raised(op.spec, self.gpu.diagnose(error).error())
+        try:
+            if self._timer is not None:
+                self._timer.stop()
+            end = pair.lazy_event()
+            if self.gpu.inline is not None:
+                end.record().synchronize()
+                self.read_timer()
+            elif op.bulk is None or op.bulk.next is None:
+                end.record()
+            self.end = end
+        except Exception as error:
+            self._diagnosis = self.gpu.diagnose(error)
+
+    def read_timer(self) -> None:
+        if self._timer is not None:
+            self.timing = self._timer.read()
+
+    def hand_over(self, op: OpNode, failure: Failure | None) -> None:
+        scheduler = self.gpu.scheduler
+        self.failure = failure or self.failure
+        if self._diagnosis is not None:
+            self._diagnosis.cause.__context__ = None if self.failure is None else self.failure.error
+            self.gpu.fail([op], self._diagnosis)
+        elif self.gpu.inline is not None or self.end is None or self.stream is None:
+            scheduler.finish(op, self.failure)
+        else:
+            self.stream.watch(op, self.end)
+            scheduler.launch(op, self.failure is None)
+
+    def release(self) -> None:
+        if self.gpu_call is not None:
+            # A traceback or a RunContext may outlive the op, and must not keep these.
+            self.gpu.scheduler.lock.drop(self.gpu_call.kept)
+            self.gpu_call.kept = []
+        if self.stream is not None and self.gpu.inline is None:
+            self.stream.load -= 1

@@ -1,0 +1,92 @@
+"""Calls an op's function on the current thread."""
+
+from __future__ import annotations
+
+from traceback import walk_tb
+from types import CoroutineType
+
+from ..core.failures import Failure, raised
+from ..core.interfaces import Executor
+from ..core.lock import ThreadState
+from ..core.node import OpNode, set_result
+from ..core.scheduler import Scheduler
+from ..core.spec import Call
+from ..runtime.cpython import run_in
+from .op_context import AsyncOpContext, OpContext, new_op_context
+
+
+class HostExecutor(Executor):
+    """A subclass decides which thread runs which op, and calls `begin`, `run` and `end` there."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+
+    def begin(self, op: OpNode, thread: ThreadState) -> None:
+        """This needs the lock."""
+        self.scheduler.start(op)
+        if thread.op is not None or op.spec.needs_completion:
+            op.run_state().outer = thread.op
+        thread.op = op
+        if op.spec.needs_completion:
+            # The function may complete its op, and then still push or raise.
+            thread.holds.append(self.scheduler.epochs.enter(op.scope))
+
+    def run(self, op: OpNode, thread: ThreadState) -> Failure | None:
+        """Call this without the lock."""
+        outer_scope, thread.scope = thread.scope, op.scope
+        call: Call = op.take_call()
+        op_ctx: OpContext
+        if op.spec.needs_completion:
+            op_ctx = op.run_state().op_context = AsyncOpContext(op)
+        else:
+            op_ctx = new_op_context(op)
+        try:
+            if op.job is None:
+                keep_result(op, run_in(call.context_vars, call.fn, op_ctx, call.args))
+            else:
+                call.context_vars.run(op.job.run, op, call, op_ctx)
+            return None
+        except BaseException as error:
+            if isinstance(op_ctx, AsyncOpContext):
+                op.run_state().raised_first = op_ctx._ending.acquire(False)
+            return raised(op.spec, error, self.explain)
+        finally:
+            thread.scope = outer_scope
+            if op.spec.needs_completion:
+                op.run_state().op_context = None
+
+    def explain(self, error: BaseException) -> None:
+        """Add notes to what an op has raised."""
+        if type(error) is TypeError:
+            is_at_call = len(list(walk_tb(error.__traceback__))) <= 2  # These are run and run_in.
+            if (is_at_call and "argument" in str(error)) or "OpContext" in str(error):
+                error.add_note(
+                    "an op is called as fn(op_ctx, *args), so give it a first parameter op_ctx"
+                )
+
+    def end(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
+        """This needs the lock."""
+        scheduler, run = self.scheduler, op.run
+        thread.op = None
+        if run is not None:
+            thread.op, run.outer = run.outer, None
+        if not op.spec.needs_completion:
+            scheduler.complete(op, failure)
+            return
+        hold = thread.holds.pop() if thread.holds else None  # A wait releases all holds.
+        scheduler.await_completion(op)
+        if op.run_state().raised_first:
+            scheduler.complete(op, failure)
+        elif failure is not None:  # It is too late to fail the op, but the error must not be lost.
+            scheduler.retirement.record_failure(op, failure, hold)
+        if hold is not None:
+            scheduler.release_hold(hold)
+
+
+def keep_result(op: OpNode, value: object) -> None:
+    """Give the op's handle what its function returned. Call this without the lock."""
+    if value is not None and type(value) is CoroutineType:
+        value.close()
+        raise TypeError("the op returned a coroutine, which nothing would await")
+    if not op.spec.needs_completion and op.outcome is not None:
+        set_result(op.outcome, value)

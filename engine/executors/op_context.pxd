@@ -1,0 +1,18 @@
+cimport cython
+
+from ..core.failures cimport Failure
+from ..core.interfaces cimport Job
+from ..core.lock cimport this_thread
+from ..core.node cimport OpNode
+from ..core.scheduler cimport Scheduler, scheduler_of
+
+cdef class OpContext:
+    cdef OpNode _op
+    cdef object __weakref__
+
+@cython.final
+cdef class AsyncOpContext(OpContext):
+    cdef readonly object _ending
+
+@cython.locals(op_ctx=OpContext)
+cpdef OpContext new_op_context(OpNode op)

@@ -1,0 +1,18 @@
+from ..core.lock cimport ThreadState, this_thread
+from ..core.node cimport OpNode
+from ..core.scheduler cimport Scheduler
+from .inline cimport InlineExecutor
+from .ready cimport ReadyQueue
+
+cdef class RandomQueue(ReadyQueue):
+    cdef object _random
+    cdef list _ops
+
+    cpdef add(self, OpNode op)
+    cpdef OpNode take(self)
+
+cdef class ShuffleExecutor(InlineExecutor):
+    cdef object _seed, _random
+    cdef RandomQueue _ready
+    cdef list _running
+    cdef bint _is_dropped, _is_draining

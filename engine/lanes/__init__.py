@@ -1,1 +1,0 @@
-"""Lanes run ready ops."""

@@ -1,0 +1,204 @@
+"""The handle that a push returns."""
+
+from __future__ import annotations
+
+import sys
+from concurrent.futures import CancelledError, Future
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+
+from .aio.awaiting import until
+from .core.callbacks import call_when_done
+from .core.cancelling import cancel_op
+from .core.errors import broken_error, captured_error
+from .core.lock import raise_if_any
+from .core.node import OpNode, Outcome
+from .core.phases import State
+from .core.reports import error_of, report
+from .core.scheduler import scheduler_of
+from .core.waits import check_timeout, record_wait, wait_for_op
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Generator
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Op(Outcome, Generic[T_co]):
+    """A pushed op. Its methods mean what they mean on a `concurrent.futures.Future`.
+
+    Any thread may call them.
+    """
+
+    __module__ = "depengine"
+    __slots__ = ()
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("an Op is made by pushing: engine.push(fn)")
+
+    @property
+    def name(self) -> str:
+        """The name given at the push, by default the function's."""
+        return self._node.spec.name
+
+    @property
+    def state(self) -> State:
+        """One of pending, running, done, failed, skipped and cancelled."""
+        return "failed" if _is_stranded(self._node) else self._node.phase.state
+
+    def done(self) -> bool:
+        """Whether the op has finished or was cancelled."""
+        return self._node.phase.is_done or _is_stranded(self._node)
+
+    def result(self, timeout: float | None = None) -> T_co:
+        """Wait, then return what the op returned or raise what `exception` returns."""
+        try:
+            error = self.exception(timeout)
+            if error is None:
+                return self._value  # type: ignore[no-any-return]
+            raise error
+        finally:
+            # The traceback holds this frame, which must not hold the error in turn.
+            error = None
+            del self
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        """Wait, then return the op's error, or the one for which it was skipped, or None."""
+        node = self._node
+        try:
+            if timeout is not None:
+                check_timeout(timeout)
+            if not node.phase.is_done:
+                self._refuse_if_captured()
+                wait_for_op(node, timeout)
+            else:
+                record_wait(node)
+            if node.phase.state == "done":
+                return None
+            if node.phase.state == "cancelled":
+                raise CancelledError(f"op {node.spec.label()} was cancelled")
+            if self._error is not None:
+                report(scheduler_of(node), node.failures)
+                return BaseException.with_traceback(self._error, self._traceback)
+            if node.spec.kind != "fence":
+                return error_of(node)
+            # A fence has no error of its own, so it keeps the one that it reported.
+            self._error = error_of(node)
+            self._traceback = None if self._error is None else self._error.__traceback__
+            return self._error
+        finally:
+            del self  # An op that ran on this thread has this frame in its traceback.
+
+    def cancel(self) -> bool:
+        """Cancel the op unless it has started. If it is running, set its ``cancel_requested``.
+
+        A running ``async def`` op is then cancelled at its next checkpoint.
+        """
+        self._refuse_if_captured()
+        scheduler_of(self._node).lock.call_soon(cancel_op, self._node)
+        return self._node.phase.state == "cancelled"
+
+    def add_done_callback(self, fn: Callable[[Op[T_co]], object]) -> None:
+        """Call ``fn(op)`` on the thread that finishes the op, or on this one if it is done."""
+        if not callable(fn):
+            raise TypeError(f"fn must be callable, not {fn!r}")
+        self._refuse_if_captured()
+        _refuse_asyncio_wait(fn)
+        call_when_done(self._node, partial(fn, self))
+
+    def as_future(self) -> Future[T_co]:
+        """A real `concurrent.futures.Future`. A failure counts as reported once it is set there."""
+        return OpFuture(self)
+
+    def __await__(self) -> Generator[Any, None, T_co]:
+        self._refuse_if_captured()
+        try:
+            yield from until(scheduler_of(self._node), self._node).__await__()
+            return self.result()
+        finally:
+            del self
+
+    def _refuse_if_captured(self) -> None:
+        if self._node.phase.is_captured:
+            raise captured_error(self._node.spec.name)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("an Op has no truth value; call result() for what it returned")
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("an Op is not an array; call result() for what it returned")
+
+    if not TYPE_CHECKING:  # A type checker should refuse all of these itself.
+
+        def _refuse(self, *args: object) -> NoReturn:
+            raise TypeError("an Op is not its value; call result() for what it returned")
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __pow__ = __neg__ = _refuse
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+        __float__ = __int__ = __getitem__ = _refuse
+
+        def __format__(self, spec: str) -> str:
+            return self._refuse() if spec else str(self)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an Op cannot be pickled or copied; call result() for what it returned")
+
+    def __repr__(self) -> str:
+        return f"<Op {self._node.spec.label()}: {self.state}>"
+
+
+def _is_stranded(node: OpNode) -> bool:
+    """Whether the op will never finish, because its engine is broken."""
+    return scheduler_of(node).lock.error is not None and not node.phase.is_done
+
+
+def _refuse_asyncio_wait(callback: object) -> None:
+    """asyncio takes an Op for one of its futures, and then its callback touches the loop."""
+    if "asyncio" in sys.modules and getattr(callback, "__module__", None) == "asyncio.tasks":
+        raise TypeError(
+            "asyncio.wait() takes only tasks and futures; pass asyncio.ensure_future(op)"
+        )
+
+
+class OpFuture(Future[T]):
+    """It waits through the op, so that a worker which waits for it is replaced."""
+
+    def __init__(self, op: Op[T]) -> None:
+        super().__init__()
+        self._op: Op[T] | None = op
+        op.add_done_callback(self._copy_outcome)
+
+    def _copy_outcome(self, op: Op[T]) -> None:
+        cause = scheduler_of(op._node).lock.error
+        if cause is not None and not op._node.phase.is_done:
+            self.set_exception(broken_error(cause))
+        elif op.state == "cancelled":
+            super().cancel()
+            self.set_running_or_notify_cancel()
+        elif (error := op.exception()) is not None:
+            self.set_exception(error)
+        else:
+            self.set_result(op.result())
+        self._op = None
+
+    def cancel(self) -> bool:
+        op = self._op
+        return (op is None or op.cancel()) and super().cancel()
+
+    def running(self) -> bool:
+        op = self._op
+        return op is not None and op.state == "running"
+
+    def result(self, timeout: float | None = None) -> T:
+        try:
+            raise_if_any(self.exception(timeout))  # Future.result overlooks an error that is falsy.
+            return super().result()
+        finally:
+            del self  # The traceback holds this frame, which must not hold the error in turn.
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        if (op := self._op) is not None and not _is_stranded(op._node):
+            check_timeout(timeout)
+            wait_for_op(op._node, timeout)
+        return super().exception(timeout)

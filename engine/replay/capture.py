@@ -1,0 +1,76 @@
+"""Takes the pushes of a ``with engine.capture():`` block in place of the scheduler."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from ...ctx.errors import EngineError
+from ..aio.wakers import current_task
+from ..core.errors import closed_error
+from ..core.lock import ThreadState, this_thread
+from ..core.scheduler import deleted_error, scheduler_of
+from ..runtime.collector import is_collecting, watch_collections
+
+if TYPE_CHECKING:
+    from ..core.node import OpNode
+    from ..core.scheduler import Scheduler
+
+ENTERED_CAPTURES: ContextVar[tuple[Capture, ...]] = ContextVar("depengine.captures", default=())
+
+
+def open_capture(scheduler: Scheduler) -> Capture | None:
+    """Other threads, tasks, ops and finalisers push for real, even inside the block's context."""
+    for capture in ENTERED_CAPTURES.get():
+        if capture.opened_by == _caller(scheduler):
+            return None if is_collecting() else capture
+    return None
+
+
+def _caller(scheduler: Scheduler) -> tuple[object, ...]:
+    thread = this_thread()
+    return scheduler, thread, thread.op, current_task()
+
+
+class Capture:
+    """This is the pusher's `Sink`."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.opened_by = _caller(scheduler)
+        self.ops: dict[OpNode, int] = {}  # Each has its place.
+        self._containers: dict[int, tuple[object, bool]] = {}  # Each says whether it is written.
+        watch_collections()
+
+    def accept(self, op: OpNode, thread: ThreadState) -> bool:
+        if op.spec.kind == "delete":
+            if any(op.variables()[0] in other.variables() for other in self.ops):
+                raise EngineError(
+                    "delete_var cannot be captured, as it could be launched only once"
+                )
+            return scheduler_of(op).accept(op, thread)
+        if scheduler_of(op).closed:
+            raise closed_error()
+        for use in op.all_uses():
+            if use.var.deleted and not (use.var.is_result and use.var.last_writer() in self.ops):
+                raise deleted_error(op, use)
+        op.capture()
+        self.ops[op] = len(self.ops)
+        return True
+
+    def note_container(self, container: object, writes: bool, argument: str) -> bool:
+        """Return whether a captured task changes it. Otherwise tasks get a copy."""
+        is_written = self._containers.setdefault(id(container), (container, writes))[1]
+        if writes and not is_written:
+            raise EngineError(
+                f"{argument}: a captured task cannot change a {type(container).__name__} that an "
+                "earlier one reads as it was passed; keep values that change in arrays"
+            )
+        return is_written
+
+    def close(self) -> None:
+        """Contexts keep a capture for long, and the collector cannot see the cycles in its ops."""
+        for op in self.ops:
+            op.discard()
+        self.opened_by = ()
+        self.ops.clear()
+        self._containers.clear()

@@ -1,0 +1,149 @@
+"""Works out once what every replay of a captured graph has in common.
+
+Between a graph's first and last write of a variable nothing else can use it, since a replay is
+linked under one hold of the lock. So the uses in between get their edges here, and are marked as
+*ordered*. The variable never hears of an ordered use, and all replays share its record.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ...ctx.resources import Resource
+from ..arrays.claims import Claim
+from ..arrays.contents import replace_leaves
+from ..arrays.regions import claims_of_op, producers_of_op
+from ..core.access import History
+from ..core.errors import captured_error
+from ..core.node import BulkSlot, OpNode, Outcome, Use, VarNode, new_node
+from ..executors.op_context import StreamJob
+from ..push import Pusher
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Step:
+    """One captured push. Unlike a node it is seen by the collector, so it holds the user's data."""
+
+    def __init__(self, op: OpNode, places: dict[OpNode, int]) -> None:
+        self.model = op
+        call = op.call
+        self.fn = None if call is None else call.fn
+        self.args: tuple[Any, ...] = () if call is None else call.args
+        self.context_vars = None if call is None else call.context_vars
+        self.kept = op.kept or []
+        self.prop = op.job.prop if isinstance(op.job, StreamJob) else None
+        self.claims = [(claim, _take_holder(claim)) for claim in claims_of_op(op)]
+        producers = set(producers_of_op(op))
+        self.consumed = [t for t in self.kept if isinstance(t, Outcome) and t._node in producers]
+        self.ordered: Use | None = None
+        self.linked: list[Use] = []
+        self.after: list[int] = []
+        self.through: VarNode | None = None  # Any variable of those edges, as all release alike.
+        self.reads_results: list[int] = []
+        self.needs_handle = False
+        found: list[OpNode] = []
+        _replace_ops((self.args, self.kept), lambda handle: found.append(handle._node))
+        for node in found:
+            if node not in places:
+                raise captured_error(node.spec.name)
+        self.mentions = [places[node] for node in found if places[node] < places[op]]
+
+    def __dealloc__(self) -> None:
+        """Cython calls this. Freeing a long chain at once would overflow the C stack."""
+        while self.ordered is not None:
+            self.ordered = self.ordered.next
+
+    def make(self, pusher: Pusher, earlier: list[OpNode], places: dict[OpNode, int]) -> OpNode:
+        """Make this step's op for one replay, without the lock."""
+        model, args, kept, consumed = self.model, self.args, self.kept, self.consumed
+        if self.mentions:
+            args, kept, consumed = _with_handles_of(earlier, places, (args, kept, consumed))
+        op = new_node(model.spec)
+        if self.context_vars is not None:
+            op.set_call(self.fn, args, self.context_vars.copy())
+        op.share_uses(self.ordered)
+        for use in self.linked:
+            op.add_use(use.var, use.mode)
+        for target in kept:
+            op.keep(target)
+        for claim, holder in self.claims:
+            pusher._regions.add_claim(op, claim.repeat(holder), claim.argument, claim.mode)
+        for handle in consumed:
+            pusher._regions.consume(op, handle)
+        if model.bulk is not None:
+            op.join_bulk(BulkSlot(model.bulk.join))
+        op.route(model.executor, None)
+        if self.prop is not None and op.spec.ctx is not None:
+            pusher._router.place(op, op.spec.ctx, self.prop)
+        if model.run is not None:
+            resources = [Resource(old._request, old._pool) for old in model.run.resources]
+            op.run_state().resources = tuple(resources)
+        return op
+
+
+def _with_handles_of(ops: list[OpNode], places: dict[OpNode, int], value: Any) -> Any:
+    """Put the handles of this replay's ops in place of the captured handles."""
+
+    def handle_of(captured: Outcome) -> Any:
+        place = places[captured._node]
+        # A later op's handle can only have been put into a container after the push.
+        return ops[place].outcome if place < len(ops) else captured
+
+    return _replace_ops(value, handle_of)
+
+
+def _replace_ops(value: Any, replacement: Callable[[Outcome], Any]) -> Any:
+    def replace(leaf: Any) -> Any:
+        is_captured = isinstance(leaf, Outcome) and leaf._node.phase.is_captured
+        return replacement(leaf) if is_captured else leaf
+
+    return replace_leaves(value, replace, {})
+
+
+def _take_holder(claim: Claim) -> object:
+    holder, claim.holder = claim.holder, None
+    if claim.twin is not None:
+        claim.twin.holder = None
+    return holder
+
+
+def plan(places: dict[OpNode, int]) -> list[Step]:
+    last_write: dict[VarNode, int] = {}
+    for op, place in places.items():
+        last_write.update({use.var: place for use in op.all_uses() if use.mode.writes})
+    steps: list[Step] = []
+    histories = {var: History() for var in last_write}
+    try:
+        for op, place in places.items():
+            steps.append(step := Step(op, places))
+            uses = op.all_uses()
+            op.share_uses(None)
+            after: set[int] = set()
+            for use in uses:
+                var, use.next = use.var, None
+                if var.is_result and var.deleted and var.writer is not None:
+                    step.reads_results.append(places[var.writer.user])
+                    continue
+                has_writer = var in histories and histories[var].writer is not None
+                if has_writer and place <= last_write[var]:
+                    step.through = var
+                    access = histories[var].conflicts(use.mode)
+                    while access is not None:
+                        after.add(access.user)
+                        access = access.older
+                if has_writer and place < last_write[var]:
+                    use.is_ordered, use.next, step.ordered = True, step.ordered, use
+                else:
+                    step.linked.append(use)
+            for use in uses:
+                if use.var in histories and histories[use.var].last_writer() != place:
+                    histories[use.var].record(use.mode, place)
+            step.after = sorted(after)
+            for earlier in step.mentions:
+                steps[earlier].needs_handle = True
+    finally:
+        for history in histories.values():
+            history.clear()
+    return steps

@@ -1,0 +1,112 @@
+"""What each op asks of the interpreter. Compiled, that goes straight to its C API."""
+
+# mypy: disable-error-code="name-defined"
+# ruff: noqa: F821
+
+from __future__ import annotations
+
+import sys
+from contextvars import copy_context
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from contextvars import Context
+    from types import CodeType, FrameType
+
+# A compiled function has a type of its own.
+COMPILED: bool = type(lambda: None) is not FunctionType
+INTERPRETED = not COMPILED  # The interpreted build also asserts the core's rules.
+_IN_C = COMPILED  # Compiled, this copy is a C variable.
+
+
+def code_of_function(function: Callable[..., Any]) -> CodeType:
+    return function_code(function) if _IN_C else function.__code__
+
+
+def flags_of_code(code: CodeType) -> int:
+    return code_flags(code) if _IN_C else code.co_flags
+
+
+def innermost_frame() -> FrameType | None:
+    """None when called straight from C, as an atexit hook or a thread's target may be."""
+    return current_frame() if _IN_C else sys._getframe(1)
+
+
+def code_of_frame(frame: FrameType) -> CodeType:
+    return frame_code(frame) if _IN_C else frame.f_code
+
+
+def last_instruction(frame: FrameType) -> int:
+    return frame_lasti(frame) if _IN_C else frame.f_lasti
+
+
+def copy_of_current_context() -> Context:
+    return PyContext_CopyCurrent() if _IN_C else copy_context()
+
+
+def address_of_array(array: Any) -> int:
+    """The address of a NumPy array's first item."""
+    address: int = ndarray_address(array) if _IN_C else array.__array_interface__["data"][0]
+    return address
+
+
+def simple_owner_of_array(array: Any, ndarray: type) -> object:
+    """The plain array that owns this one's memory, or None if finding that takes a search."""
+    return ndarray_owner(array, ndarray) if _IN_C else None
+
+
+def run_in(context: Context, fn: Callable[..., Any], first: object, rest: tuple[Any, ...]) -> Any:
+    if not _IN_C:
+        return context.run(fn, first, *rest)
+    PyContext_Enter(context)
+    try:
+        return fn(first, *rest) if rest else fn(first)
+    finally:
+        PyContext_Exit(context)
+
+
+def spin_until_set(flag: bytearray, ns: int, grace: int) -> None:
+    """Stay awake, without the GIL, until `flag[0]` is set or `ns` pass, and then `grace` more."""
+    if _IN_C:
+        spin(flag, ns, grace)
+
+
+def run_signal_handlers() -> None:
+    """The interpreter runs them between statements, but compiled code has to ask."""
+    if _IN_C:
+        PyErr_CheckSignals()
+
+
+def memory_barrier() -> None:
+    """Keep a later read of a C field from passing an earlier write, where there is no GIL."""
+    if _IN_C:
+        full_fence()
+
+
+def pause_collector() -> bool:
+    """Keep finalisers out of compiled code, and return whether to call `resume_collector`.
+
+    Only Python 3.11 needs this, as it may collect at any allocation. No other thread sees the
+    pause, since compiled code keeps the GIL.
+    """
+    return disable_collector() if _IN_C else False
+
+
+def resume_collector() -> None:
+    PyGC_Enable()
+
+
+def gc_untrack(thing: object) -> None:
+    """Spare the collector an object that a pending op keeps alive anyway.
+
+    Call `gc_track` before the op lets go of the object. An untracked list may be freed as it is.
+    """
+    if _IN_C and thing is not None:
+        PyObject_GC_UnTrack(thing)
+
+
+def gc_track(thing: object) -> None:
+    if _IN_C and thing is not None and not PyObject_GC_IsTracked(thing):
+        PyObject_GC_Track(thing)

@@ -1,0 +1,1 @@
+"""``@task``, and the other calls of scripts."""

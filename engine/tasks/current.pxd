@@ -1,0 +1,14 @@
+cimport cython
+
+from ..core.lock cimport ThreadState, this_thread
+from ..core.scheduler cimport scheduler_of
+from ..push cimport Pusher
+
+@cython.final
+cdef class CurrentEngine:
+    cdef public object make_default
+    cdef object _entered
+    cdef dict _default
+
+    @cython.locals(engine=Pusher, engines=tuple)
+    cdef Pusher of_thread(self, ThreadState thread)

@@ -1,0 +1,84 @@
+"""What a script calls besides its tasks. All of it acts on the current engine."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy
+
+from ...ctx.context import gpu
+from ...ctx.cuda.devices import gpu_of
+from ...ctx.memory import check_transfer, transfer
+from ..arrays.contents import claim_whole, claims_of, has_var, is_value, parts_of
+from ..core.lock import this_thread
+from ..core.targets import Var
+from ..op import Op
+from ..settings import FnProperty
+from .current import CURRENT
+from .task import Task, task
+
+
+def wait(*targets: Any, timeout: float | None = None) -> None:
+    """Wait until the host may read and write these, and raise if they failed. With none, for all.
+
+    Inside a task it returns at once.
+    """
+    if this_thread().is_in_task():
+        return
+    engine, start = CURRENT.get(), time.monotonic()
+    if not targets:
+        engine.wait_for_all(timeout)
+        return
+    flat = _targets(targets)
+    engine.wait_to_write(flat, timeout)
+    results = [claim for op in flat if isinstance(op, Op) for claim in claims_of(op._value)]
+    # Unlike a consumer, the host may block until an operator's tensor shows its memory.
+    results = [claim_whole(one.holder) if has_var(one.holder) else one for one in results]
+    if results:
+        engine.wait_to_write(results, timeout and max(timeout - time.monotonic() + start, 0))
+
+
+def clear_failure(*targets: Any) -> None:
+    """From this point in push order, these (none given: all) are not failed."""
+    CURRENT.get().clear_failure(*([_targets(targets)] if targets else []))
+
+
+def _targets(given: tuple[Any, ...]) -> list[Any]:
+    for target in given:
+        if isinstance(target, Task):
+            raise TypeError(f"{target!r} is not a target; pass the Op that calling it returns")
+        if is_value(target):
+            raise TypeError(f"{target!r} is not a target; pass an array, an Op or a mutable object")
+    parts = [part for part in parts_of(given, True) if not is_value(part)]
+    return [p if isinstance(p, (Op, Var)) or has_var(p) else claim_whole(p) for p in parts]
+
+
+_transfer = task(transfer, overwrites="dst").options(name="copy")
+_gather = task(lambda src: src.copy()).options(name="copy")
+
+
+def copy(dst: Any, src: Any) -> Op[None]:
+    """Overwrite `dst` with an array or an Op's result of the same shape, on a copy stream.
+
+    Either may be a NumPy array, or a CuPy array on any GPU.
+    """
+    is_op = isinstance(src, Op)
+    check_transfer(dst, dst if is_op else src)
+    target = gpu_of(dst)
+    source = _gpu_of_result(src) if is_op else gpu_of(src)
+    if target is None and source is None:
+        return _transfer.options(ctx="cpu")(dst, src)
+    if target is None:
+        assert source is not None
+        return _transfer.options(ctx=gpu(source), prop=FnProperty.COPY_FROM_GPU)(dst, src)
+    if source not in (None, target) and (is_op or not src.flags.c_contiguous):
+        src = _gather(src)  # Only a plain range of memory can cross between GPUs.
+    return _transfer.options(ctx=gpu(target), prop=FnProperty.COPY_TO_GPU)(dst, src)
+
+
+def _gpu_of_result(op: Op[Any]) -> int | None:
+    if op.state == "done" and isinstance(op._value, numpy.ndarray):
+        return None
+    ctx = op._node.spec.ctx
+    return ctx.device_id if ctx is not None and ctx.device_type.name == "GPU" else None

@@ -1,0 +1,41 @@
+cimport cython
+
+from ..core.lock cimport ThreadState, this_thread
+from ..core.node cimport OpNode, Outcome, new_node
+from ..core.spec cimport new_spec
+from ..push cimport Pusher, attach_handle
+from ..runtime.cpython cimport copy_of_current_context
+from .arguments cimport Argument
+from .current cimport CurrentEngine
+
+cdef CurrentEngine _CURRENT
+
+@cython.final
+cdef class CallBinding:
+    cdef readonly object fn
+    cdef readonly bint is_coroutine, is_local
+    cdef readonly Py_ssize_t count
+    cdef readonly tuple keywords
+    cdef readonly list arguments, implied
+
+    @cython.locals(argument=Argument, index=Py_ssize_t, prepared=list)
+    cdef start(self, tuple values, dict seen)
+    @cython.locals(seen=dict)
+    cdef run(self, tuple values)
+
+@cython.final
+cdef class TaskDefinition:
+    cdef public object fn, name, parameters, ctx, priority, prop, requests, selections
+    cdef public tuple bound
+    cdef public dict bound_keywords, bindings
+    cdef public bint no_skip, local
+
+    @cython.locals(
+        binding=CallBinding, thread=ThreadState, pusher=Pusher, op=OpNode, argument=Argument, index=Py_ssize_t
+    )
+    cpdef call(self, tuple values, dict keywords)
+    @cython.locals(binding=CallBinding)
+    cdef CallBinding _bind(self, count, dict keywords)
+
+@cython.locals(handle=Outcome)
+cdef Outcome _finished_op(OpNode parent, name, value)

@@ -1,0 +1,108 @@
+"""Looks into an engine, for the tests that must. Other tests use only the public names."""
+
+import gc
+import sys
+
+from depengine.engine.core.epochs import AllFence
+from depengine.engine.core.fences import Fence
+from depengine.engine.core.groups import GroupState
+from depengine.engine.core.interfaces import Observer
+from depengine.engine.core.lock import this_thread
+from depengine.engine.core.scheduler import Scheduler
+
+__all__ = ["GroupState", "Observer", "Scheduler"]
+
+
+def nodes(engine):
+    scheduler = engine._scheduler
+    return scheduler.lock.read(scheduler.graph.ops)
+
+
+def holds_a_lock():
+    """Whether this thread holds the lock of any engine."""
+    return this_thread().lock is not None
+
+
+def is_broken(engine):
+    return engine._scheduler.lock.error is not None
+
+
+def is_throttled(engine):
+    """Whether a thread is waiting for room to push."""
+    return engine._scheduler.lock.read(bool, engine._scheduler.back_pressure.threads)
+
+
+def is_waited_on(engine):
+    return is_throttled(engine) or any(node.listeners for node in nodes(engine))
+
+
+def is_waited_for(op):
+    return bool(op._node.listeners)
+
+
+def has_wait_for_all(engine):
+    return any(isinstance(node, AllFence) for node in nodes(engine))
+
+
+def is_seen_by_collector(op):
+    return any(map(gc.is_tracked, [op, op._node, op._node.call.context_vars]))
+
+
+def is_short_of_gpu_memory(engine):
+    return bool(engine._router._gpus[0]._short)
+
+
+def observe(engine, observer):
+    engine._scheduler.observer = observer
+
+
+def interpreted_calls_under_the_lock(action):
+    """Run `action`, and name each function in which Ctrl-C could have come under the lock."""
+    calls = []
+
+    def profile(frame, event, arg):
+        if event == "call" and holds_a_lock():
+            calls.append(frame.f_code.co_qualname)
+
+    sys.setprofile(profile)
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return calls
+
+
+def check_invariants(engine):
+    """Assert what holds of the graph whenever the lock is free."""
+    engine._scheduler.lock.read(_check_invariants, engine._scheduler)
+
+
+def _check_invariants(scheduler):
+    ops = scheduler.graph.ops()
+    assert not scheduler.graph.unblocked
+    assert [op.seq for op in ops] == sorted({op.seq for op in ops})
+    predecessors, blockers = dict.fromkeys(ops, 0), dict.fromkeys(ops, 0)
+    for op in ops:
+        edge = op.first_edge
+        while edge is not None:
+            assert op.seq < edge.successor.seq
+            assert edge.blocks or (edge.at_launch and op.phase.is_launched)
+            predecessors[edge.successor] += 1
+            blockers[edge.successor] += edge.blocks
+            edge = edge.next
+    for op in ops:
+        assert not op.phase.is_retired
+        assert op.predecessors == predecessors[op]
+        assert op.blockers - blockers[op] in ((0, 1) if isinstance(op, Fence) else (0,))
+        assert not (op.blockers and (op.phase.is_queued or op.phase.is_running))
+        assert op.blockers or op.predecessors or not op.phase.has_ended
+        for var in op.variables():
+            writer, reader = var.last_writer(), var.readers
+            assert writer is None or writer in predecessors
+            while reader is not None:
+                assert reader.user in predecessors
+                assert writer is None or writer.seq <= reader.user.seq
+                reader = reader.older
+    counted = [op for op in ops if op.spec.is_counted and not op.phase.is_done]
+    assert scheduler.counters.unfinished == len(counted)
+    assert scheduler.counters.running == sum(op.phase.is_running for op in counted)

@@ -9,6 +9,7 @@ from depengine.engine.core.groups import GroupState
 from depengine.engine.core.interfaces import Observer
 from depengine.engine.core.lock import this_thread
 from depengine.engine.core.scheduler import Scheduler
+from depengine.engine.core.waiter import Waiter
 
 __all__ = ["GroupState", "Observer", "Scheduler"]
 
@@ -23,8 +24,24 @@ def holds_a_lock():
     return this_thread().lock is not None
 
 
+def is_outside_every_engine():
+    thread = this_thread()
+    inside = (thread.lock, thread.op, thread.task, thread.scope, thread.in_callback, thread.waits)
+    return not any(inside)
+
+
 def is_broken(engine):
     return engine._scheduler.lock.error is not None
+
+
+def is_at_rest(engine):
+    """Whether no worker is awake, so that none can still break the engine."""
+    pool = engine._router.normal
+    return is_broken(engine) or not (hasattr(pool, "workers") and pool.workers.active)
+
+
+def count_waiters(engine):
+    return sum(isinstance(one, Waiter) for one in list(engine._scheduler.lock.listeners))
 
 
 def is_throttled(engine):

@@ -26,6 +26,7 @@ async def until(scheduler: Scheduler, target: OpNode | None) -> None:
         return
     thread, runner = this_thread(), scheduler.inline_runner
     waiter = Waiter(scheduler.lock, target, partial(retry_on_interrupt, waker.wake), False)
+    thread.waits += 1
     try:
         begin_wait(scheduler, waiter, thread)
         if waiter.is_over:
@@ -37,6 +38,7 @@ async def until(scheduler: Scheduler, target: OpNode | None) -> None:
             else:
                 await waker.wait()
     finally:
+        thread.waits -= 1
         end_wait(scheduler, waiter, thread)
 
 

@@ -37,9 +37,9 @@ class Callback(Listener):
         thread, scheduler = this_thread(), self._scheduler
         outer, was_in_callback = thread.scope, thread.in_callback
         assert self._scope is not None
-        thread.scope, thread.in_callback = self._scope, True
-        thread.holds.append(self._scope)
         try:
+            thread.scope, thread.in_callback = self._scope, True
+            thread.holds.append(self._scope)
             interrupt = self._call(thread)
             thread.scope = outer
             scheduler.lock.listeners.pop(self, None)

@@ -12,7 +12,7 @@ cdef class Lock
 @cython.final
 cdef class ThreadState:
     cdef readonly Lock lock
-    cdef public bint in_callback, has_deferred
+    cdef public bint is_blocked, in_callback, has_deferred
     cdef public int waits
     cdef public OpNode op, task
     cdef public Scope scope

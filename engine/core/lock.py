@@ -55,6 +55,7 @@ class ThreadState:
         self.blocking_hook: BlockingHook | None = None  # Only the engine's threads have one.
         self.user_code: object = None  # Its last push came from this code, which is not ours.
         self.waits = 0
+        self.is_blocked = False  # Its pool counts it as blocked.
         self.in_callback = False
 
         # Deferred work is done in this order.

@@ -6,7 +6,7 @@ cdef class Waiter(Listener):
     cdef Lock _lock
     cdef readonly OpNode target
     cdef readonly object wake
-    cdef public bint is_thread, is_counted, is_over, is_stalled, is_known_to_runner
+    cdef public bint is_thread, is_over, is_stalled, is_known_to_runner
     cdef public list ops
 
     cpdef notify(self, OpNode op)

@@ -20,7 +20,6 @@ class Waiter(Listener):
         self.target = target
         self.wake = wake  # This makes it look again. Any thread may call it, any number of times.
         self.is_thread = is_thread
-        self.is_counted = False  # Its thread counts it among its waits.
         self.is_over = False
         self.is_stalled = not is_thread  # A task has no timer to find that out.
         self.is_known_to_runner = False

@@ -99,6 +99,7 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
     waiter = Waiter(scheduler.lock, target, partial(release_waker, waker), True)
     refuse_if_locked(thread)
     began = perf_counter_ns()
+    thread.waits += 1
     try:
         begin_wait(scheduler, waiter, thread)
         patience, has_collected = PAUSE_SECONDS, False
@@ -127,6 +128,7 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
                     collect_lost_callbacks(scheduler)
                     has_collected = True
     finally:
+        thread.waits -= 1
         end_wait(scheduler, waiter, thread)
         if (observer := scheduler.observer) is not None:
             observer.waited(target, began)
@@ -160,9 +162,7 @@ def collect_lost_callbacks(scheduler: Scheduler) -> None:
 
 
 def begin_wait(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:
-    """Register a wait. The caller must call `end_wait`, even if this raises."""
-    waiter.is_counted = True
-    thread.waits += 1
+    """Register a wait that `thread.waits` counts. Call `end_wait`, even if this raises."""
     scheduler.lock.listeners[waiter] = None
     hook = thread.blocking_hook
     many_are_blocked = thread.waits == 1 and hook is not None and hook.mark_blocked()
@@ -217,10 +217,8 @@ def _ops_on_stack(scheduler: Scheduler, thread: ThreadState) -> list[OpNode]:
 
 def end_wait(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:
     scheduler.lock.listeners.pop(waiter, None)
-    if waiter.is_counted:
-        thread.waits -= 1
-        if not thread.waits and thread.blocking_hook is not None:
-            thread.blocking_hook.mark_unblocked()
+    if not thread.waits and thread.blocking_hook is not None:
+        thread.blocking_hook.mark_unblocked()
     if waiter.ops or waiter.is_known_to_runner or not waiter.is_over:
         scheduler.lock.call_soon(_unregister, scheduler, waiter)
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from typing import Any
+
+from ..core.process import SETUP_LOCK
 
 # BLAS limits belong to the process, and engines may close in any order: the lowest open cap holds.
 _caps: list[int] = []
 _originals: dict[str, int] = {}  # The keys are the libraries' paths.
 _this_thread = threading.local()  # It holds the same for OpenMP, whose limit is per thread.
-_lock = threading.RLock()  # A dropped engine's finaliser may interrupt its holder.
 
 
 def _libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
+    with SETUP_LOCK:
+        from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().lib_controllers)
 
@@ -40,33 +41,26 @@ def _apply() -> None:
         own.clear()
 
 
-def _new_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_lock)
-
-
 class BlasCap:
     """One engine's cap. With None it does nothing."""
 
     def __init__(self, threads: int | None) -> None:
         self._threads = threads
         if threads is not None:
-            with _lock:
+            with SETUP_LOCK:
                 _caps.append(threads)
                 _apply()
 
     def apply_to_this_thread(self) -> None:
         """OpenMP's limit is per thread. This also catches libraries loaded since the start."""
-        with _lock:
-            if self._threads is not None:
+        if self._threads is not None:
+            with SETUP_LOCK:
                 _apply()
 
     def lift(self) -> None:
-        with _lock:
+        if self._threads is None:
+            return
+        with SETUP_LOCK:
             threads, self._threads = self._threads, None
             if threads is not None:
                 _caps.remove(threads)

@@ -97,7 +97,7 @@ class InlineExecutor(HostExecutor):
     ) -> bool:
         """Take the lock and run one op, if there is one. Any interrupt goes into `interrupts`."""
         lock: Lock = self.scheduler.lock
-        outer, op = thread.op, None
+        outer, outer_scope, op = thread.op, thread.scope, None
         try:
             if lock.acquire(thread):
                 op = self._choose(waiter, thread)
@@ -112,7 +112,7 @@ class InlineExecutor(HostExecutor):
             raise
         finally:
             if lock.error is not None:
-                thread.op = outer
+                thread.op, thread.scope = outer, outer_scope
         return op is not None
 
     def _finish(

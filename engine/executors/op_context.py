@@ -142,6 +142,8 @@ class AsyncOpContext(OpContext):
         raise_if_any(failure.interrupt if interrupt is None and failure is not None else interrupt)
 
     def __del__(self) -> None:
+        if getattr(self, "_ending", None) is None:  # An error in __init__ has broken the engine.
+            return
         try:
             if not self._ending.locked():
                 error = EngineError(

@@ -56,14 +56,16 @@ class ThreadPool(HostExecutor):
         self._wake_workers()
 
     def mark_blocked(self) -> bool:
-        self.scheduler.lock.call_soon(self._count_blocked, 1)
+        self.scheduler.lock.call_soon(self._set_blocked, True)
         return self.workers.blocked >= _MANY_BLOCKED
 
     def mark_unblocked(self) -> None:
         # It goes on even over the limit, as its replacement's op may be waiting for it to.
-        self.scheduler.lock.call_soon(self._count_blocked, -1)
+        self.scheduler.lock.call_soon(self._set_blocked, False)
 
-    def _count_blocked(self, change: int) -> None:
+    def _set_blocked(self, is_blocked: bool) -> None:
+        thread = self.scheduler.lock.held_by()
+        change, thread.is_blocked = is_blocked - thread.is_blocked, is_blocked
         self.workers.blocked += change
         self.workers.active -= change
         self._wake_workers()
@@ -85,7 +87,8 @@ class ThreadPool(HostExecutor):
         self._threads = ThreadSet(self._name)
 
     def count_threads(self) -> int:
-        return self.workers.count()
+        is_broken = self.scheduler.lock.error is not None  # Then the counts are no longer kept.
+        return self._threads.count() if is_broken else self.workers.count()
 
     def _wake_workers(self) -> None:
         if not self._is_paused:
@@ -126,6 +129,8 @@ class ThreadPool(HostExecutor):
         is_searching = True
         # A fork inside an op leaves the child's thread without its hook.
         while thread.blocking_hook is self and lock.acquire(thread):
+            if thread.is_blocked:  # An error has cut the end of a wait short.
+                self._set_blocked(False)
             if not is_searching:
                 workers.searching += 1  # So the op's first successor wakes nobody.
             next_in_bulk = None if op is None or op.bulk is None else op.bulk.next

@@ -1,5 +1,8 @@
+import os
 import signal
 import subprocess
+
+import pytest
 
 from tests.support import TIMEOUT, run_script, script
 
@@ -89,3 +92,69 @@ def test_pending_ops_may_still_use_a_pool():
         engine.push_async(save, reads=engine.push(stall))
     """)
     assert (result.stdout, result.stderr) == ("saved\n", "")
+
+
+@pytest.mark.parametrize("engine", ["started", "closed", "none"])
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_an_exit_hook_may_push(mode, engine, order):
+    result = run_script(
+        f"""
+        import atexit
+
+        def register():
+            atexit.register(de.task(lambda: 1 / 0))
+            atexit.register(de.task(lambda: print("flushed")))
+
+        if {order!r} == "before":
+            register()
+        if {engine!r} != "none":
+            de.task(int)().result()
+        if {engine!r} == "closed":
+            de.current_engine().close()
+        if {order!r} == "after":
+            register()
+        """,
+        env={**os.environ, "DEPENGINE_MODE": mode},
+    )
+    assert result.stdout == "flushed\n"
+    assert "failed with ZeroDivisionError" in result.stderr
+
+
+def test_a_thread_that_outlives_the_main_thread_may_push(mode):
+    result = run_script(f"""
+        def late():
+            threading.main_thread().join()
+            engine.push(lambda _: print("ran"))
+
+        engine = de.Engine(2, mode={mode!r})
+        threading.Thread(target=late).start()
+    """)
+    assert (result.stdout, result.stderr) == ("ran\n", "")
+
+
+def test_a_finaliser_at_shutdown_runs_its_op_or_is_refused_aloud():
+    result = run_script("""
+        class Flusher:
+            def __del__(self, push=de.Engine(2).push, write=os.write):
+                push(lambda _: write(1, b"ran"))
+
+        flusher = Flusher()
+    """)
+    assert result.stdout == "ran" or "the engine is closed" in result.stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_process_finishes_its_ops(method, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import depengine as de\n"
+        "def job():\n"
+        "    for index in range(100):\n"
+        "        de.current_engine().push(lambda _: print('ran', end='', flush=True))\n"
+    )
+    source = f"""
+        import multiprocessing, job
+
+        de.task(int)().result()
+        multiprocessing.get_context({method!r}).Process(target=job.job).start()
+    """
+    assert run_script(source, cwd=tmp_path).stdout == "ran" * 100

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import run_script
 
 CHILD = """
@@ -80,3 +82,35 @@ def test_the_blas_cap_holds_in_the_child():
             in_child(lambda: print(engine.push(limit).result()))
     """)
     assert result.stdout == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("module", "first_use"),
+    [
+        ("concurrent.futures.process", "de.task(int)().result()"),
+        ("trio", "de.current_engine().push(later).result()"),
+        ("threadpoolctl", "de.Engine(blas_threads=1).close()"),
+    ],
+)
+def test_forking_while_another_thread_sets_the_library_up(module, first_use):
+    result = run_script(f"""{CHILD}
+        async def later(op_ctx):
+            pass
+
+        def use():
+            {first_use}
+
+        class PauseImport:
+            def find_spec(self, name, *args):
+                if name == {module!r} and not is_importing.is_set():
+                    is_importing.set()
+                    is_forking.wait()
+
+        is_importing, is_forking = threading.Event(), threading.Event()
+        os.register_at_fork(before=is_forking.set)
+        sys.meta_path.insert(0, PauseImport())
+        threading.Thread(target=use).start()
+        assert is_importing.wait(30)
+        in_child(lambda: use() or print("ran"))
+    """)
+    assert result.stdout == "ran\n"

@@ -1,0 +1,275 @@
+"""An exception in the engine's own code changes nothing, or is harmless, or breaks the engine."""
+
+import asyncio
+import gc
+import itertools
+import logging
+import sys
+import threading
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pytest
+
+import depengine as de
+from tests import probes
+from tests.support import TIMEOUT, Boom, Gate, eventually, in_thread, nothing, run_script, started
+
+
+class Injector:
+    """Raises `error` at the `index`-th call that the engine makes, on the caller or on a worker.
+
+    A profiler sees no call between compiled functions, so the interpreted build has more to try.
+    """
+
+    def __init__(self, error, index, on_worker):
+        self.error, self._calls, self._index = error, itertools.count(), index
+        self._on_worker = on_worker
+        self.is_armed = False
+        self.place = None
+
+    def __call__(self, frame, event, arg):
+        if event not in ("call", "c_call") or not self.is_armed:
+            return
+        if (threading.current_thread() is not threading.main_thread()) != self._on_worker:
+            return
+        # The release at the end of a `with` block cannot fail, and finalisers cannot raise.
+        if getattr(arg, "__name__", "") == "__exit__" or frame.f_code.co_name == "__del__":
+            return
+        caller = frame.f_back if event == "call" else frame
+        is_counted = is_ours(frame) and (is_ours(caller) or not self._on_worker)
+        if is_counted and next(self._calls) == self._index:
+            self.place = f"{frame.f_code.co_qualname}:{frame.f_lineno} {arg or ''}"
+            raise self.error
+
+    @contextmanager
+    def armed(self):
+        gc.disable()  # Python discards what is raised during a collection.
+        self.is_armed = True
+        threading.setprofile(self)
+        sys.setprofile(self)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
+            threading.setprofile(None)
+            gc.enable()
+
+
+def is_ours(frame):
+    return frame is not None and frame.f_globals.get("__name__", "").startswith("depengine.")
+
+
+class Program:
+    """Each of its ops writes the same two variables, and logs that it has run."""
+
+    def __init__(self, engine):
+        self.engine, self.ops, self.ran = engine, [], []
+        self.vars = [engine.new_var(), engine.new_var()]
+        with engine.capture() as self.graph:
+            engine.push(nothing, writes=self.vars)
+
+    def push(self, fn=None, method="push", **options):
+        number = len(self.ops)
+
+        def run(op_ctx):
+            self.ran.append(number)
+            return fn and fn(op_ctx)
+
+        self.ops.append(getattr(self.engine, method)(run, writes=self.vars, **options))
+        return self.ops[-1]
+
+
+def chain(program):
+    program.push()
+    program.push(priority=1).add_done_callback(id)
+
+
+def failure(program):
+    program.push(lambda _: 1 / 0)
+    program.push()
+
+
+def completion(program):
+    program.push(lambda op_ctx: op_ctx.async_on_complete(), "push_async")
+    program.push()
+
+
+def arrays(program):
+    array = np.zeros(4)
+    with program.engine.activate():
+        made = de.task(lambda: array[:2])()
+        program.ops += [made, de.task(np.sum)(made)]
+    program.push(overwrites=array)
+
+
+def nested_wait(program):
+    program.push(lambda _: program.engine.push(nothing).result(TIMEOUT))
+    program.push()
+
+
+def replay(program):
+    program.ops.append(program.graph.launch())
+
+
+def check_broken(program, injector):
+    engine = program.engine
+    for call in (engine.wait_for_all, lambda: engine.push(nothing), engine.close):
+        with pytest.raises(de.EngineError, match="the engine is broken") as raised:
+            call()
+        assert raised.value.__cause__ is injector.error
+    assert all(op.done() for op in program.ops)
+
+
+def check_whole(program):
+    engine = program.engine
+    probes.check_invariants(engine)
+    assert all(op.done() for op in program.ops)
+    assert program.ran == sorted(set(program.ran))
+    assert program.vars[0].version == program.vars[1].version
+    assert engine.push(lambda _: 1, overwrites=program.vars).result(TIMEOUT) == 1
+    engine.close()
+
+
+def run_with_injection(scenario, mode, injector):
+    program = Program(de.Engine(1, mode=mode, seed=0))
+    engine, errors = program.engine, []
+    expected = (type(injector.error), de.EngineError, ZeroDivisionError)
+    with injector.armed():
+        for step in (scenario, lambda _: engine.wait_for_all(TIMEOUT)):
+            try:
+                step(program)
+            except expected as error:
+                errors.append(error)
+    with suppress(*expected):
+        engine.wait_for_all(TIMEOUT)
+    injector.is_armed = False
+    eventually(lambda: probes.is_at_rest(engine))
+    assert probes.is_outside_every_engine()
+    if probes.is_broken(engine):
+        check_broken(program, injector)
+    else:
+        check_whole(program)
+
+
+@pytest.fixture
+def quiet():
+    logging.disable()
+    yield
+    logging.disable(logging.NOTSET)
+
+
+@pytest.mark.parametrize("kind", [MemoryError, KeyboardInterrupt, Boom])
+@pytest.mark.parametrize("scenario", [chain, failure, completion, arrays, nested_wait, replay])
+def test_an_exception_at_any_call_of_a_push_or_a_finish(scenario, mode, kind, quiet):
+    injected = 0
+    for on_worker in (False, True) if mode == "threaded" else (False,):
+        for index in itertools.count():
+            injector = Injector(kind("injected"), index, on_worker)
+            try:
+                run_with_injection(scenario, mode, injector)
+            except BaseException as error:
+                raise AssertionError(f"after call {index}, at {injector.place}") from error
+            if injector.place is None:
+                break
+            injected += 1
+    assert injected > (0 if de.COMPILED else 100)
+
+
+class Saboteur(probes.Observer):
+    """Raises under the lock, in either build, as the op of this name finishes."""
+
+    def finished(self, op, state):
+        if op.spec.name == "last straw":
+            raise MemoryError
+
+
+def break_engine(engine):
+    probes.observe(engine, Saboteur())
+    with pytest.raises((de.EngineError, MemoryError)):
+        engine.push(nothing, name="last straw").result(TIMEOUT)
+
+
+def broken():
+    return pytest.raises(de.EngineError, match="broken, as MemoryError was raised")
+
+
+@pytest.mark.parametrize("wait", ["result", "future", "var", "all", "close", "await", "group"])
+def test_a_break_wakes_every_kind_of_wait(mode, wait, quiet):
+    engine = de.Engine(2, mode=mode)
+    var, contexts = engine.new_var(), []
+    op, op_ctx = started(engine, writes=var)
+
+    async def awaits():
+        await op
+
+    def leaves_a_group():
+        with engine.group():
+            engine.push(contexts.append, reads=var)
+
+    call = {
+        "result": op.result,
+        "future": op.as_future().result,
+        "var": lambda: engine.wait_for_var(var),
+        "all": engine.wait_for_all,
+        "close": engine.close,
+        "await": lambda: asyncio.run(awaits()),
+        "group": leaves_a_group,
+    }[wait]
+
+    def waits():
+        with pytest.raises((de.EngineError, MemoryError)) as raised:
+            call()
+        # In shuffle mode the waiting thread may be the one that meets the error.
+        assert type(raised.value.__cause__ or raised.value) is MemoryError
+
+    with in_thread(waits):
+        eventually(lambda: probes.count_waiters(engine))
+        break_engine(engine)
+    op_ctx.async_on_complete()
+    assert op.state == "failed"
+
+
+def test_a_break_wakes_a_pusher_that_waits_for_room(quiet):
+    engine, gate = de.Engine(2, max_pending=2), Gate()
+    probes.observe(engine, Saboteur())
+    _unfinished = started(engine)
+    engine.push(gate, name="last straw")
+
+    def pushes():
+        with broken():
+            engine.push(nothing)
+
+    with in_thread(pushes):
+        eventually(lambda: probes.is_throttled(engine))
+        gate.open()
+
+
+def test_a_break_calls_the_callbacks_and_is_logged(mode, caplog):
+    engine, called = de.Engine(2, mode=mode), []
+    op, _op_ctx = started(engine)
+    op.add_done_callback(called.append)
+    break_engine(engine)
+    op.add_done_callback(called.append)
+    eventually(lambda: len(called) == 2 and "the engine is broken" in caplog.text)
+    assert "broken" in repr(engine)
+
+
+def test_a_broken_engine_ends_its_threads_as_its_block_ends(quiet):
+    with broken(), de.Engine(2) as engine:
+        break_engine(engine)
+    eventually(lambda: not engine.stats()["threads"])
+    assert engine.closed
+
+
+def test_a_broken_engine_lets_the_process_exit(mode):
+    result = run_script(f"""
+        from tests.engine.test_internal_errors import break_engine, started
+
+        engine = de.Engine(2, mode={mode!r})
+        engine.push(lambda _: 1 / 0, name="earlier")
+        unfinished = started(engine)
+        break_engine(engine)
+    """)
+    assert "the engine is broken" in result.stderr
+    assert "'earlier'" in result.stderr

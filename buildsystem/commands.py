@@ -24,11 +24,14 @@ from .translation import SUPPORT_MODULE, translate
 def c_flags() -> list[str]:
     if sys.platform != "linux":
         return []
-    level = "-O0" if os.environ.get("DEPENGINE_QUICK_BUILD") == "1" else "-O3"
+    # -O3 takes a quarter longer, and saves under 1% of the instructions of a push.
+    level = "-O0" if os.environ.get("DEPENGINE_QUICK_BUILD") == "1" else "-O2"
     # Cython miscompiles `flag and thing` when the value is used, and a cpdef method that is passed
     # as a value. These flags turn both mistakes into errors.
     errors = ["-Werror=int-to-pointer-cast", "-Werror=incompatible-pointer-types"]
-    return [level, "-g0", "-fno-plt", *errors]
+    # A module's set-up code is long and runs once, so optimising it would only slow the build.
+    set_up = '-DCYTHON_SMALL_CODE=__attribute__((optimize("O0")))'
+    return [level, set_up, "-g0", "-fno-plt", *errors]
 
 
 def extensions() -> list[Extension]:

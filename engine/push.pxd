@@ -17,9 +17,11 @@ from .runtime.cpython cimport (
     flags_of_code,
     innermost_frame,
     last_instruction,
+    name_of_function,
+    value_of,
 )
 
-cdef object _NORMAL, _NOTHING, _ZERO, _entered_context
+cdef object _NORMAL, _NOTHING, _ZERO, _ENTERED
 cdef object _HOST, _FUNCTION
 cdef type _OP
 cdef int _LAZY_FLAGS, _COROUTINE_FLAG
@@ -50,10 +52,11 @@ cdef class Pusher:
     cdef _place(self, OpNode op, ctx, priority, prop, requests)
     @cython.locals(thread=ThreadState, bulk=Bulk)
     cdef _submit(self, OpNode op)
-    cdef _yield_gil(self, ThreadState thread)
+    @cython.final
+    cdef int _yield_gil(self, ThreadState thread) except -1
 
 @cython.locals(handle=Outcome)
 cpdef attach_handle(OpNode op)
 cpdef note_push_site(OpSpec spec, ThreadState thread)
-cdef _set_flags(OpSpec spec, is_train, need_grad, no_skip)
+cdef int _set_flags(OpSpec spec, is_train, need_grad, no_skip) except -1
 cdef _wait_and_raise(Fence fence, timeout)

@@ -33,6 +33,8 @@ from .runtime.cpython import (
     flags_of_code,
     innermost_frame,
     last_instruction,
+    name_of_function,
+    value_of,
 )
 from .settings import FnProperty, integer
 
@@ -54,8 +56,7 @@ _BURST = 600  # The records of this many pushes fill a core's cache.
 _NORMAL = FnProperty.NORMAL
 _NOTHING = ()
 _ZERO = 0
-_entered_context = ENTERED.get
-_OP, _HOST, _FUNCTION = Op, HOST, FunctionType
+_OP, _HOST, _ENTERED, _FUNCTION = Op, HOST, ENTERED, FunctionType
 
 _READS = Declaration("reads", READ)
 _WRITES = Declaration("writes", WRITE)
@@ -125,7 +126,8 @@ class Pusher:
         An ``async def`` function runs as a trio task, and occupies no worker.
         """
         op = self._new_op("op", fn, args, name)
-        _set_flags(op.spec, is_train, need_grad, no_skip)
+        if is_train or need_grad or no_skip:
+            _set_flags(op.spec, is_train, need_grad, no_skip)
         self._declare(op, reads, writes, overwrites)
         self._place(op, ctx, priority, prop, requests)
         return self._submit(op)
@@ -155,7 +157,8 @@ class Pusher:
         if op.spec.is_coroutine:
             raise TypeError("fn is an async function, so use push: it finishes when it returns")
         op.spec.needs_completion = True
-        _set_flags(op.spec, is_train, need_grad, no_skip)
+        if is_train or need_grad or no_skip:
+            _set_flags(op.spec, is_train, need_grad, no_skip)
         self._declare(op, reads, writes, overwrites)
         self._place(op, ctx, priority, prop, requests)
         return self._submit(op)
@@ -233,7 +236,7 @@ class Pusher:
         if flags & _LAZY_FLAGS:
             raise TypeError("fn must be a plain function: calling this one runs none of it")
         if name is None:
-            name = fn.__name__ if type(fn) is _FUNCTION else _name_of(fn, function)
+            name = name_of_function(fn) if type(fn) is _FUNCTION else _name_of(fn, function)
         op = self._new_node(kind, plain_name(name), flags & _COROUTINE_FLAG != 0)
         op.set_call(fn, args, copy_of_current_context())
         return op
@@ -262,7 +265,7 @@ class Pusher:
     def _place(self, op: OpNode, ctx: Any, priority: Any, prop: Any, requests: Any) -> None:
         if ctx is None and op.targets is not None:
             ctx = gpu_of_targets(op)
-        is_host = ctx is _HOST or (ctx is None and _entered_context() is None)
+        is_host = ctx is _HOST or (ctx is None and value_of(_ENTERED) is None)
         ctx = op.spec.ctx = _HOST if is_host else as_context(ctx)
         if ctx is _HOST and prop is _NORMAL and not op.spec.is_coroutine:
             op.route(self._normal, None)
@@ -311,7 +314,7 @@ class Pusher:
 
 
 def attach_handle(op: OpNode) -> Any:
-    handle: Outcome = Outcome.__new__(_OP)
+    handle: Outcome = _OP.__new__(_OP)
     op.attach(handle)
     return handle
 

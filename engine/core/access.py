@@ -83,6 +83,8 @@ class History:
 
     def clear(self) -> None:
         while (access := self.readers) is not None:
-            self.remove(access)
-        if (access := self.writer) is not None:
-            self.remove(access)
+            self.readers = access.older
+            access.user = access.older = access.newer = None
+        if self.writer is not None:
+            self.writer.user = None
+            self.writer = None

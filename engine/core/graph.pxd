@@ -32,20 +32,21 @@ cdef class DependencyGraph:
     cdef launch(self, OpNode op)
     @cython.locals(use=Use, edge=Edge, successor=OpNode)
     cdef retire(self, OpNode op)
-    cdef unblock(self, OpNode op)
+    cdef int unblock(self, OpNode op) except -1
 
-    cdef _append(self, OpNode op)
+    cdef int _append(self, OpNode op) except -1
     cdef void _unlink(self, OpNode op) noexcept
     @cython.locals(access=Access, other=OpNode)
-    cdef _follow(
+    cdef inline int _follow(
         self, OpNode op, VarNode var, AccessMode mode, long long since, VarNode through
-    )
-    @cython.locals(at_launch=bint, last=Edge, edge=Edge, job=Job)
-    cdef _add_edge(self, OpNode before, OpNode after, VarNode var)
+    ) except -1
+    @cython.locals(at_launch=bint, last=Edge)
+    cdef inline int _add_edge(self, OpNode before, OpNode after, VarNode var) except -1
     cdef list _watch(self, Fence fence, OpNode op)
 
 @cython.locals(first=Job, second=Job)
 cdef bint _is_released_at_launch(OpNode before, OpNode after, VarNode var) except -1
+cdef int _add_leader(Job job, OpNode leader) except -1
 @cython.locals(edge=Edge, previous=Edge)
 cdef _remove_edge(OpNode op, OpNode successor)
 @cython.locals(var=VarNode)

@@ -5,7 +5,7 @@ Every method needs the lock. Ops that can move on are left in `unblocked`, for t
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .access import READ, WRITE, Access, AccessMode
 from .failures import merge
@@ -34,7 +34,7 @@ class DependencyGraph:
         use: Use | None = op.uses
         while use is not None and not use.is_ordered:
             var = use.var
-            if var.last_writer() is not op:  # Otherwise the op lists the variable twice.
+            if var.writer is None or var.writer.user is not op:  # The op may list it twice.
                 self._follow(op, var, use.mode, -1, var)
                 var.add(use, op)
             use = use.next
@@ -181,7 +181,7 @@ class DependencyGraph:
         while access is not None:
             other: OpNode = access.user
             if other.seq <= since:
-                return
+                break
             if other is not op:
                 self._add_edge(other, op, through)
             access = access.older
@@ -189,21 +189,10 @@ class DependencyGraph:
     def _add_edge(self, before: OpNode, after: OpNode, var: VarNode | None) -> None:
         at_launch = after.job is not None and _is_released_at_launch(before, after, var)
         last = before.last_edge
-        if last is not None and last.successor is after and last.at_launch == at_launch:
-            return
-        edge = Edge.__new__(Edge)
-        edge.successor, edge.at_launch, edge.next = after, at_launch, None
-        edge.blocks = not (at_launch and before.phase.is_launched)
-        if last is None:
-            before.first_edge = edge
-        else:
-            last.next = edge
-        before.last_edge = edge
-        after.predecessors += 1
-        after.blockers += edge.blocks
-        if at_launch and (job := after.job) is not None:
-            job.leaders = job.leaders or []
-            job.leaders.append(before)
+        if last is None or last.successor is not after or last.at_launch != at_launch:
+            before.add_edge(after, at_launch)
+            if at_launch:
+                _add_leader(after.job, before)
 
     def _watch(self, fence: Fence, op: OpNode) -> list[VarNode]:
         if op not in fence.watched:
@@ -217,6 +206,11 @@ def _is_released_at_launch(before: OpNode, after: OpNode, var: VarNode | None) -
     if first is None or second is None or var is None or first.domain is None:
         return False
     return first.domain is second.domain and (second.forwards_writes or not var.is_on_host)
+
+
+def _add_leader(job: Any, leader: OpNode) -> None:
+    job.leaders = job.leaders or []
+    job.leaders.append(leader)
 
 
 def _remove_edge(op: OpNode, successor: OpNode) -> None:

@@ -97,9 +97,8 @@ _thread_local = threading.local()
 
 
 def this_thread() -> ThreadState:
-    try:
-        state: ThreadState = _thread_local.state
-    except AttributeError:
+    state: ThreadState | None = getattr(_thread_local, "state", None)
+    if state is None:
         state = _thread_local.state = ThreadState()
     return state
 

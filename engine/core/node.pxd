@@ -3,10 +3,10 @@ cimport cython
 from ..runtime.cpython cimport gc_track, memory_barrier
 from .access cimport Access, AccessMode, History
 from .failures cimport Failure
-from .phases cimport Phase
+from .phases cimport Phase, check_transition
 from .scope cimport Scope
 from .seeds cimport SeedSequence
-from .spec cimport Call, OpSpec, flag
+from .spec cimport Call, OpSpec, flag, new_call
 
 cdef bint INTERPRETED
 cdef Phase NEW
@@ -80,18 +80,20 @@ cdef class OpNode:
 
     @cython.final
     cdef void set_up(self, OpSpec spec) noexcept
-    @cython.locals(call=Call)
     cpdef set_call(self, fn, tuple args, context_vars)
     cpdef route(self, executor, job)
     cpdef join_batch(self, batch)
     @cython.locals(use=Use)
-    cpdef add_use(self, VarNode var, AccessMode mode)
+    cpdef int add_use(self, VarNode var, AccessMode mode) except -1
     cpdef share_uses(self, Use ordered)
     cpdef set_targets(self, targets)
     cpdef keep(self, target)
     cpdef attach(self, Outcome outcome)
     @cython.final
-    cdef int move_to(self, Phase phase) except -1
+    cdef void move_to(self, Phase phase) noexcept
+    @cython.final
+    @cython.locals(edge=Edge)
+    cdef int add_edge(self, OpNode successor, bint at_launch) except -1
     cpdef RunState run_state(self)
     cpdef Failure own_failure(self)
     @cython.locals(call=Call)

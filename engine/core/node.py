@@ -12,12 +12,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..runtime.cpython import INTERPRETED, gc_track, memory_barrier
+from ..runtime.cpython import INTERPRETED, gc_track, memory_barrier, use_free_list
 from .access import Access, AccessMode, History
-from .phases import CAPTURED, NEW, SUCCEEDED, TRANSITIONS, Phase
+from .phases import CAPTURED, NEW, SUCCEEDED, Phase, check_transition
 from .scope import Scope
 from .seeds import SeedSequence
-from .spec import Call, OpSpec
+from .spec import Call, OpSpec, new_call
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -69,7 +69,10 @@ class Edge:
     successor: OpNode
     at_launch: bool  # The predecessor's launch lets the successor start.
     blocks: bool  # It still counts among the successor's blockers.
-    next: Edge | None  # This is the same predecessor's next edge.
+    next: Edge | None = None  # This is the same predecessor's next edge.
+
+
+use_free_list(OpSpec, Call, Use, Edge)
 
 
 class RunState:
@@ -148,8 +151,7 @@ class OpNode:
         self.spec, self.phase, self.seq, self.failures = spec, NEW, -1, ()
 
     def set_call(self, fn: Any, args: tuple[Any, ...], context_vars: ContextVars) -> None:
-        call = self.call = Call.__new__(Call)
-        call.fn, call.args, call.context_vars = fn, args, context_vars
+        self.call = new_call(fn, args, context_vars)
 
     def route(self, executor: Executor | None, job: Job | None) -> None:
         self.executor, self.job = executor, job
@@ -202,8 +204,20 @@ class OpNode:
 
     def move_to(self, phase: Phase) -> None:
         if INTERPRETED:
-            assert phase in TRANSITIONS.get(self.phase, ()), f"{self.phase} cannot become {phase}"
+            check_transition(self.phase, phase)
         self.phase = phase
+
+    def add_edge(self, successor: OpNode, at_launch: bool) -> None:
+        edge = Edge.__new__(Edge)
+        edge.successor, edge.at_launch = successor, at_launch
+        edge.blocks = not (at_launch and self.phase.is_launched)
+        if self.last_edge is None:
+            self.first_edge = edge
+        else:
+            self.last_edge.next = edge
+        self.last_edge = edge
+        successor.predecessors += 1
+        successor.blockers += edge.blocks
 
     def run_state(self) -> RunState:
         if self.run is None:

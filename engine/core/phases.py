@@ -59,3 +59,7 @@ TRANSITIONS: dict[Phase, tuple[Phase, ...]] = {
     ENDED_AFTER_LAUNCH: (SUCCEEDED, FAILED, SKIPPED),
     CANCELLED_IN_GRAPH: (CANCELLED,),
 }
+
+
+def check_transition(old: Phase, new: Phase) -> None:
+    assert new in TRANSITIONS.get(old, ()), f"{old} cannot become {new}"

@@ -1,6 +1,6 @@
 cimport cython
 
-from ..runtime.cpython cimport gc_track
+from ..runtime.cpython cimport gc_track, has_weak_references
 from .counters cimport BackPressure, Counters
 from .epochs cimport Epochs
 from .failures cimport Failure, UnreportedFailures
@@ -14,7 +14,6 @@ from .scope cimport Scope
 
 cdef bint INTERPRETED
 cdef Phase SUCCEEDED
-cdef object _count_weak_references
 
 @cython.final
 cdef class Retirement:

@@ -7,9 +7,8 @@ cancelled op is done before it retires. Every method needs the lock.
 from __future__ import annotations
 
 from functools import partial
-from weakref import getweakrefcount
 
-from ..runtime.cpython import INTERPRETED, gc_track
+from ..runtime.cpython import INTERPRETED, gc_track, has_weak_references
 from ..runtime.interrupts import retry_on_interrupt
 from .counters import BackPressure, Counters
 from .epochs import Epochs
@@ -21,8 +20,6 @@ from .lock import Lock
 from .node import OpNode, Outcome, RunState
 from .phases import CANCELLED, CANCELLED_IN_GRAPH, FAILED, SKIPPED, SUCCEEDED, Phase
 from .scope import Scope
-
-_count_weak_references = getweakrefcount
 
 
 class Retirement:
@@ -157,7 +154,7 @@ class Retirement:
         outcome: Outcome | None = op.outcome
         if outcome is not None:
             gc_track(outcome)
-            if outcome._value is not None or op.failures or _count_weak_references(outcome):
+            if outcome._value is not None or op.failures or has_weak_references(outcome):
                 lock.drop(outcome)
             op.outcome = None
         run: RunState | None = op.run

@@ -21,4 +21,6 @@ cdef class Call:
 
 @cython.locals(spec=OpSpec)
 cpdef OpSpec new_spec(owner, str kind, name)
+@cython.locals(call=Call)
+cpdef Call new_call(fn, tuple args, context_vars)
 cpdef plain_name(name)

@@ -62,6 +62,12 @@ class Call:
     context_vars: ContextVars
 
 
+def new_call(fn: Callable[..., Any], args: tuple[Any, ...], context_vars: ContextVars) -> Call:
+    call = Call.__new__(Call)
+    call.fn, call.args, call.context_vars = fn, args, context_vars
+    return call
+
+
 def site_of(code: CodeType | None, lasti: int) -> str | None:
     if code is None:
         return None

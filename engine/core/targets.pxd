@@ -20,7 +20,7 @@ cdef class Declaration:
     @cython.locals(listed=list)
     cpdef add(self, OpNode op, Resolver resolver, targets)
     cpdef add_one(self, OpNode op, Resolver resolver, target)
-    @cython.locals(var=Var)
+    cdef inline int _add_var(self, OpNode op, Var var) except -1
     cdef bint _try(self, OpNode op, Resolver resolver, target) except -1
 
 @cython.locals(var=Var)

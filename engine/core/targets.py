@@ -64,7 +64,10 @@ class Declaration:
         if type(targets) is list:  # This case compiles to a faster loop.
             listed = targets
             for target in listed:
-                self.add_one(op, resolver, target)
+                if type(target) is Var:
+                    self._add_var(op, target)
+                else:
+                    self.add_one(op, resolver, target)
         elif type(targets) is tuple or not self._try(op, resolver, targets):
             if type(targets) is not tuple and not _is_iterable(targets):
                 raise _not_a_target(targets, self._argument)
@@ -75,19 +78,24 @@ class Declaration:
         if not self._try(op, resolver, target):
             raise _not_a_target(target, self._argument)
 
+    def _add_var(self, op: OpNode, var: Var) -> None:
+        if var._node.owner is not op.spec.owner:
+            raise self._other_engine_error(var)
+        op.add_use(var._node, self._mode)
+
+    def _other_engine_error(self, target: object) -> ValueError:
+        return ValueError(f"{self._argument}: {target!r} belongs to another engine")
+
     def _try(self, op: OpNode, resolver: Resolver, target: Any) -> bool:
         if type(target) is Var:
-            var = target
-            if var._node.owner is not op.spec.owner:
-                raise ValueError(f"{self._argument}: {var!r} belongs to another engine")
-            op.add_use(var._node, self._mode)
+            self._add_var(op, target)
             return True
         if isinstance(target, Outcome):
             scheduler = scheduler_of(op)
             if self._mode.writes:
                 raise TypeError(f"{self._argument}: an Op can only be read or waited for")
             if scheduler_of(target._node) is not scheduler:
-                raise ValueError(f"{self._argument}: {target!r} belongs to another engine")
+                raise self._other_engine_error(target)
             op.add_use(scheduler.lock.read(scheduler.result_var, target._node), self._mode)
             op.keep(target)
             return True

@@ -6,11 +6,13 @@ from ..core.lock cimport this_thread
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler, scheduler_of
 
+@cython.no_gc
 cdef class OpContext:
     cdef OpNode _op
     cdef object __weakref__
 
 @cython.final
+@cython.no_gc
 cdef class AsyncOpContext(OpContext):
     cdef readonly object _ending
 

@@ -1,10 +1,49 @@
 cdef extern from "Python.h":
     """
     #define function_code(function) Py_NewRef(PyFunction_GET_CODE(function))
+    #define function_name(function) Py_NewRef(((PyFunctionObject *) (function))->func_name)
     #define code_flags(code) (((PyCodeObject *) (code))->co_flags)
     #define current_frame() Py_NewRef(PyEval_GetFrame() ? (PyObject *) PyEval_GetFrame() : Py_None)
     #define frame_code(frame) ((PyObject *) PyFrame_GetCode((PyFrameObject *) (frame)))
     #define frame_lasti(frame) PyFrame_GetLasti((PyFrameObject *) (frame))
+    #define weak_list(thing) \\
+        (*(PyObject **) ((char *) (thing) + Py_TYPE(thing)->tp_weaklistoffset) != NULL)
+
+    static inline PyObject *context_value(PyObject *variable) {
+        PyObject *value;
+        return PyContextVar_Get(variable, NULL, &value) < 0 ? NULL : value;
+    }
+
+    /* The GIL guards these free lists. There is one for each size of object. */
+    enum { MOST_FREE = 4096, MOST_WORDS = 16 };
+    static struct { void **first; int length; } free_lists[MOST_WORDS + 1];
+    #define free_list_of(type) (&free_lists[(size_t) (type)->tp_basicsize / sizeof(void *)])
+    static inline PyObject *allocate_from_list(PyTypeObject *type, Py_ssize_t items) {
+        void **block = free_list_of(type)->first;
+        if (!block) return PyType_GenericAlloc(type, items);
+        free_list_of(type)->first = (void **) *block;
+        free_list_of(type)->length--;
+        memset(block, 0, type->tp_basicsize);
+        Py_SET_TYPE((PyObject *) block, type);
+        Py_SET_REFCNT((PyObject *) block, 1);
+        return (PyObject *) block;
+    }
+    static inline void free_to_list(void *block) {
+        PyTypeObject *type = Py_TYPE((PyObject *) block);
+        if (free_list_of(type)->length == MOST_FREE) { PyObject_Free(block); return; }
+        *(void **) block = free_list_of(type)->first;
+        free_list_of(type)->first = (void **) block;
+        free_list_of(type)->length++;
+    }
+    static inline void set_allocator(PyObject *cls) {
+    #ifndef Py_GIL_DISABLED
+        PyTypeObject *type = (PyTypeObject *) cls;
+        if (type->tp_flags & (Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HEAPTYPE)) return;
+        if ((size_t) type->tp_basicsize > MOST_WORDS * sizeof(void *)) return;
+        type->tp_alloc = allocate_from_list;
+        type->tp_free = free_to_list;
+    #endif
+    }
 
     /* NumPy's ABI fixes these leading fields. Its Python interface costs 2 us. */
     typedef struct { PyObject_HEAD PyTypeObject *scalar; char kind; } dtype_head;
@@ -58,6 +97,10 @@ cdef extern from "Python.h":
     void full_fence()
     void spin(char *, long long, long long)
     object function_code(object)
+    object function_name(object)
+    bint weak_list(object)
+    object context_value(object)
+    void set_allocator(object)
     int code_flags(object)
     object current_frame()
     object frame_code(object)
@@ -74,6 +117,9 @@ cdef extern from "Python.h":
 cdef bint _IN_C
 
 cpdef code_of_function(function)
+cpdef name_of_function(function)
+cpdef bint has_weak_references(thing) except -1
+cpdef value_of(variable)
 cpdef int flags_of_code(code) noexcept
 cpdef innermost_frame()
 cpdef code_of_frame(frame)

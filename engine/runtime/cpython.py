@@ -9,10 +9,11 @@ import sys
 from contextvars import copy_context
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
+from weakref import getweakrefcount
 
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from contextvars import Context
+    from contextvars import Context, ContextVar
     from types import CodeType, FrameType
 
 # A compiled function has a type of its own.
@@ -23,6 +24,26 @@ _IN_C = COMPILED  # Compiled, this copy is a C variable.
 
 def code_of_function(function: Callable[..., Any]) -> CodeType:
     return function_code(function) if _IN_C else function.__code__
+
+
+def name_of_function(function: Callable[..., Any]) -> str:
+    return function_name(function) if _IN_C else function.__name__
+
+
+def has_weak_references(thing: object) -> bool:
+    """The class of `thing` must declare ``__weakref__`` in its .pxd file."""
+    return weak_list(thing) if _IN_C else getweakrefcount(thing) > 0
+
+
+def value_of(variable: ContextVar[Any]) -> Any:
+    """`variable` must have a default."""
+    return context_value(variable) if _IN_C else variable.get()
+
+
+def use_free_list(*classes: type) -> None:
+    """Reuse the memory of these classes' objects. The classes must be final and ``no_gc``."""
+    for cls in classes if _IN_C else ():
+        set_allocator(cls)
 
 
 def flags_of_code(code: CodeType) -> int:

@@ -29,7 +29,7 @@ FILES = {
     "api/inner/box.py": (
         "from __future__ import annotations\n\n\n"
         "# A comment may stand here.\nclass Hidden:\n    def fail(self):\n        raise KeyError\n"
-        "\n\nclass Seen:\n    pass\n"
+        "\n\nclass Seen:\n    item: object = None\n"
     ),
     "api/box.pxd": "from .inner.box cimport Seen\ncpdef item_of(Seen seen)\n",
     "api/box.py": "def item_of(seen):\n    return seen.item\n",
@@ -130,6 +130,16 @@ def test_no_gc_hides_only_its_class_and_moves_no_line(project):
         "print(frame.filename, frame.line)"
     )
     assert output == "False True\ndepengine/inner/box.py raise KeyError\n"
+
+
+def test_a_class_level_default_does_not_hide_its_field(project):
+    output = project.output_of(
+        "from depengine.box import item_of\n"
+        "from depengine.inner.box import Seen\n"
+        "seen = Seen.__new__(Seen); print(seen.item)\n"
+        "seen.item = 1; print(seen.item, item_of(seen))"
+    )
+    assert output == "None\n1 1\n"
 
 
 def test_a_no_gc_class_without_room_for_its_decorators_is_refused(project):

@@ -31,7 +31,9 @@ def c_flags() -> list[str]:
     errors = ["-Werror=int-to-pointer-cast", "-Werror=incompatible-pointer-types"]
     # A module's set-up code is long and runs once, so optimising it would only slow the build.
     set_up = '-DCYTHON_SMALL_CODE=__attribute__((optimize("O0")))'
-    return [level, set_up, "-g0", "-fno-plt", *errors]
+    # The engine makes its records with `__new__`, which this option would send through a wrapper.
+    direct_new = "-DCYTHON_VECTORCALL_TPNEW=0"
+    return [level, set_up, direct_new, "-g0", "-fno-plt", *errors]
 
 
 def extensions() -> list[Extension]:

@@ -23,6 +23,8 @@ def stage(root: Path, destination: Path) -> None:
         copy = destination.joinpath(*module.split("."))
         copy.with_suffix(".pxd").write_text(declarations, "utf-8")
         text = with_no_gc(source, _NO_GC_CLASS.findall(declarations))
+        # The interpreted build's checks would slow the compiled one even if they never ran.
+        text = text.replace(b"if INTERPRETED:", b"if False:")
         copy.with_suffix(".py").write_bytes(without_defaults(text, _C_CLASS.findall(declarations)))
 
 

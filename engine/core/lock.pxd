@@ -1,11 +1,10 @@
 cimport cython
 
-from ..runtime.cpython cimport pause_collector, resume_collector
+from ..runtime.cpython cimport pause_collector, resume_collector, thread_locals
 from .node cimport OpNode
 from .scope cimport Scope
 
-cdef bint INTERPRETED
-cdef object _thread_local
+cdef bint IS_ATOMIC
 
 cdef class Lock
 
@@ -26,6 +25,7 @@ cdef class ThreadState:
 @cython.final
 cdef class Lock:
     cdef cython.pymutex _mutex
+    cdef int _contenders
     cdef readonly ThreadState holder
     cdef readonly object error
     cdef readonly dict listeners

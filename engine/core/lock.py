@@ -17,7 +17,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ...ctx.errors import EngineError
-from ..runtime.cpython import INTERPRETED, pause_collector, resume_collector
+from ..runtime.cpython import (
+    INTERPRETED,
+    IS_ATOMIC,
+    pause_collector,
+    resume_collector,
+    thread_locals,
+)
 from .errors import LOGGER, broken_error
 from .node import OpNode
 from .scope import Scope
@@ -93,13 +99,11 @@ class ThreadState:
                 lock.fail(error)
 
 
-_thread_local = threading.local()
-
-
 def this_thread() -> ThreadState:
-    state: ThreadState | None = getattr(_thread_local, "state", None)
+    state: ThreadState | None = thread_locals().get("depengine")
     if state is None:
-        state = _thread_local.state = ThreadState()
+        # A finaliser that runs while this one is being made may make a state first.
+        state = thread_locals().setdefault("depengine", ThreadState())
     return state
 
 
@@ -118,12 +122,15 @@ class Lock:
     and `release` put both inside one ``try`` block, whose handler calls `fail`.
     """
 
-    _mutex: threading.RLock
-
     def __init__(self) -> None:
         if INTERPRETED:
             # Compiled, this is a C mutex. An RLock knows its owner, which `_unlock` relies on.
-            setattr(self, "_mutex", threading.RLock())  # noqa: B010
+            self._mutex = threading.RLock()
+        # Where the GIL makes counting atomic, a thread touches the mutex only if it is not alone.
+        # The mutex then stays locked, except to hand over to a thread that is waiting.
+        self._contenders = 0
+        if IS_ATOMIC:
+            self._mutex.acquire()
         self.holder: ThreadState | None = None
         self.error: BaseException | None = None  # This broke the engine.
         # A break must reach these even if the graph is torn. They are changed without the lock.
@@ -148,7 +155,10 @@ class Lock:
         if INTERPRETED:
             assert thread.lock is None
         thread.lock = self
-        self._mutex.acquire()
+        if IS_ATOMIC:
+            self._contenders += 1
+        if not IS_ATOMIC or self._contenders > 1:
+            self._mutex.acquire()
         self.holder = thread
 
     def _unlock(self, thread: ThreadState) -> None:
@@ -157,8 +167,11 @@ class Lock:
                 self._has_paused_collector = False
                 resume_collector()
             self.holder = None
+        if IS_ATOMIC:
+            self._contenders -= 1
         try:
-            self._mutex.release()
+            if not IS_ATOMIC or self._contenders:
+                self._mutex.release()
         except RuntimeError:
             pass  # Interpreted, an interrupt can come just before or after the mutex is held.
         thread.lock = None
@@ -284,6 +297,7 @@ class Lock:
         self._lock(thread)
 
     def release_after_fork(self, thread: ThreadState) -> None:
+        """A child still counts the parent's waiting threads, which only makes it use the mutex."""
         self._unlock(thread)
 
 

@@ -3,12 +3,11 @@ cimport cython
 from ..runtime.cpython cimport gc_track, memory_barrier
 from .access cimport Access, AccessMode, History
 from .failures cimport Failure
-from .phases cimport Phase, check_transition
+from .phases cimport Phase
 from .scope cimport Scope
 from .seeds cimport SeedSequence
 from .spec cimport Call, OpSpec, flag, new_call
 
-cdef bint INTERPRETED
 cdef Phase NEW
 
 cdef class OpNode

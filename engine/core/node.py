@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..runtime.cpython import INTERPRETED, gc_track, memory_barrier, use_free_list
+from ..runtime.cpython import INTERPRETED, gc_track, memory_barrier
 from .access import Access, AccessMode, History
 from .phases import CAPTURED, NEW, SUCCEEDED, Phase, check_transition
 from .scope import Scope
@@ -70,9 +70,6 @@ class Edge:
     at_launch: bool  # The predecessor's launch lets the successor start.
     blocks: bool  # It still counts among the successor's blockers.
     next: Edge | None = None  # This is the same predecessor's next edge.
-
-
-use_free_list(OpSpec, Call, Use, Edge)
 
 
 class RunState:

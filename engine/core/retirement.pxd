@@ -12,7 +12,6 @@ from .node cimport OpNode, Outcome, RunState
 from .phases cimport Phase
 from .scope cimport Scope
 
-cdef bint INTERPRETED
 cdef Phase SUCCEEDED
 
 @cython.final

@@ -14,7 +14,6 @@ from .retirement cimport Retirement
 from .scope cimport Scope
 from .seeds cimport SeedSequence
 
-cdef bint INTERPRETED
 cdef Phase QUEUED, IN_FUNCTION, NOT_RUN, ENDED
 
 @cython.final

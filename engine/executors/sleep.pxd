@@ -2,8 +2,6 @@ cimport cython
 
 from ..runtime.cpython cimport spin_until_set
 
-cdef Py_ssize_t _MOST_SEARCHING
-
 @cython.final
 cdef class Workers:
     cdef readonly Py_ssize_t limit, active, searching, blocked

@@ -21,12 +21,8 @@ from ..runtime.cpython import spin_until_set
 if TYPE_CHECKING:
     import threading
 
-# A searcher wakes more if it leaves work behind. Waking all at once makes them fight for the GIL.
-_MOST_SEARCHING = 2
 # Waking a thread takes tens of µs, so a worker stays awake this long if another may free an op.
 _SPIN_NS = 100_000
-# It then lets the other enter its op and release the GIL, or it would go to sleep on the GIL.
-_GRACE_NS = 2_000
 
 
 class Workers:
@@ -44,7 +40,7 @@ class Workers:
     def wake_workers(self, queued: int) -> int:
         """Restore the invariant. Return how many new threads the caller must start for that."""
         missing = 0
-        while self.searching < min(queued, _MOST_SEARCHING) and self.active < self.limit:
+        while self.searching < queued and self.active < self.limit:
             self.active += 1
             self.searching += 1
             if self._idle:
@@ -72,5 +68,5 @@ class Workers:
     def sleep(self, waker: threading.Lock) -> None:
         """Whoever wakes the worker has counted it as active and searching."""
         if self.active:
-            spin_until_set(self._is_wanted, _SPIN_NS, _GRACE_NS)
+            spin_until_set(self._is_wanted, _SPIN_NS)
         waker.acquire()

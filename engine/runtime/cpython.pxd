@@ -14,35 +14,9 @@ cdef extern from "Python.h":
         return PyContextVar_Get(variable, NULL, &value) < 0 ? NULL : value;
     }
 
-    /* The GIL guards these free lists. There is one for each size of object. */
-    enum { MOST_FREE = 4096, MOST_WORDS = 16 };
-    static struct { void **first; int length; } free_lists[MOST_WORDS + 1];
-    #define free_list_of(type) (&free_lists[(size_t) (type)->tp_basicsize / sizeof(void *)])
-    static inline PyObject *allocate_from_list(PyTypeObject *type, Py_ssize_t items) {
-        void **block = free_list_of(type)->first;
-        if (!block) return PyType_GenericAlloc(type, items);
-        free_list_of(type)->first = (void **) *block;
-        free_list_of(type)->length--;
-        memset(block, 0, type->tp_basicsize);
-        Py_SET_TYPE((PyObject *) block, type);
-        Py_SET_REFCNT((PyObject *) block, 1);
-        return (PyObject *) block;
-    }
-    static inline void free_to_list(void *block) {
-        PyTypeObject *type = Py_TYPE((PyObject *) block);
-        if (free_list_of(type)->length == MOST_FREE) { PyObject_Free(block); return; }
-        *(void **) block = free_list_of(type)->first;
-        free_list_of(type)->first = (void **) block;
-        free_list_of(type)->length++;
-    }
-    static inline void set_allocator(PyObject *cls) {
-    #ifndef Py_GIL_DISABLED
-        PyTypeObject *type = (PyTypeObject *) cls;
-        if (type->tp_flags & (Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HEAPTYPE)) return;
-        if ((size_t) type->tp_basicsize > MOST_WORDS * sizeof(void *)) return;
-        type->tp_alloc = allocate_from_list;
-        type->tp_free = free_to_list;
-    #endif
+    static inline PyObject *thread_state_dict(void) {
+        PyObject *values = PyThreadState_GetDict();
+        return values ? Py_NewRef(values) : PyErr_NoMemory();
     }
 
     /* NumPy's ABI fixes these leading fields. Its Python interface costs 2 us. */
@@ -68,13 +42,15 @@ cdef extern from "Python.h":
     #endif
 
     #ifdef Py_GIL_DISABLED
+    #define HAS_GIL_BUILD 0
     #define full_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
     #else
+    #define HAS_GIL_BUILD 1
     #define full_fence() ((void) 0)
     #endif
 
     #ifdef _WIN32
-    #define spin(flag, ns, grace) ((void) 0)
+    #define spin(flag, ns) ((void) 0)
     #else
     #include <sched.h>
     static inline long long spin_clock(void) {
@@ -82,11 +58,10 @@ cdef extern from "Python.h":
         clock_gettime(CLOCK_MONOTONIC, &now);
         return now.tv_sec * 1000000000LL + now.tv_nsec;
     }
-    static inline void spin(char *flag, long long ns, long long grace) {
+    static inline void spin(char *flag, long long ns) {
         Py_BEGIN_ALLOW_THREADS
         long long end = spin_clock() + ns;
         while (!__atomic_load_n(flag, __ATOMIC_RELAXED) && spin_clock() < end) sched_yield();
-        for (end = spin_clock() + grace; spin_clock() < end;) {}
         Py_END_ALLOW_THREADS
     }
     #endif
@@ -95,12 +70,13 @@ cdef extern from "Python.h":
     object ndarray_owner(object, object)
     bint disable_collector()
     void full_fence()
-    void spin(char *, long long, long long)
+    void spin(char *, long long)
     object function_code(object)
     object function_name(object)
     bint weak_list(object)
     object context_value(object)
-    void set_allocator(object)
+    object thread_state_dict()
+    bint HAS_GIL_BUILD
     int code_flags(object)
     object current_frame()
     object frame_code(object)
@@ -120,6 +96,7 @@ cpdef code_of_function(function)
 cpdef name_of_function(function)
 cpdef bint has_weak_references(thing) except -1
 cpdef value_of(variable)
+cpdef dict thread_locals()
 cpdef int flags_of_code(code) noexcept
 cpdef innermost_frame()
 cpdef code_of_frame(frame)
@@ -127,7 +104,7 @@ cpdef int last_instruction(frame) noexcept
 cpdef copy_of_current_context()
 cpdef long long address_of_array(array) except? -1
 cpdef simple_owner_of_array(array, ndarray)
-cpdef spin_until_set(bytearray flag, long long ns, long long grace)
+cpdef spin_until_set(bytearray flag, long long ns)
 cpdef run_signal_handlers()
 cpdef run_in(context, fn, first, tuple rest)
 cpdef void memory_barrier() noexcept

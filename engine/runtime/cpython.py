@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from contextvars import copy_context
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 COMPILED: bool = type(lambda: None) is not FunctionType
 INTERPRETED = not COMPILED  # The interpreted build also asserts the core's rules.
 _IN_C = COMPILED  # Compiled, this copy is a C variable.
+# Whether no other thread can run between two statements of compiled code that call nothing.
+IS_ATOMIC: bool = HAS_GIL_BUILD if COMPILED else False
+
+_local = threading.local()
 
 
 def code_of_function(function: Callable[..., Any]) -> CodeType:
@@ -40,10 +45,9 @@ def value_of(variable: ContextVar[Any]) -> Any:
     return context_value(variable) if _IN_C else variable.get()
 
 
-def use_free_list(*classes: type) -> None:
-    """Reuse the memory of these classes' objects. The classes must be final and ``no_gc``."""
-    for cls in classes if _IN_C else ():
-        set_allocator(cls)
+def thread_locals() -> dict[str, Any]:
+    """A dict that lives as long as this thread. Other extensions may use it too."""
+    return thread_state_dict() if _IN_C else _local.__dict__
 
 
 def flags_of_code(code: CodeType) -> int:
@@ -88,10 +92,10 @@ def run_in(context: Context, fn: Callable[..., Any], first: object, rest: tuple[
         PyContext_Exit(context)
 
 
-def spin_until_set(flag: bytearray, ns: int, grace: int) -> None:
-    """Stay awake, without the GIL, until `flag[0]` is set or `ns` pass, and then `grace` more."""
+def spin_until_set(flag: bytearray, ns: int) -> None:
+    """Stay awake, without the GIL, until `flag[0]` is set or `ns` pass."""
     if _IN_C:
-        spin(flag, ns, grace)
+        spin(flag, ns)
 
 
 def run_signal_handlers() -> None:

@@ -19,6 +19,11 @@ def nodes(engine):
     return scheduler.lock.read(scheduler.graph.ops)
 
 
+def while_locked(engine, fn):
+    """Call `fn` as a finaliser that interrupts the engine would be called."""
+    engine._scheduler.lock.read(fn)
+
+
 def holds_a_lock():
     """Whether this thread holds the lock of any engine."""
     return this_thread().lock is not None

@@ -201,7 +201,7 @@ class Lock:
         try:
             thread = this_thread()
             if thread.lock is not None:
-                thread.actions.append((self, partial(self.update, fn, *args)))
+                thread.actions.append((self, partial(self._update_late, fn, args)))
                 thread.has_deferred = True
             elif self.acquire(thread):
                 fn(*args)
@@ -210,6 +210,13 @@ class Lock:
             self.fail(error)
             raise
         return None
+
+    def _update_late(self, fn: Callable[..., object], args: tuple[Any, ...]) -> None:
+        """One collection may defer thousands of calls, so each leaves the rest to its caller."""
+        thread = this_thread()
+        if self.acquire(thread):
+            fn(*args)
+            self._unlock(thread)
 
     def call_soon(self, fn: Callable[..., object], *args: Any) -> None:
         """As `update`, but raise the interrupt."""

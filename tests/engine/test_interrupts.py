@@ -368,3 +368,10 @@ def test_an_event_loops_interrupt_cancels_too_even_what_ops_push_later(interrupt
         queued = engine.push(nothing, reads=running)
         raise interrupt
     assert [op.state for op in (running, queued, *later)] == ["done", "cancelled", "cancelled"]
+
+
+def test_any_number_of_finalisers_may_interrupt_one_call(engine):
+    ran = []
+    probes.while_locked(engine, lambda: [engine.push(ran.append) for _ in range(5000)])
+    engine.wait_for_all(TIMEOUT)
+    assert len(ran) == 5000

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import atexit
-
-# These modules register exit hooks. Later hooks run first, and pending ops may need these pools.
-import concurrent.futures.thread  # noqa: F401
+import inspect
 import os
 import sys
 import threading
 import weakref
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol
 
@@ -40,6 +39,15 @@ OPEN_ENGINES: weakref.WeakValueDictionary[int, OpenEngine] = weakref.WeakValueDi
 LAST_CALLS: list[Callable[[], object]] = []  # These run once all engines have closed at exit.
 _locked_for_fork: list[list[OpenEngine]] = []  # This has one entry during a fork.
 _has_exit_hooks = _has_exited = False
+
+
+def _import_pool(name: str) -> None:
+    """Let a pool register its exit hook. Later hooks run first, and pending ops may need pools."""
+    with suppress(RuntimeError):  # The exit has begun, so the pool can no longer be used anyway.
+        import_module(f"concurrent.futures.{name}")
+
+
+_import_pool("thread")
 
 
 def _open_engines() -> list[OpenEngine]:
@@ -98,7 +106,10 @@ class _ExitHook:
 
     def __del__(self) -> None:
         global _has_exited, _has_exit_hooks
-        if threading.main_thread().is_alive():  # The hooks were cleared, as a new process may do.
+        # If an exit hook was the first to import `threading`, the main thread still seems alive.
+        is_called_by_program = getattr(inspect.currentframe(), "f_back", None) is not None
+        if is_called_by_program and threading.main_thread().is_alive():
+            # The hooks were cleared, as a new process may do.
             _has_exit_hooks = False
             return
         _has_exited = True
@@ -116,7 +127,7 @@ def install_exit_hooks() -> None:
             _has_exit_hooks = True
             atexit.register(_ExitHook())
             if threading.main_thread().is_alive():
-                import_module("concurrent.futures.process")
+                _import_pool("process")
                 call_before_threads_are_joined(_before_threads_are_joined)
 
 

@@ -1,10 +1,12 @@
 import os
 import signal
 import subprocess
+import sys
+import textwrap
 
 import pytest
 
-from tests.support import TIMEOUT, run_script, script
+from tests.support import TIMEOUT, run, run_script, script
 
 
 def test_pending_ops_finish_at_exit(mode, tmp_path):
@@ -129,6 +131,48 @@ def test_a_thread_that_outlives_the_main_thread_may_push(mode):
         engine = de.Engine(2, mode={mode!r})
         threading.Thread(target=late).start()
     """)
+    assert (result.stdout, result.stderr) == ("ran\n", "")
+
+
+LATE_CALLS = {
+    "thread": """
+        import threading
+        threading.Thread(target=lambda: (threading.main_thread().join(), late())).start()
+    """,
+    "exit hook": """
+        import atexit, threading
+        atexit.register(late)
+    """,
+    "pool": """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        ending = threading.Event()
+        ThreadPoolExecutor(1).submit(lambda: (ending.wait(), late()))
+        threading._register_atexit(ending.set)
+    """,
+}
+
+
+def run_late(first, call, **options):
+    source = f"""
+        {first}
+        def late():
+            import depengine as de
+            de.task(print)("ran")
+    """
+    return run([sys.executable, "-c", textwrap.dedent(source) + textwrap.dedent(call)], **options)
+
+
+@pytest.mark.parametrize("first", ["", "import depengine"])
+@pytest.mark.parametrize("caller", LATE_CALLS)
+def test_the_first_import_or_task_may_come_after_the_main_thread_has_ended(caller, first):
+    result = run_late(first, LATE_CALLS[caller])
+    assert (result.stdout, result.stderr) == ("ran\n", "")
+
+
+def test_an_exit_hook_may_be_the_first_to_import_threading():
+    environment = {**os.environ, "DEPENGINE_MODE": "shuffle"}  # Only the exit runs the op.
+    result = run_late("", "import atexit; atexit.register(late)", env=environment)
     assert (result.stdout, result.stderr) == ("ran\n", "")
 
 

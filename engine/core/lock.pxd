@@ -1,6 +1,12 @@
 cimport cython
 
-from ..runtime.cpython cimport pause_collector, resume_collector, thread_locals
+from ..runtime.cpython cimport (
+    end_collector_pause,
+    pause_collector,
+    pause_collector_for,
+    resume_collector,
+    thread_locals,
+)
 from .node cimport OpNode
 from .scope cimport Scope
 
@@ -45,4 +51,6 @@ cdef class Lock:
 @cython.locals(state=ThreadState)
 cpdef ThreadState this_thread()
 cpdef raise_if_any(error)
+@cython.locals(is_paused=bint)
+cdef _call_without_finalisers(fn, tuple args)
 cpdef refuse_if_locked(ThreadState thread)

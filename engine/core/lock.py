@@ -20,7 +20,9 @@ from ...ctx.errors import EngineError
 from ..runtime.cpython import (
     INTERPRETED,
     IS_ATOMIC,
+    end_collector_pause,
     pause_collector,
+    pause_collector_for,
     resume_collector,
     thread_locals,
 )
@@ -115,6 +117,15 @@ def raise_if_any(error: BaseException | None) -> None:
         del error  # The traceback holds this frame, which must not hold the error in turn.
 
 
+def _call_without_finalisers(fn: Callable[..., T], args: tuple[Any, ...]) -> T:
+    is_paused = pause_collector_for(fn)
+    try:
+        return fn(*args)
+    finally:
+        if is_paused:
+            end_collector_pause()
+
+
 class Lock:
     """Guards one engine's graph, queues and counts.
 
@@ -183,7 +194,7 @@ class Lock:
         try:
             is_acquired = self.acquire(thread)
             if is_acquired:
-                value = fn(*args)
+                value = _call_without_finalisers(fn, args)
                 interrupt = self.release(thread)
         except BaseException as error:
             self.fail(error)
@@ -230,14 +241,16 @@ class Lock:
         thread = this_thread()
         if thread.lock is not None:
             return fn(*args)
+        is_paused = False
         try:
             self._lock(thread)
+            is_paused = pause_collector_for(fn)
             value = fn(*args)
-            interrupt = self.release(thread)
-        except BaseException:
-            if thread.lock is self:
-                self.release(thread)
-            raise
+        finally:
+            # The pause lasts until here, since making a traceback may start a collection too.
+            if is_paused:
+                end_collector_pause()
+            interrupt = self.release(thread) if thread.lock is self else None
         raise_if_any(interrupt)
         return value
 

@@ -10,7 +10,7 @@ import threading
 from functools import partial
 from time import monotonic, perf_counter_ns
 
-from ..runtime.cpython import run_signal_handlers
+from ..runtime.cpython import is_collector_enabled, run_signal_handlers
 from .callbacks import add_listener
 from .deadlock import could_hold_up, deadlock_error, path_to, upstream
 from .describe import describe_all, describe_wait
@@ -155,7 +155,7 @@ def collect_lost_callbacks(scheduler: Scheduler) -> None:
 
     That fails the op only once it is collected, and a stalled program starts no collection.
     """
-    for op in scheduler.lock.read(scheduler.graph.ops) if gc.isenabled() else ():
+    for op in scheduler.lock.read(scheduler.graph.ops) if is_collector_enabled() else ():
         if op.spec.needs_completion and op.phase.is_running and not op.phase.is_in_function:
             gc.collect()
             return

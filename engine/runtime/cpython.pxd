@@ -37,9 +37,34 @@ cdef extern from "Python.h":
 
     #if PY_VERSION_HEX < 0x030C0000
     #define disable_collector() PyGC_Disable()
+    #define may_collect_in(fn) 1
     #else
     #define disable_collector() 0
+    #define may_collect_in(fn) PyFunction_Check(PyMethod_Check(fn) ? PyMethod_GET_FUNCTION(fn) : fn)
     #endif
+
+    /* Interpreted code lets other threads run, so the pauses of several engines may overlap. */
+    static struct { int count, was_enabled; } long_pauses;
+    #ifdef Py_GIL_DISABLED
+    static PyMutex long_pauses_mutex;
+    #define ALONE(step) PyMutex_Lock(&long_pauses_mutex); step; PyMutex_Unlock(&long_pauses_mutex)
+    #else
+    #define ALONE(step) step
+    #endif
+    static inline void add_long_pause(void) {
+        ALONE(long_pauses.count++; long_pauses.was_enabled |= PyGC_Disable());
+    }
+    static inline void remove_long_pause(void) {
+        ALONE(if (!--long_pauses.count && long_pauses.was_enabled) {
+            long_pauses.was_enabled = 0;
+            PyGC_Enable();
+        });
+    }
+    static inline int is_enabled_outside_pauses(void) {
+        int is_enabled;
+        ALONE(is_enabled = long_pauses.was_enabled || PyGC_IsEnabled());
+        return is_enabled;
+    }
 
     #ifdef Py_GIL_DISABLED
     #define HAS_GIL_BUILD 0
@@ -69,6 +94,10 @@ cdef extern from "Python.h":
     long long ndarray_address(object)
     object ndarray_owner(object, object)
     bint disable_collector()
+    bint may_collect_in(object)
+    void add_long_pause()
+    void remove_long_pause()
+    bint is_enabled_outside_pauses()
     void full_fence()
     void spin(char *, long long)
     object function_code(object)
@@ -110,5 +139,7 @@ cpdef run_in(context, fn, first, tuple rest)
 cpdef void memory_barrier() noexcept
 cpdef bint pause_collector() noexcept
 cpdef void resume_collector() noexcept
+cpdef bint pause_collector_for(fn) noexcept
+cpdef void end_collector_pause() noexcept
 cpdef void gc_untrack(thing) noexcept
 cpdef void gc_track(thing) noexcept

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 from contextvars import copy_context
@@ -121,6 +122,26 @@ def pause_collector() -> bool:
 
 def resume_collector() -> None:
     PyGC_Enable()
+
+
+def pause_collector_for(fn: object) -> bool:
+    """Keep finalisers out of a call of `fn`, and return whether to call `end_collector_pause`.
+
+    From Python 3.12 only an interpreted `fn` needs this. Other threads may see the pause.
+    """
+    if _IN_C and may_collect_in(fn):
+        add_long_pause()
+        return True
+    return False
+
+
+def end_collector_pause() -> None:
+    remove_long_pause()
+
+
+def is_collector_enabled() -> bool:
+    """What the program has chosen, though another thread may have paused the collector."""
+    return is_enabled_outside_pauses() if _IN_C else gc.isenabled()
 
 
 def gc_untrack(thing: object) -> None:

@@ -19,6 +19,7 @@ from tests.support import (
     held,
     in_thread,
     needs_compiled,
+    no_collection,
     nothing,
     run_script,
     started,
@@ -66,7 +67,8 @@ class Watch:
 @pytest.fixture
 def watch():
     watch = Watch()
-    gc.disable()  # Interpreted, a collection may start anywhere, as a signal handler may.
+    if not de.COMPILED:
+        gc.disable()  # A collection may start anywhere, as a signal handler may.
     yield watch
     gc.enable()
     gc.collect()
@@ -223,6 +225,53 @@ def test_async_ops(threaded, watch):
 
     with threaded.activate():
         read(threaded.push(make, watch.subclass(Everything)())).result(TIMEOUT)
+
+
+@needs_compiled
+def test_no_collection_starts_under_the_lock(engine):
+    def note(phase, details):
+        are_locked.add(probes.holds_a_lock())
+        # Each collection starts the count again, so this brings the next one close.
+        kept.append([set() for _ in range(3)])
+
+    are_locked, kept, thresholds = set(), [], gc.get_threshold()
+    gc.callbacks.append(note)
+    gc.set_threshold(1, 10**6, 10**6)
+    try:
+        with engine.activate(), held(engine) as gate:
+            for _ in range(20):
+                read([read(gate)])
+                engine.stats()
+                engine.describe()
+                with pytest.raises(TimeoutError):
+                    gate.result(0)
+                with pytest.raises(ZeroDivisionError):
+                    probes.while_locked(engine, lambda: 1 / 0)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(note)
+    assert are_locked == {False}
+
+
+@needs_compiled
+def test_the_collector_stays_paused_until_the_last_engine_is_unlocked(make_engine):
+    first, second = Gate(), Gate()
+    with in_thread(probes.while_locked, make_engine(), first) as earlier:
+        first.wait_until_entered()
+        with in_thread(probes.while_locked, make_engine(), second):
+            second.wait_until_entered()
+            first.open()
+            earlier.result(TIMEOUT)
+            is_enabled = gc.isenabled()
+            second.open()
+    assert not is_enabled
+    assert gc.isenabled()
+
+
+def test_a_collector_that_the_program_has_disabled_stays_disabled(threaded):
+    with no_collection():
+        threaded.stats()
+        assert not gc.isenabled()
 
 
 @needs_compiled

@@ -1,7 +1,10 @@
 """Looks into an engine, for the tests that must. Other tests use only the public names."""
 
+import _thread
 import gc
+import signal
 import sys
+from functools import partial
 
 from depengine.engine.core.epochs import AllFence
 from depengine.engine.core.fences import Fence
@@ -92,6 +95,30 @@ def interpreted_calls_under_the_lock(action):
     finally:
         sys.setprofile(None)
     return calls
+
+
+def signal_checks_under_the_lock(action):
+    """Run `action` with a signal always pending, and count how often it came under the lock."""
+
+    class Resend:
+        # No bytecode runs after this, so the signal waits for the next check.
+        __del__ = staticmethod(partial(_thread.interrupt_main, signal.SIGUSR1))
+
+    def handle(*args):
+        are_locked.append(holds_a_lock())
+        return Resend() if is_armed else None
+
+    are_locked, is_armed = [], True
+    old = signal.signal(signal.SIGUSR1, handle)
+    try:
+        Resend()
+        action()
+    finally:
+        is_armed = False
+        holds_a_lock()  # This call takes the last signal.
+        signal.signal(signal.SIGUSR1, old)
+    assert len(are_locked) > 1
+    return sum(are_locked)
 
 
 def check_invariants(engine):

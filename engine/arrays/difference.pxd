@@ -1,6 +1,6 @@
 cimport cython
 
-from .footprint cimport Footprint, Layout
+from .footprint cimport Footprint, Layout, gcd, wide
 
 @cython.final
 cdef class Difference:
@@ -8,8 +8,26 @@ cdef class Difference:
 
     cpdef list of(self, Footprint whole, Footprint hole)
     cdef list _subtract(self, Footprint whole, Footprint hole)
+    @cython.locals(
+        pitch=wide,
+        rows=wide,
+        width=wide,
+        first=wide,
+        stop=wide,
+        stride=wide,
+        count=wide,
+        size=wide,
+        low=wide,
+        high=wide,
+        edge=wide,
+        cut=wide,
+        period=wide,
+        middle=wide,
+    )
     cdef list _split(self, Footprint whole, Footprint hole)
-    cdef list _subtract_from_both(self, Footprint whole, cut, Footprint hole)
+    cdef list _subtract_from_both(self, Footprint whole, wide cut, Footprint hole)
 
+@cython.locals(layout=Layout, stride=wide, count=wide)
 cdef tuple _axis(Footprint footprint)
-cdef Footprint _rows(Footprint footprint, first, stop)
+@cython.locals(layout=Layout, stride=wide)
+cdef Footprint _rows(Footprint footprint, wide first, wide stop)

@@ -6,9 +6,7 @@ Where both footprints repeat, one common period is worked out and the result is 
 
 from __future__ import annotations
 
-from math import gcd
-
-from .footprint import Footprint, Layout
+from .footprint import Footprint, Layout, gcd
 
 _SPARE_STEPS = 10_000  # These are shared by all the footprints that one overwrite meets.
 _OWN_STEPS = 64  # Each footprint gets these too, which is enough for a simple cut.
@@ -51,7 +49,8 @@ class Difference:
         low, high = hole.start - whole.start, hole.end - whole.start
         # Cut where the rows of `whole` begin to meet the span of `hole`, and where they cease to.
         for edge in (low - size, high - 1, low - 1, high - size):
-            if 0 < (cut := edge // stride + 1) < count:
+            cut = edge // stride + 1
+            if 0 < cut < count:
                 return self._subtract_from_both(whole, cut, hole)
         period = pitch // gcd(pitch, stride)
         if low <= 0 and whole.end <= hole.end and width <= pitch and count >= 2 * period:

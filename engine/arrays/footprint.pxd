@@ -1,5 +1,7 @@
 cimport cython
 
+ctypedef long long wide
+
 cdef dict _layouts
 
 @cython.final
@@ -10,7 +12,12 @@ cdef class Layout:
     cdef readonly bint is_empty
     cdef readonly tuple dims, size_class
 
-    cdef long long width_at(self, long long pitch)
+    @cython.locals(stride=wide, size=wide, last_stride=wide, last_size=wide, width=wide)
+    cdef _measure(self, shape, strides, wide itemsize)
+    @cython.locals(stride=wide, size=wide, width=wide)
+    cdef wide width_at(self, wide pitch)
+
+cpdef wide gcd(wide a, wide b) except -1
 
 @cython.locals(layout=Layout)
 cpdef Layout layout_of(tuple shape, tuple strides, itemsize)

@@ -1,8 +1,14 @@
-"""Describes the bytes that an array covers, in a form that does not depend on how it was made."""
+"""Describes the bytes that an array covers, in a form that does not depend on how it was made.
+
+Footprints are multiplied and divided under the lock, here and in the modules that import this one.
+Their .pxd files declare the operands as C integers, since Python runs signal handlers while it
+multiplies or divides numbers of over 30 bits.
+"""
 
 from __future__ import annotations
 
 _MOST_LAYOUTS = 4096
+_MOST_SPAN = 2**60  # A sum of a few spans still fits a C integer.
 _layouts: dict[object, Layout] = {}
 
 
@@ -10,24 +16,32 @@ class Layout:
     """A run of `run` bytes starts at each sum of ``index * stride`` over `dims`."""
 
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> None:
-        axes = list(zip(strides, shape, strict=True))
-        self.is_empty = not itemsize or 0 in shape
-        # From the array's first element to its lowest address.
-        self.offset = sum([stride * (size - 1) for stride, size in axes if stride < 0])
+        self._measure(shape, strides, itemsize)  # A .pxd file cannot type the locals of __init__.
 
-        run = itemsize
+    def _measure(self, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> None:
+        self.is_empty = not itemsize or 0 in shape
+        self.offset = 0  # From the array's first element to its lowest address.
+        axes = []
+        for stride, size in zip(strides, shape, strict=True):
+            if size > 1:
+                self.offset += min(stride, 0) * (size - 1)
+                axes.append((abs(stride), size))
+
+        self.run = self.span = itemsize
         dims: list[tuple[int, int]] = []
-        for stride, size in sorted([(abs(stride), size) for stride, size in axes if size > 1]):
-            if stride <= run:
-                run += stride * (size - 1)
-            elif dims and stride == dims[-1][0] * dims[-1][1]:
-                dims[-1] = dims[-1][0], dims[-1][1] * size
+        last_stride = last_size = 0
+        for stride, size in sorted(axes):
+            self.span += stride * (size - 1)
+            if stride <= self.run:
+                self.run += stride * (size - 1)
+            elif stride == last_stride * last_size:
+                last_size *= size
+                dims[-1] = last_stride, last_size
             else:
+                last_stride, last_size = stride, size
                 dims.append((stride, size))
-        self.run = run
         self.dims = tuple(reversed(dims))  # (stride, size), the widest stride first
         self.depth = len(dims)
-        self.span = run + sum([stride * (size - 1) for stride, size in dims])
 
         # Seen as a rectangle: `rows` rows of `width` bytes, `pitch` apart. A pitch of 0 is one row.
         self.pitch, self.rows, self.width = 0, 1, self.span
@@ -42,21 +56,38 @@ class Layout:
         """Count the columns that this covers when memory is cut into rows of `pitch` bytes."""
         if pitch == self.pitch or not self.depth:
             return self.width
-        return self.run + sum([step * (size - 1) for step, size in self.dims if step % pitch])
+        width = self.run
+        for stride, size in self.dims:
+            if stride % pitch:
+                width += stride * (size - 1)
+        return width
 
 
 def _bits(size: int) -> int:
     return max(size - 1, 0).bit_length()
 
 
+def gcd(a: int, b: int) -> int:
+    while b:
+        a, b = b, a % b
+    return a
+
+
 def layout_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Layout:
     key = (shape, strides, itemsize)
     layout = _layouts.get(key)
     if layout is None:
+        _check_span(shape, strides)
         if len(_layouts) >= _MOST_LAYOUTS:
             _layouts.clear()
         layout = _layouts[key] = Layout(shape, strides, itemsize)
     return layout
+
+
+def _check_span(shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
+    span = sum([abs(stride) * (size - 1) for stride, size in zip(strides, shape, strict=True)])
+    if span > _MOST_SPAN and 0 not in shape:
+        raise ValueError(f"an array of shape {shape} and strides {strides} cannot fit in memory")
 
 
 class Footprint:

@@ -1,9 +1,7 @@
 cimport cython
 
-from .footprint cimport Footprint, Layout
+from .footprint cimport Footprint, Layout, wide
 from .overlap cimport overlaps
-
-ctypedef long long wide
 
 cdef class Grid
 cdef Py_ssize_t _MOST_IDLE_GRIDS

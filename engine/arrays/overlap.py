@@ -6,9 +6,7 @@ indices, over the dims of both, puts the sum of ``index * stride`` within a know
 
 from __future__ import annotations
 
-from math import gcd
-
-from .footprint import Footprint, Layout
+from .footprint import Footprint, Layout, gcd
 
 _MOST_STEPS = 2000  # A longer search gives up and assumes an overlap.
 
@@ -39,11 +37,13 @@ def _reaches(terms: list[tuple[int, int]], low: int, high: int, budget: list[int
     """Say whether a sum can lie in [low, high]. `terms` holds each stride with its last index."""
     if not terms:
         return low <= 0 <= high
-    divisor = gcd(*[stride for stride, _ in terms])
+    (stride, last), rest = terms[0], terms[1:]
+    divisor, reach = stride, 0
+    for step, most in rest:
+        divisor = gcd(divisor, step)
+        reach += step * most
     if high // divisor * divisor < low:
         return False
-    (stride, last), rest = terms[0], terms[1:]
-    reach = sum([step * most for step, most in rest])
     for index in range(max(0, -((reach - low) // stride)), min(last, high // stride) + 1):
         budget[0] -= 1
         if budget[0] < 0 or _reaches(rest, low - index * stride, high - index * stride, budget):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from .epochs import Epochs
 from .errors import DeadlockError
+from .failures import Failure, raised
 from .fences import Fence
 from .graph import DependencyGraph
+from .lock import raise_if_any
 from .node import OpNode
 from .waiter import Waiter
 
@@ -102,13 +104,23 @@ def _fences_over(epochs: Epochs, op: OpNode) -> list[OpNode]:
 
 def fence_in_cycle(
     graph: DependencyGraph, epochs: Epochs, op: OpNode
-) -> tuple[Fence, DeadlockError] | None:
-    """A new op joins its pusher's scope. Find a fence over that scope on which it also depends."""
+) -> tuple[Fence, list[OpNode]] | None:
+    """A new op joins its pusher's scope. Find a fence over that scope on which it also depends.
+
+    Return the fence, and the ops that lead from `op` to it.
+    """
     at_risk = [fence for fence in _fences_over(epochs, op) if _holds_up_an_op(fence)]
     if at_risk:
         found = upstream(graph, op)
         for fence in at_risk:
             if fence in found and isinstance(fence, Fence):
-                subject = "a fence for all can never finish, as it covers an op that depends on it"
-                return fence, deadlock_error(subject, path_to(found, fence))
+                return fence, path_to(found, fence)
     return None
+
+
+def add_cycle_failure(fence: Fence, path: list[OpNode], failures: list[Failure]) -> None:
+    """Call this without the lock, since formatting a message runs signal handlers."""
+    subject = "a fence for all can never finish, as it covers an op that depends on it"
+    failure = raised(fence.spec, deadlock_error(subject, path))
+    raise_if_any(failure.interrupt)
+    failures.append(failure)

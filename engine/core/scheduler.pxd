@@ -44,6 +44,7 @@ cdef class Scheduler:
     @cython.locals(run=RunState)
     cdef SeedSequence _seeds_of(self, OpNode parent)
     cdef _break_cycles(self, OpNode op)
+    cpdef _fail_fence(self, OpNode op, Fence fence, Failure failure)
     @cython.locals(op=OpNode, unblocked=list)
     cpdef drain(self)
     @cython.locals(executor=Executor, causes=tuple)

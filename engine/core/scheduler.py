@@ -11,12 +11,14 @@ lock unless they say otherwise.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..runtime.cpython import INTERPRETED, gc_track, gc_untrack
+from ..runtime.interrupts import retry_on_interrupt
 from .access import WRITE
 from .counters import BackPressure, Counters
-from .deadlock import fence_in_cycle
+from .deadlock import add_cycle_failure, fence_in_cycle
 from .epochs import AllFence, Epochs
 from .errors import captured_error, closed_error
 from .failures import Failure, UnreportedFailures, by_push_order, raised
@@ -122,8 +124,9 @@ class Scheduler:
     def _link_late(self, op: OpNode) -> None:
         """Link a push that interrupted the engine. Its caller is gone, so a refusal fails it."""
         if self.is_refused(op, self.lock.held_by()):
-            use = deleted_use(op.uses)
-            error = closed_error() if use is None else deleted_error(op, use)
+            error: Exception = closed_error()
+            if deleted_use(op.uses) is not None:  # Formatting its name would run signal handlers.
+                error = ValueError("a variable of the op has been deleted")
             self._set_failure(op, raised(op.spec, error))
             self.lock.drop((op.call, op.targets))
             op.call = op.targets = None
@@ -177,10 +180,23 @@ class Scheduler:
         return run.child_seeds
 
     def _break_cycles(self, op: OpNode) -> None:
-        while (cycle := fence_in_cycle(self.graph, self.epochs, op)) is not None:
-            fence, error = cycle
-            self.end(fence, raised(fence.spec, error))
+        if (cycle := fence_in_cycle(self.graph, self.epochs, op)) is not None:
+            self.lock.defer(partial(self._explain_cycle, op, *cycle))
+
+    def _explain_cycle(self, op: OpNode, fence: Fence, path: list[OpNode]) -> BaseException | None:
+        """This runs without the lock."""
+        failures: list[Failure] = []
+        interrupt = retry_on_interrupt(add_cycle_failure, fence, path, failures)
+        later = self.lock.update(self._fail_fence, op, fence, failures[-1])
+        return interrupt if later is None else later
+
+    def _fail_fence(self, op: OpNode, fence: Fence, failure: Failure) -> None:
+        if fence.blockers:  # Otherwise another thread has ended the fence in the meantime.
+            self.end(fence, failure)
             self.graph.withdraw(fence)
+        if op.blockers:
+            self._break_cycles(op)
+        self.drain()
 
     def drain(self) -> None:
         """Send each unblocked op to its executor or, if it has nothing to run, retire it."""

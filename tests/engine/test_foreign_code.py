@@ -9,6 +9,7 @@ from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import depengine as de
 from tests import probes
@@ -308,6 +309,44 @@ def test_ctrl_c_finds_no_interpreted_code_under_the_lock(make_engine, feature):
 
     with engine.activate():
         assert probes.interpreted_calls_under_the_lock(act) == [control.__qualname__]
+
+
+def use_huge_views(engine):
+    """Nothing reads these views, which reach far beyond their memory."""
+    cube = as_strided(np.zeros(1, "u1"), (40, 50_000, 50_000), (50_000**2, 50_000, 1))
+    views = [cube[::2, ::3, 5:], cube[1::3, 7:, ::2], cube[::7, 9], cube[3:, :9, :9], cube[:, 1, 1]]
+    with held(engine, writes=views):
+        for view in views:
+            read(view)
+    fail(cube).exception()
+    for view in (*views, cube):
+        overwrite(view)
+
+
+def close_a_cycle(engine):
+    fences = []
+    with held(engine) as first:
+        engine.push(lambda _: engine.push(nothing, reads=fences), reads=first)
+        fences.append(engine.fence())
+    assert type(fences[0].exception()) is de.DeadlockError
+
+
+def use_seeds_replays_and_groups(engine):
+    var = engine.new_var()
+    engine.push(lambda _: engine.push(nothing, requests=de.ResourceRequest.RANDOM))
+    with engine.capture() as graph:
+        engine.push(nothing, writes=var)
+    with engine.group(), engine.bulk(2), held(engine, writes=var):
+        graph.launch().cancel()
+    engine.clear_failure()
+
+
+@needs_compiled
+@pytest.mark.parametrize("act", [use_huge_views, close_a_cycle, use_seeds_replays_and_groups])
+def test_no_signal_handler_runs_under_the_lock(make_engine, act):
+    with make_engine(mode="serial").activate() as engine:
+        assert probes.signal_checks_under_the_lock(lambda: act(engine)) == 0
+        assert probes.signal_checks_under_the_lock(engine.describe) > 0
 
 
 def test_a_result_may_take_a_lock_that_a_pusher_holds(threaded):

@@ -116,3 +116,8 @@ def test_other_protocols_describe_the_same_memory(wrap):
 @pytest.mark.parametrize("buffer", [bytearray(8), array.array("d", [0]), mmap.mmap(-1, 8)])
 def test_a_buffer_overlaps_an_array_made_from_it(buffer):
     assert conflict(buffer, np.frombuffer(buffer, "u1")[7:])
+
+
+def test_a_view_that_is_larger_than_any_memory_is_refused():
+    with pytest.raises(ValueError, match="cannot fit in memory"):
+        claim_array(as_strided(np.zeros(1), (5,), (2**62,)))

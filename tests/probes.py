@@ -73,6 +73,10 @@ def is_seen_by_collector(op):
     return any(map(gc.is_tracked, [op, op._node, op._node.call.context_vars]))
 
 
+def has_failed_ranges(engine):
+    return bool(engine._regions.failed.owners)
+
+
 def is_short_of_gpu_memory(engine):
     return bool(engine._router._gpus[0]._short)
 

@@ -5,6 +5,7 @@ from .footprint cimport Footprint, Layout, gcd, wide
 @cython.final
 cdef class Difference:
     cdef Py_ssize_t _steps, _room, _removals
+    cdef readonly Py_ssize_t shortfalls
 
     cpdef list of(self, Footprint whole, Footprint hole)
     cdef list _subtract(self, Footprint whole, Footprint hole)

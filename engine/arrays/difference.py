@@ -18,12 +18,14 @@ class Difference:
 
     def __init__(self) -> None:
         self._steps, self._room, self._removals = _SPARE_STEPS, _SPARE_PIECES, 0
+        self.shortfalls = 0  # This many times, bytes of a hole have had to stay.
 
     def of(self, whole: Footprint, hole: Footprint) -> list[Footprint]:
         """Return footprints that cover every byte of `whole` that is not in `hole`."""
         self._steps = max(self._steps, _OWN_STEPS)
         left = self._subtract(whole, hole)
         if len(left) - 1 > self._room:
+            self.shortfalls += 1
             return [whole]
         self._room -= len(left) - 1
         return left
@@ -33,7 +35,10 @@ class Difference:
         if hole.covers(whole):
             self._removals += 1
             return []
-        if self._steps < 0 or whole.end <= hole.start or hole.end <= whole.start:
+        if whole.end <= hole.start or hole.end <= whole.start:
+            return [whole]
+        if self._steps < 0:
+            self.shortfalls += 1
             return [whole]
         removals = self._removals
         left = self._split(whole, hole)

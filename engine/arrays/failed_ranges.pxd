@@ -6,6 +6,7 @@ from .claims cimport Claim
 from .difference cimport Difference
 from .footprint cimport Footprint
 from .index cimport Entry, Index
+from .overlap cimport overlaps
 
 @cython.final
 cdef class FailedRange(Footprint):
@@ -13,7 +14,12 @@ cdef class FailedRange(Footprint):
     cdef public long long seq, generation
     cdef public object owner_id
     cdef public FailedRange origin
+    cdef public list bounds
     cdef public Entry entry
+
+    cpdef bint is_within_bounds(self, Footprint place) except -1
+    cdef bint narrow_bounds(self, Footprint hole, Difference difference) except -1
+    cdef Footprint _as_footprint(self)
 
 @cython.final
 cdef class FailedRanges:
@@ -22,8 +28,10 @@ cdef class FailedRanges:
     cdef readonly dict owners, polled
     cdef Py_ssize_t _credit
 
-    @cython.locals(failed=FailedRange, left=FailedRange)
+    @cython.locals(failed=FailedRange, origin=FailedRange, of_pieces=Difference)
     cdef clear(self, Claim claim)
+    @cython.locals(origin=FailedRange, left=FailedRange)
+    cdef _replace(self, FailedRange failed, list pieces)
     cdef FailedRange _add(self, Footprint place, owner, seq, generation)
     cdef _remove(self, FailedRange failed)
     cdef list _touching(self, Footprint place)

@@ -2,6 +2,10 @@
 
 A failed op *poisons* the bytes that it was to write, and an overwrite *clears* them. Nothing here
 runs the code of a user's object. Methods need the lock unless they say otherwise.
+
+An overwrite cuts a failed range into pieces, within a budget. Half of a matrix that has lost its
+diagonal would take a piece for each row, which may be too many. The overwrite is then subtracted
+from the original range instead, and the result is kept as a *bound*: no byte outside it has failed.
 """
 
 from __future__ import annotations
@@ -17,9 +21,12 @@ from .claims import Claim
 from .difference import Difference
 from .footprint import Footprint
 from .index import Entry, Index
+from .overlap import overlaps
 
 if TYPE_CHECKING:
     from ..core.failures import Failure
+
+_MOST_BOUNDS, _MOST_PIECES_IN_BOUND = 4, 64
 
 
 class FailedRange(Footprint):
@@ -29,7 +36,39 @@ class FailedRange(Footprint):
     generation: int  # How many times all failures had been cleared before the op's push.
     owner_id: int  # Not the owner itself, as the collector cannot see the cycles in an index.
     origin: FailedRange | None  # The range that this is a piece of.
+    bounds: list[list[Footprint]] | None = None  # Only an origin has these, for all its pieces.
     entry: Entry
+
+    def is_within_bounds(self, place: Footprint) -> bool:
+        """Say whether `place` meets every bound on this origin."""
+        return all([any([overlaps(place, part) for part in bound]) for bound in self.bounds or ()])
+
+    def narrow_bounds(self, hole: Footprint, difference: Difference) -> bool:
+        """Subtract `hole` from this origin's bounds, and say whether some bound now excludes it.
+
+        If none of the old bounds does, try a new bound.
+        """
+        bounds, is_exact = [], False
+        for bound in self.bounds or ():
+            shortfalls = difference.shortfalls
+            left = [piece for part in bound for piece in difference.of(part, hole)]
+            is_small = len(left) <= _MOST_PIECES_IN_BOUND
+            is_exact = is_exact or (is_small and difference.shortfalls == shortfalls)
+            bounds.append(left if is_small else bound)
+        if not is_exact:
+            shortfalls = difference.shortfalls
+            left = difference.of(self._as_footprint(), hole)
+            is_exact = len(left) <= _MOST_PIECES_IN_BOUND and difference.shortfalls == shortfalls
+            if is_exact:
+                bounds.append(left)
+        self.bounds = bounds[-_MOST_BOUNDS:]
+        return is_exact
+
+    def _as_footprint(self) -> Footprint:
+        """A bound that held this range itself would form a cycle."""
+        footprint = Footprint()
+        footprint.set_place(self.start, self.layout)
+        return footprint
 
 
 class Owner:
@@ -91,16 +130,27 @@ class FailedRanges:
                 failed.suspects += failures
 
     def clear(self, claim: Claim) -> None:
-        difference = Difference()
+        of_pieces, of_bounds = Difference(), Difference()
         for part in claim.parts or (claim,):
+            is_excluded: dict[FailedRange, bool] = {}
             for failed in self._touching(part):
-                owner, origin = self.owners[failed.owner_id], failed.origin or failed
+                origin, shortfalls = failed.origin or failed, of_pieces.shortfalls
                 # Overwriting the failed view itself must work, however intricate its pieces are.
-                for piece in () if part.covers(origin) else difference.of(failed, part):
-                    left = self._add(piece, owner, failed.seq, failed.generation)
-                    left.failures, left.suspects = failed.failures, failed.suspects
-                    left.origin = origin
-                self._remove(failed)
+                pieces = [] if part.covers(origin) else of_pieces.of(failed, part)
+                fell_short = of_pieces.shortfalls > shortfalls
+                if (fell_short or origin.bounds) and origin not in is_excluded:
+                    is_excluded[origin] = origin.narrow_bounds(part, of_bounds)
+                if fell_short and is_excluded[origin]:
+                    pieces = [failed]  # Thousands of pieces would only slow the next overwrite.
+                self._replace(failed, pieces)
+
+    def _replace(self, failed: FailedRange, pieces: list[Footprint]) -> None:
+        owner, origin = self.owners[failed.owner_id], failed.origin or failed
+        for piece in pieces:
+            if origin.is_within_bounds(piece):
+                left = self._add(piece, owner, failed.seq, failed.generation)
+                left.failures, left.suspects, left.origin = failed.failures, failed.suspects, origin
+        self._remove(failed)
 
     def forget_before(self, generation: int) -> None:
         for owner in list(self.owners.values()):
@@ -175,5 +225,10 @@ class FailedRanges:
         return [failed for failed in found if not self.owners[failed.owner_id].is_freed()]
 
     def _affecting(self, claim: Claim, op: OpNode) -> dict[FailedRange, None]:
-        found = [failed for part in claim.parts or (claim,) for failed in self._touching(part)]
+        found = [
+            failed
+            for part in claim.parts or (claim,)
+            for failed in self._touching(part)
+            if failed.origin is None or failed.origin.is_within_bounds(part)
+        ]
         return {one: None for one in found if one.generation == op.generation and one.seq <= op.seq}

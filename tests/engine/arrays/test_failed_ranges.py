@@ -13,6 +13,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import depengine as de
+from tests import probes
 from tests.engine.arrays.test_overlap import OnlyCudaInterface, OnlyDLPack
 from tests.support import TIMEOUT, Boom, held, no_collection
 
@@ -145,3 +146,36 @@ def test_overwriting_the_failed_view_clears_what_was_too_intricate_to_subtract()
     assert is_failed(data[3:4])
     overwrite(data[::3])
     assert not is_failed(data)
+
+
+@pytest.mark.parametrize("size", [200, 2000, 10**5])
+@pytest.mark.parametrize("diagonals", [1, 2])
+@pytest.mark.parametrize("cut", [(1, 2), (2, 1), (4, 4), (1, 20)])
+def test_a_matrix_clears_in_blocks_after_its_diagonal(size, diagonals, cut):
+    # Nothing reads this view, which reaches far beyond its memory.
+    matrix = as_strided(np.zeros(1), (size, size), (8 * size, 8))
+    poison(matrix)
+    for view in (matrix, matrix[::-1])[:diagonals]:
+        overwrite(view.diagonal())
+    blocks = [block for rows in np.split(matrix, cut[0]) for block in np.hsplit(rows, cut[1])]
+    for block in random.Random(0).sample(blocks, len(blocks)):
+        assert is_failed(block)
+        overwrite(block)
+        assert not is_failed(block)
+    assert not is_failed(matrix)
+    assert not probes.has_failed_ranges(de.current_engine())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_byte_clears_before_it_is_overwritten(seed):
+    rng, size = random.Random(seed), 3000
+    matrix, is_left = np.empty((size, size), "u1"), np.ones((size, size), bool)
+    poison(matrix)
+    for turn in range(12):
+        rows, columns = (slice(*sorted(rng.sample(range(size), 2))) for _ in range(2))
+        steps = slice(rng.randrange(size), None, size + rng.choice([-1, 1]))
+        index = (rows, columns) if turn % 4 else steps
+        overwrite((matrix if turn % 4 else matrix.ravel())[index])
+        (is_left if turn % 4 else is_left.ravel())[index] = False
+        for row, column in [(rng.randrange(size), rng.randrange(size)) for _ in range(100)]:
+            assert is_failed(matrix[row, column:][:1]) or not is_left[row, column]

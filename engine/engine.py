@@ -26,6 +26,7 @@ from .group import Group
 from .lifecycle import Lifecycle
 from .push import Pusher
 from .replay.launch import Graph, capturing
+from .runtime.cpython import require_stack
 from .settings import Mode, Settings, check_client, integer
 from .tasks.current import CURRENT
 from .trace.recording import Tracing, whole_program
@@ -177,6 +178,7 @@ class Engine(Pusher):
 
     def cancel_pending(self) -> None:
         """Cancel every op that has not started, except ``no_skip`` ops and deletes."""
+        require_stack()
         self._scheduler.lock.call_soon(cancel_pending, self._scheduler)
 
     def describe(self) -> str:

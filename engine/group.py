@@ -14,6 +14,7 @@ from .core.groups import ENTERED_GROUPS, GroupFence, GroupState, innermost_group
 from .core.lock import this_thread
 from .core.reports import report, report_to_log
 from .core.waits import wait_for_fence
+from .runtime.cpython import require_stack
 
 if TYPE_CHECKING:
     from .aio.loops import Loops
@@ -34,6 +35,7 @@ class Group:
         """Cancel its ops that have not started, now or later, and ask the running ones to stop."""
         if self._state is None:
             raise EngineError("a group can be cancelled only once it has been entered")
+        require_stack()
         self._scheduler.lock.call_soon(cancel_group, self._scheduler, self._state)
 
     def __enter__(self) -> Self:
@@ -86,6 +88,7 @@ class Group:
     def _open(self, state: GroupState) -> None:
         if self._state is not None:
             raise EngineError("a group can be entered only once; call engine.group() again")
+        require_stack()  # Leaving needs room too.
         self._state = state
         ENTERED_GROUPS.set((*ENTERED_GROUPS.get(), state))
 

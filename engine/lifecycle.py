@@ -15,6 +15,7 @@ from .core.forking import reset_after_fork
 from .core.lock import raise_if_any, this_thread
 from .core.process import OPEN_ENGINES, is_interrupt
 from .core.reports import raise_unreported, report_to_log
+from .runtime.cpython import require_stack
 from .runtime.interrupts import retry_on_interrupt
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Lifecycle:
         waits.refuse_inside_op(scheduler, "close()")
         try:
             if cancel:
+                require_stack()
                 scheduler.lock.call(cancel_pending, scheduler)
             if scheduler.fence_hook is not None and not scheduler.closed:
                 waits.wait_for_fence(scheduler.fence_for_all(), None)
@@ -207,6 +209,7 @@ class Lifecycle:
     def log_unreported(self, why: str = _AT_EXIT) -> None:
         if (observer := self.scheduler.observer) is not None:
             observer.lost(len(self.scheduler.unreported.failures))
+        self.scheduler.lock.log_break()
         report_to_log(self.scheduler, why)
 
     def after_fork_in_child(self) -> None:

@@ -11,12 +11,13 @@ from .aio.awaiting import until
 from .core.callbacks import call_when_done
 from .core.cancelling import cancel_op
 from .core.errors import broken_error, captured_error
-from .core.lock import raise_if_any
+from .core.lock import raise_if_any, this_thread
 from .core.node import OpNode, Outcome
 from .core.phases import State
 from .core.reports import error_of, report
 from .core.scheduler import scheduler_of
 from .core.waits import check_timeout, record_wait, wait_for_op
+from .runtime.cpython import require_stack
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
@@ -96,6 +97,7 @@ class Op(Outcome, Generic[T_co]):
         A running ``async def`` op is then cancelled at its next checkpoint.
         """
         self._refuse_if_captured()
+        require_stack()
         scheduler_of(self._node).lock.call_soon(cancel_op, self._node)
         return self._node.phase.state == "cancelled"
 
@@ -105,6 +107,7 @@ class Op(Outcome, Generic[T_co]):
             raise TypeError(f"fn must be callable, not {fn!r}")
         self._refuse_if_captured()
         _refuse_asyncio_wait(fn)
+        require_stack()
         call_when_done(self._node, partial(fn, self))
 
     def as_future(self) -> Future[T_co]:
@@ -201,4 +204,6 @@ class OpFuture(Future[T]):
         if (op := self._op) is not None and not _is_stranded(op._node):
             check_timeout(timeout)
             wait_for_op(op._node, timeout)
+            if this_thread().in_callback:  # An op that ran in the wait has deferred its callbacks.
+                raise_if_any(this_thread().run_deferred(True))
         return super().exception(timeout)

@@ -18,6 +18,7 @@ from .runtime.cpython cimport (
     innermost_frame,
     last_instruction,
     name_of_function,
+    require_stack,
     value_of,
 )
 

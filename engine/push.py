@@ -34,6 +34,7 @@ from .runtime.cpython import (
     innermost_frame,
     last_instruction,
     name_of_function,
+    require_stack,
     value_of,
 )
 from .settings import FnProperty, integer
@@ -202,6 +203,7 @@ class Pusher:
         scheduler, regions = self._scheduler, self._regions
         if not targets:
             self._refuse_in_capture("clear_failure() without targets")
+            require_stack()
             scheduler.lock.call_soon(regions.clear_all_failures)
         everything = new_node(new_spec(scheduler, "clear", "clear_failure"))
         for target in targets:
@@ -292,6 +294,7 @@ class Pusher:
             if sink is not None:
                 sink.accept(op, thread)
                 return handle
+            require_stack()
             if self._push_hook is not None and op.call is not None:
                 self._push_hook(op)
             while not self._scheduler.accept(op, thread):

@@ -9,6 +9,7 @@ from ..core.lock import this_thread
 from ..core.scheduler import scheduler_of
 from ..core.waiter import Waiter
 from ..core.waits import begin_wait, end_wait
+from ..runtime.cpython import require_stack
 from ..runtime.interrupts import retry_on_interrupt
 from .wakers import make_waker
 
@@ -24,6 +25,7 @@ async def until(scheduler: Scheduler, target: OpNode | None) -> None:
     if target is not None and target.phase.is_done:
         await waker.checkpoint()
         return
+    require_stack()
     thread, runner = this_thread(), scheduler.inline_runner
     waiter = Waiter(scheduler.lock, target, partial(retry_on_interrupt, waker.wake), False)
     thread.waits += 1
@@ -45,6 +47,7 @@ async def until(scheduler: Scheduler, target: OpNode | None) -> None:
 async def until_fence(fence: Fence) -> None:
     """Link a fence and wait for it. If the wait gives up, the fence is withdrawn."""
     scheduler = scheduler_of(fence)
+    require_stack()
     try:
         scheduler.accept(fence, this_thread())
         await until(scheduler, fence)

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import sys
 import weakref
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..core.failures import merge
@@ -186,12 +187,19 @@ class FailedRanges:
             self._release(old)
         if not claim.is_borrowed:
             try:
-                new.ref = weakref.ref(new.held, lambda _: self._lock.call_soon(self._release, new))
+                new.ref = weakref.ref(new.held, partial(self._notice_freed, new))
                 new.held = None
             except TypeError:
                 self.polled[new] = None
         self.owners[new.id] = new
         return new
+
+    def _notice_freed(self, owner: Owner, ref: object) -> None:
+        """This runs without the lock."""
+        try:
+            self._lock.call_soon(self._release, owner)
+        except RecursionError:
+            pass  # The ranges of a freed owner affect no op, so they may stay.
 
     def _release(self, owner: Owner) -> None:
         for failed in list(owner.ranges):

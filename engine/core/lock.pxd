@@ -4,6 +4,7 @@ from ..runtime.cpython cimport (
     end_collector_pause,
     pause_collector,
     pause_collector_for,
+    require_stack_for_lock,
     resume_collector,
     thread_locals,
 )
@@ -17,7 +18,7 @@ cdef class Lock
 @cython.final
 cdef class ThreadState:
     cdef readonly Lock lock
-    cdef public bint is_blocked, in_callback, has_deferred
+    cdef public bint is_blocked, in_callback, has_deferred, is_guarded
     cdef public int waits
     cdef public OpNode op, task
     cdef public Scope scope
@@ -34,6 +35,8 @@ cdef class Lock:
     cdef int _contenders
     cdef readonly ThreadState holder
     cdef readonly object error
+    cdef readonly bint is_break_reported
+    cdef list _unlogged
     cdef readonly dict listeners
     cdef bint _has_paused_collector
 

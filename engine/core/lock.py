@@ -23,6 +23,7 @@ from ..runtime.cpython import (
     end_collector_pause,
     pause_collector,
     pause_collector_for,
+    require_stack_for_lock,
     resume_collector,
     thread_locals,
 )
@@ -65,6 +66,7 @@ class ThreadState:
         self.waits = 0
         self.is_blocked = False  # Its pool counts it as blocked.
         self.in_callback = False
+        self.is_guarded = False  # It is inside `Lock.guard`, so what it raises reaches no user.
 
         # Deferred work is done in this order.
         self.has_deferred = False
@@ -144,6 +146,8 @@ class Lock:
             self._mutex.acquire()
         self.holder: ThreadState | None = None
         self.error: BaseException | None = None  # This broke the engine.
+        self.is_break_reported = False  # The program has been told so by an exception.
+        self._unlogged: list[BaseException] = []  # Whoever pops the error logs it.
         # A break must reach these even if the graph is torn. They are changed without the lock.
         self.listeners: dict[Listener, None] = {}
         self._has_paused_collector = False
@@ -191,6 +195,7 @@ class Lock:
         """Call `fn` under the lock, or raise if the engine is broken."""
         thread = this_thread()
         refuse_if_locked(thread)
+        require_stack_for_lock()
         try:
             is_acquired = self.acquire(thread)
             if is_acquired:
@@ -231,6 +236,7 @@ class Lock:
 
     def call_soon(self, fn: Callable[..., object], *args: Any) -> None:
         """As `update`, but raise the interrupt."""
+        require_stack_for_lock()
         raise_if_any(self.update(fn, *args))
 
     def read(self, fn: Callable[..., T], *args: Any) -> T:
@@ -241,6 +247,7 @@ class Lock:
         thread = this_thread()
         if thread.lock is not None:
             return fn(*args)
+        require_stack_for_lock()
         is_paused = False
         try:
             self._lock(thread)
@@ -286,9 +293,9 @@ class Lock:
 
     def fail(self, error: BaseException) -> None:
         """Break the engine, give up the lock if this thread has it, and wake every waiter."""
-        is_first = self.error is None
-        if is_first:
+        if self.error is None:
             self.error = error
+            self._unlogged += (error,)  # Unlike a call, this needs no room on the stack.
         thread = this_thread()
         if thread.lock is self:
             self._unlock(thread)
@@ -297,18 +304,35 @@ class Lock:
             self.listeners.pop(listener, None)
         if thread.lock is None:
             thread.run_deferred(not thread.in_callback)
-        if is_first:
+        self.log_break()
+
+    def log_break(self) -> None:
+        """What broke the engine may defeat logging too, so later callers try again."""
+        try:
+            error = self._unlogged.pop()
+        except IndexError:
+            return
+        try:
             LOGGER.error("the engine is broken by an error inside its own code", exc_info=error)
+        except (RecursionError, MemoryError):
+            self._unlogged += (error,)
 
     def guard(self, fn: Callable[..., object], *args: Any) -> None:
         """Run the body of one of the engine's threads, whose death would leave waits hanging."""
         try:
+            this_thread().is_guarded = True
             fn(*args)
         except BaseException as error:
             self.fail(error)
+        finally:
+            this_thread().is_guarded = False  # The program's own trio loop comes here too.
 
     def refuse_if_broken(self) -> None:
         if self.error is not None:
+            thread = this_thread()
+            if thread.op is None and not thread.is_guarded:
+                self.is_break_reported = True
+            self.log_break()
             raise broken_error(self.error)
 
     def hold_across_fork(self, thread: ThreadState) -> None:

@@ -14,7 +14,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..runtime.cpython import INTERPRETED, gc_track, gc_untrack
+from ..runtime.cpython import INTERPRETED, gc_track, gc_untrack, require_stack
 from ..runtime.interrupts import retry_on_interrupt
 from .access import WRITE
 from .counters import BackPressure, Counters
@@ -113,6 +113,7 @@ class Scheduler:
     def check(self, op: OpNode, thread: ThreadState) -> None:
         """Raise the reason for which `op` is refused, if it is. This does not need the lock."""
         self.lock.refuse_if_broken()
+        require_stack()
         if self._is_closed_to(op, thread):
             raise closed_error()
         if (use := deleted_use(op.uses)) is not None:

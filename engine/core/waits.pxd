@@ -1,6 +1,6 @@
 cimport cython
 
-from ..runtime.cpython cimport run_signal_handlers
+from ..runtime.cpython cimport require_stack, run_signal_handlers
 from .callbacks cimport add_listener
 from .fences cimport Fence
 from .lock cimport ThreadState, refuse_if_locked, this_thread

@@ -10,7 +10,7 @@ import threading
 from functools import partial
 from time import monotonic, perf_counter_ns
 
-from ..runtime.cpython import is_collector_enabled, run_signal_handlers
+from ..runtime.cpython import is_collector_enabled, require_stack, run_signal_handlers
 from .callbacks import add_listener
 from .deadlock import could_hold_up, deadlock_error, path_to, upstream
 from .describe import describe_all, describe_wait
@@ -48,6 +48,7 @@ def wait_for_fence(fence: Fence, timeout: float | None) -> None:
     scheduler, thread = scheduler_of(fence), this_thread()
     check_timeout(timeout)
     refuse_if_locked(thread)
+    require_stack()
     try:
         scheduler.accept(fence, thread)
         if fence.phase.is_done:
@@ -98,6 +99,7 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
     waker.acquire()
     waiter = Waiter(scheduler.lock, target, partial(release_waker, waker), True)
     refuse_if_locked(thread)
+    require_stack()
     began = perf_counter_ns()
     thread.waits += 1
     try:

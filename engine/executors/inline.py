@@ -10,7 +10,6 @@ from ..core.lock import Lock, ThreadState, raise_if_any
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
 from ..core.waiter import Waiter
-from ..runtime.stack import require_stack
 from .host import HostExecutor
 from .ready import ReadyQueue
 
@@ -85,8 +84,6 @@ class InlineExecutor(HostExecutor):
         self._sleepers.pop(waiter, None)
 
     def run_for(self, waiter: Waiter, thread: ThreadState) -> bool:
-        if thread.op is not None:
-            require_stack()  # Waits inside ops nest as deep as the program's recursion goes.
         interrupts: list[BaseException | None] = []
         ran = self.run_next(waiter, thread, interrupts)
         raise_if_any(interrupts.pop() if interrupts else None)

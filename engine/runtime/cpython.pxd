@@ -3,11 +3,27 @@ cdef extern from "Python.h":
     #define function_code(function) Py_NewRef(PyFunction_GET_CODE(function))
     #define function_name(function) Py_NewRef(((PyFunctionObject *) (function))->func_name)
     #define code_flags(code) (((PyCodeObject *) (code))->co_flags)
-    #define current_frame() Py_NewRef(PyEval_GetFrame() ? (PyObject *) PyEval_GetFrame() : Py_None)
     #define frame_code(frame) ((PyObject *) PyFrame_GetCode((PyFrameObject *) (frame)))
     #define frame_lasti(frame) PyFrame_GetLasti((PyFrameObject *) (frame))
     #define weak_list(thing) \\
         (*(PyObject **) ((char *) (thing) + Py_TYPE(thing)->tp_weaklistoffset) != NULL)
+
+    static inline PyObject *current_frame(void) {
+        PyObject *frame = (PyObject *) PyEval_GetFrame();
+        return Py_NewRef(frame ? frame : Py_None);
+    }
+
+    static inline int has_frames_left(int frames) {
+        PyThreadState *state = PyThreadState_Get();
+    #if PY_VERSION_HEX < 0x030C0000
+        return state->recursion_remaining >= frames;
+    #elif PY_VERSION_HEX < 0x030E0000
+        /* A call between C and Python takes up to three units of the second limit. */
+        return state->py_recursion_remaining >= frames && state->c_recursion_remaining >= 3 * frames;
+    #else
+        return state->py_recursion_remaining >= frames;
+    #endif
+    }
 
     static inline PyObject *context_value(PyObject *variable) {
         PyObject *value;
@@ -108,6 +124,7 @@ cdef extern from "Python.h":
     bint HAS_GIL_BUILD
     int code_flags(object)
     object current_frame()
+    bint has_frames_left(int)
     object frame_code(object)
     int frame_lasti(object)
     object PyContext_CopyCurrent()
@@ -120,6 +137,7 @@ cdef extern from "Python.h":
     bint PyObject_GC_IsTracked(object)
 
 cdef bint _IN_C
+cdef int _FRAMES_FOR_OPS, _FRAMES_FOR_LOCK
 
 cpdef code_of_function(function)
 cpdef name_of_function(function)
@@ -135,6 +153,8 @@ cpdef long long address_of_array(array) except? -1
 cpdef simple_owner_of_array(array, ndarray)
 cpdef spin_until_set(bytearray flag, long long ns)
 cpdef run_signal_handlers()
+cpdef int require_stack() except -1
+cpdef int require_stack_for_lock() except -1
 cpdef run_in(context, fn, first, tuple rest)
 cpdef void memory_barrier() noexcept
 cpdef bint pause_collector() noexcept

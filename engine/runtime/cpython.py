@@ -25,6 +25,9 @@ _IN_C = COMPILED  # Compiled, this copy is a C variable.
 # Whether no other thread can run between two statements of compiled code that call nothing.
 IS_ATOMIC: bool = HAS_GIL_BUILD if COMPILED else False
 
+# The engine's own calls go less deep than these. The first includes an inline op or a callback.
+_FRAMES_FOR_OPS, _FRAMES_FOR_LOCK = 64, 20
+
 _local = threading.local()
 
 
@@ -103,6 +106,22 @@ def run_signal_handlers() -> None:
     """The interpreter runs them between statements, but compiled code has to ask."""
     if _IN_C:
         PyErr_CheckSignals()
+
+
+def require_stack() -> int:
+    """Make a RecursionError come now, before a call from the user has changed anything."""
+    return 0 if _IN_C and has_frames_left(_FRAMES_FOR_OPS) else _descend(_FRAMES_FOR_OPS)
+
+
+def require_stack_for_lock() -> int:
+    """As `require_stack`, but for so little that the steps of a call which passed that pass too."""
+    return 0 if _IN_C and has_frames_left(_FRAMES_FOR_LOCK) else _descend(_FRAMES_FOR_LOCK)
+
+
+def _descend(frames: int) -> int:
+    if _IN_C:
+        raise RecursionError("maximum recursion depth exceeded while calling the engine")
+    return _descend(frames - 1) if frames else 0
 
 
 def memory_barrier() -> None:

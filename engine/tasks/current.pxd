@@ -12,3 +12,5 @@ cdef class CurrentEngine:
 
     @cython.locals(engine=Pusher, engines=tuple)
     cdef Pusher of_thread(self, ThreadState thread)
+
+cdef bint _is_over(Pusher engine) noexcept

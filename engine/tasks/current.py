@@ -46,14 +46,19 @@ class CurrentEngine:
         if engines := self._entered.get():
             return engines[-1]
         engine = self._default.get(None)
-        return self._new_default() if engine is None or engine._scheduler.closed else engine
+        return self._new_default() if engine is None or _is_over(engine) else engine
 
     def _new_default(self) -> Pusher:
         with SETUP_LOCK:
             engine = self._default.get(None)
-            if engine is None or engine._scheduler.closed:
+            if engine is None or _is_over(engine):
                 engine = self._default[None] = self.make_default()
             return engine
+
+
+def _is_over(engine: Pusher) -> bool:
+    """A broken engine stays until it has raised, or a wait would overlook its unfinished ops."""
+    return engine._scheduler.closed or engine._scheduler.lock.is_break_reported
 
 
 CURRENT = CurrentEngine()

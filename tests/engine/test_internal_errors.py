@@ -13,7 +13,18 @@ import pytest
 
 import depengine as de
 from tests import probes
-from tests.support import TIMEOUT, Boom, Gate, eventually, in_thread, nothing, run_script, started
+from tests.support import (
+    TIMEOUT,
+    Boom,
+    Gate,
+    boom,
+    eventually,
+    in_thread,
+    no_collection,
+    nothing,
+    run_script,
+    started,
+)
 
 
 class Injector:
@@ -35,6 +46,8 @@ class Injector:
             return
         # The release at the end of a `with` block cannot fail, and finalisers cannot raise.
         if getattr(arg, "__name__", "") == "__exit__" or frame.f_code.co_name == "__del__":
+            return
+        if frame.f_code.co_name == "_descend":  # Its many calls are all alike.
             return
         caller = frame.f_back if event == "call" else frame
         is_counted = is_ours(frame) and (is_ours(caller) or not self._on_worker)
@@ -273,3 +286,140 @@ def test_a_broken_engine_lets_the_process_exit(mode):
     """)
     assert "the engine is broken" in result.stderr
     assert "'earlier'" in result.stderr
+
+
+def at_every_depth(call):
+    """Call `call` with no room on the stack, and then with more and more."""
+
+    def descend():
+        try:
+            distance = descend() + 1
+        except RecursionError:
+            distance = 0
+        if distance < 100:
+            try:  # noqa: SIM105, since `suppress` needs a frame.
+                call()
+            except RecursionError:
+                pass
+        return distance
+
+    with no_collection():
+        descend()
+
+
+async def later(op_ctx):
+    pass
+
+
+def finishes_a_future(engine):
+    with suppress(Boom):
+        engine.push(boom).as_future().result(TIMEOUT)
+
+
+def leaves_a_group(engine):
+    with engine.group():
+        engine.push(nothing)
+
+
+CALLS = {
+    "result": lambda engine: engine.push(nothing).result(TIMEOUT),
+    "task": lambda engine: de.task(np.sum)([np.zeros(4)[::2]]).result(TIMEOUT),
+    "callback": lambda engine: engine.push(nothing).add_done_callback(lambda op: op.exception()),
+    "async op": lambda engine: engine.push(later).result(TIMEOUT),
+    "cancel": lambda engine: engine.push(nothing).cancel(),
+    "cancel all": lambda engine: engine.cancel_pending(),
+    "clear": lambda engine: engine.clear_failure(),
+    "wait": lambda engine: engine.wait_for_var(engine.new_var(), TIMEOUT),
+    "stats": lambda engine: engine.stats(),
+    "future": finishes_a_future,
+    "group": leaves_a_group,
+}
+
+
+@pytest.mark.parametrize(
+    ("place", "call"),
+    [
+        *itertools.product(["program", "op", "callback"], CALLS),
+        *itertools.product(["async op"], ["callback", "cancel", "clear"]),  # These do not block.
+    ],
+)
+def test_a_recursion_error_does_not_break_the_engine(mode, call, place, quiet):
+    engine = de.Engine(2, mode=mode)
+
+    def recurse(*args):
+        with engine.activate():
+            at_every_depth(lambda: CALLS[call](engine))
+
+    async def recurse_later(op_ctx):
+        recurse()
+
+    engine.push(later).result(TIMEOUT)  # This imports trio.
+    if place == "program":
+        recurse()
+    elif place == "callback":
+        engine.push(nothing).add_done_callback(recurse)
+    else:
+        engine.push(recurse if place == "op" else recurse_later).result(TIMEOUT)
+    with suppress(Boom):
+        engine.wait_for_all(TIMEOUT)
+    assert probes.is_outside_every_engine()
+    probes.check_invariants(engine)
+    engine.close()
+
+
+def test_a_recursion_error_does_not_break_a_launch_or_a_report(engine):
+    with engine.capture() as graph:
+        engine.push(nothing)
+    failed = engine.push(boom)
+    failed.exception(TIMEOUT)
+    at_every_depth(graph.launch)
+    at_every_depth(failed.exception)
+    at_every_depth(lambda: failed.add_done_callback(id))
+
+
+def test_runaway_recursion_through_ops_fails_only_them(make_engine):
+    def runaway(op_ctx):
+        return engine.push(runaway).result(TIMEOUT)
+
+    engine = make_engine(mode="serial")
+    assert type(engine.push(runaway).exception(TIMEOUT)) is RecursionError
+    with suppress(RecursionError):
+        engine.wait_for_all(TIMEOUT)
+
+
+def test_a_break_that_defeats_logging_is_logged_later(caplog):
+    def refuse(record):
+        raise RecursionError
+
+    engine, logger = de.Engine(mode="serial"), logging.getLogger("depengine")
+    logger.addFilter(refuse)
+    try:
+        break_engine(engine)
+    finally:
+        logger.removeFilter(refuse)
+    for _ in range(2):
+        with broken():
+            engine.push(nothing)
+    assert caplog.text.count("the engine is broken by") == 1
+
+
+def test_a_broken_default_engine_is_replaced_once_it_has_raised(mode):
+    result = run_script(f"""
+        from tests.engine.test_internal_errors import Saboteur, eventually, probes
+
+        de.set_default_engine(old := de.Engine(2, mode={mode!r}))
+        probes.observe(old, Saboteur())
+        try:
+            old.push(id, name="last straw")
+            if {mode!r} == "shuffle":
+                old.wait_for_all()
+        except MemoryError:
+            pass
+        eventually(lambda: probes.is_broken(old))
+        try:
+            de.wait()
+        except de.EngineError:
+            print("told")
+        print(de.task(int)().result(), de.current_engine() is old)
+    """)
+    assert result.stdout == "told\n0 False\n"

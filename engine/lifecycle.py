@@ -112,17 +112,31 @@ class Lifecycle:
     def abandon(self) -> None:
         """Close once the ops have finished. This does not wait, as it may run in any finaliser."""
         scheduler = self.scheduler
+        if self._is_broken():
+            self._when_unlocked(self._close_if_idle)
+            return
         if scheduler.closed:
             return
         OPEN_ENGINES[id(self)] = self  # The collector clears weak references before finalising.
-        if self._is_broken():
-            self._stop_if_over()
-            return
         if scheduler.inline_runner is not None:
             scheduler.lock.call_soon(scheduler.inline_runner.drain_on_drop)
         fence = scheduler.fence_for_all()
-        scheduler.accept(fence, this_thread())
-        call_when_done(fence, self._close_after_callbacks)
+        try:
+            scheduler.accept(fence, this_thread())
+        except Exception:
+            if not self._is_broken():
+                raise
+            self._when_unlocked(self._close_if_idle)
+        else:
+            call_when_done(fence, self._close_after_callbacks)
+
+    def _when_unlocked(self, work: Callable[[], None]) -> None:
+        """A finaliser may have interrupted this or another engine under its lock."""
+        thread = this_thread()
+        if thread.lock is None:
+            work()
+        else:
+            thread.defer_past_callbacks(self.scheduler.lock, work)
 
     def _close_after_callbacks(self) -> None:
         """A callback keeps its scope open, so the engine is not idle until this one returns."""
@@ -149,7 +163,7 @@ class Lifecycle:
             service.stop()
         self._blas_cap.lift()
         self._router.release_memory()
-        if not self._is_broken():  # The failures of a broken engine are logged at exit.
+        if not self._is_broken():  # Its failures are logged when it is dropped, or at exit.
             OPEN_ENGINES.pop(id(self), None)
 
     def _is_at_work(self) -> bool:

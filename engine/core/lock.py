@@ -81,6 +81,7 @@ class ThreadState:
     def defer_past_callbacks(self, lock: Lock, work: Deferred) -> None:
         """Run `work` once the callback that calls this has returned."""
         self.inline.append((lock, work))
+        self.has_deferred = True
 
     def run_deferred(self, with_callbacks: bool) -> BaseException | None:
         """Do all deferred work, and return the last interrupt or error."""

@@ -423,3 +423,23 @@ def test_a_broken_default_engine_is_replaced_once_it_has_raised(mode):
         print(de.task(int)().result(), de.current_engine() is old)
     """)
     assert result.stdout == "told\n0 False\n"
+
+
+@pytest.mark.parametrize("when", ["open", "closed", "under another lock"])
+def test_a_broken_engine_that_is_dropped_logs_its_failures(mode, when, caplog):
+    engine = de.Engine(2, mode=mode)
+    earlier = engine.push(boom, name="earlier")
+    while not earlier.done():
+        engine.push(nothing).result(TIMEOUT)
+    break_engine(engine)
+    if when == "closed":
+        with broken():
+            engine.close()
+    assert "'earlier'" not in caplog.text
+    # The logged traceback may hold the engine, so this calls the finaliser itself.
+    if when == "under another lock":
+        de.Engine()._scheduler.lock.call(engine.__del__)
+    else:
+        engine.__del__()
+    assert engine.closed
+    assert [record.message[:12] for record in caplog.records].count("op 'earlier'") == 1

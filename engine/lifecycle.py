@@ -40,7 +40,7 @@ class Lifecycle:
         OPEN_ENGINES[id(self)] = self
 
     def close(self, cancel: bool = False) -> None:
-        """Wait for all, and end the threads. Failures are left for the caller to report."""
+        """Wait for all, and end the threads. The caller reports failures, and a break."""
         scheduler = self.scheduler
         waits.refuse_inside_op(scheduler, "close()")
         try:
@@ -52,17 +52,20 @@ class Lifecycle:
             while not scheduler.lock.call(scheduler.close_if_idle):
                 waits.wait_for_fence(scheduler.fence_for_all(), None)
                 scheduler.closing = True  # Otherwise another thread could keep it open for ever.
+        except Exception:
+            if not self._is_broken() or this_thread().lock is not None:
+                raise
         finally:
             scheduler.closing = False
             self._stop_if_over()
         for service in self._router.services():
             service.join()
 
-    def leave_block(self, error: BaseException | None) -> None:
+    def leave_block(self, error: BaseException | None, on_loop: bool = False) -> None:
         """Close at the end of a ``with`` block, which `error` may be leaving."""
         try:
-            if error is not None and self._is_broken():
-                self._stop_if_over()
+            if self._is_broken() and (on_loop or is_interrupt(error)):
+                self._stop_if_over()  # An op may still be running, and may need the loop.
             elif is_interrupt(error):
                 self._close_after_interrupt()
             else:
@@ -99,7 +102,7 @@ class Lifecycle:
                     await make_waker().shielded(wait_for_all)
             finally:
                 # After Ctrl-C this blocks the loop, so that a second one can reach it.
-                self.leave_block(error)
+                self.leave_block(error, on_loop=True)
 
     def _close_after_interrupt(self) -> None:
         """Cancel what has not started, and wait only while some op is visibly at work."""

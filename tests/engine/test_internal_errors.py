@@ -268,11 +268,22 @@ def test_a_break_calls_the_callbacks_and_is_logged(mode, caplog):
     assert "broken" in repr(engine)
 
 
-def test_a_broken_engine_ends_its_threads_as_its_block_ends(quiet):
-    with broken(), de.Engine(2) as engine:
-        break_engine(engine)
-    eventually(lambda: not engine.stats()["threads"])
-    assert engine.closed
+@pytest.mark.parametrize("ending", ["close", "block", "raising block"])
+def test_a_broken_engine_joins_its_threads_before_it_raises(ending, quiet, monkeypatch):
+    engine, gate, join = de.Engine(2), Gate(), threading.Thread.join
+    running = engine.push(gate)
+    gate.wait_until_entered()
+    break_engine(engine)
+    assert (running.done(), running.state) == (True, "failed")
+    monkeypatch.setattr(threading.Thread, "join", lambda thread: (gate.open(), join(thread)))
+    if ending == "close":
+        with broken():
+            engine.close()
+    else:
+        with broken() if ending == "block" else pytest.raises(Boom), engine:
+            if ending == "raising block":
+                raise Boom
+    assert (engine.closed, engine.stats()["threads"]) == (True, 0)
 
 
 def test_a_broken_engine_lets_the_process_exit(mode):

@@ -3,10 +3,23 @@
 from __future__ import annotations
 
 import logging
+import sys
 
 from ...ctx.errors import EngineError
 
 LOGGER = logging.getLogger("depengine")
+
+
+def log_to_stderr_too() -> None:
+    """After `logging.shutdown`, a handler may discard what it is given."""
+    handlers: list[logging.Handler] = []
+    logger: logging.Logger | None = LOGGER
+    while logger is not None:
+        handlers += [one for one in logger.handlers if not isinstance(one, logging.NullHandler)]
+        logger = logger.parent if logger.propagate else None
+    # With no handler, `logging` uses stderr itself, unless a NullHandler asks for silence.
+    if handlers and not any(getattr(one, "stream", None) is sys.stderr for one in handlers):
+        LOGGER.addHandler(logging.StreamHandler())
 
 
 class DependencyError(EngineError):

@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Protocol
 
 from ..runtime.private import call_before_threads_are_joined
+from .errors import log_to_stderr_too
 from .lock import raise_if_any, this_thread
 
 if TYPE_CHECKING:
@@ -113,6 +114,7 @@ class _ExitHook:
             _has_exit_hooks = False
             return
         _has_exited = True
+        log_to_stderr_too()
         for engine in _finish_ops():
             engine.log_unreported()
             engine.close_at_exit()

@@ -202,3 +202,27 @@ def test_a_child_process_finishes_its_ops(method, tmp_path):
         multiprocessing.get_context({method!r}).Process(target=job.job).start()
     """
     assert run_script(source, cwd=tmp_path).stdout == "ran" * 100
+
+
+@pytest.mark.parametrize(
+    ("handlers", "times"),
+    [
+        ("logging.FileHandler('log', 'w')", 1),
+        ("logging.FileHandler('log', 'w'), logging.StreamHandler()", 1),
+        ("", 1),
+        ("logging.NullHandler()", 0),
+    ],
+)
+def test_a_failure_after_logging_has_shut_down_reaches_stderr(handlers, times, tmp_path):
+    result = run_script(
+        f"""
+        import atexit, logging
+
+        logging.basicConfig(handlers=[{handlers}])
+        atexit.register(lambda: (logging.shutdown(), engine.push(lambda _: 1 / 0, name="late")))
+        engine = de.Engine(mode="serial")
+        """,
+        cwd=tmp_path,
+    )
+    assert result.stderr.count("Traceback") == times
+    assert ("'late'" in result.stderr) == bool(times)

@@ -132,6 +132,7 @@ class Lifecycle:
             self._when_unlocked(self._close_if_idle)
         else:
             call_when_done(fence, self._close_after_callbacks)
+            self._when_unlocked(self._blas_cap.keep_only_for_workers)
 
     def _when_unlocked(self, work: Callable[[], None]) -> None:
         """A finaliser may have interrupted this or another engine under its lock."""

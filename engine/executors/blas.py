@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 from typing import Any
 
+from ..core.lock import this_thread
 from ..core.process import SETUP_LOCK
 
 # BLAS limits belong to the process, and engines may close in any order: the lowest open cap holds.
-_caps: list[int] = []
+_caps: dict[BlasCap, int] = {}
 _originals: dict[str, int] = {}  # The keys are the libraries' paths.
 _this_thread = threading.local()  # It holds the same for OpenMP, whose limit is per thread.
 
@@ -26,7 +27,9 @@ def blas_threads() -> int:
 
 
 def _apply() -> None:
-    own = vars(_this_thread)
+    own, is_worker = vars(_this_thread), this_thread().is_guarded
+    caps = dict(_caps)  # A finaliser may lift one.
+    own_caps = [threads for cap, threads in caps.items() if is_worker or not cap.is_dropped]
     for library in _libraries():
         is_openmp = "openmp" in (library.user_api, getattr(library, "threading_layer", None))
         originals = own if is_openmp else _originals
@@ -34,10 +37,11 @@ def _apply() -> None:
         # From 3.8, threadpoolctl ignores all but the first thread that set OpenBLAS's limit.
         release = getattr(library, "clear_controlling_thread", lambda force: None)
         release(force=True)
-        library.set_num_threads(min([original, *_caps]))
+        library.set_num_threads(min([original, *(own_caps if is_openmp else caps.values())]))
         release(force=True)
     if not _caps:
         _originals.clear()
+    if not own_caps:
         own.clear()
 
 
@@ -46,9 +50,10 @@ class BlasCap:
 
     def __init__(self, threads: int | None) -> None:
         self._threads = threads
+        self.is_dropped = False
         if threads is not None:
             with SETUP_LOCK:
-                _caps.append(threads)
+                _caps[self] = threads
                 _apply()
 
     def apply_to_this_thread(self) -> None:
@@ -57,11 +62,16 @@ class BlasCap:
             with SETUP_LOCK:
                 _apply()
 
+    def keep_only_for_workers(self) -> None:
+        """Restore this thread's OpenMP limit, which the worker that calls `lift` later cannot."""
+        self.is_dropped = True
+        self.apply_to_this_thread()
+
     def lift(self) -> None:
         if self._threads is None:
             return
         with SETUP_LOCK:
             threads, self._threads = self._threads, None
             if threads is not None:
-                _caps.remove(threads)
+                del _caps[self]
                 _apply()

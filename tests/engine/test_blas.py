@@ -4,7 +4,7 @@ import pytest
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import depengine as de
-from tests.support import TIMEOUT
+from tests.support import TIMEOUT, Gate, eventually
 
 pytest.importorskip("sklearn.cluster")  # which brings OpenMP
 
@@ -67,3 +67,26 @@ def test_a_thread_gets_its_own_openmp_limit_back():
 def test_nothing_changes_unasked(engine):
     engine.push(limits).result(TIMEOUT)
     assert limits() == {4}
+
+
+def openmp_limits():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "openmp"}
+
+
+def test_dropping_an_engine_restores_the_limits(mode):
+    op = de.Engine(mode=mode, blas_threads=1).push(limits)
+    assert op.result(TIMEOUT) == {1}
+    eventually(lambda: limits() == {4})
+
+
+def test_a_dropped_engine_caps_only_its_workers_until_its_ops_finish():
+    engine, gate = de.Engine(1, blas_threads=1), Gate()
+    engine.push(gate)
+    op = engine.push(limits)
+    del engine
+    assert openmp_limits() == {4}
+    de.Engine(blas_threads=2).close()
+    assert openmp_limits() == {4}
+    gate.open()
+    assert op.result(TIMEOUT) == {1}
+    eventually(lambda: limits() == {4})

@@ -15,6 +15,7 @@ import numpy
 from ...ctx.cuda.devices import gpu_of, load_cupy
 from ..core.access import READ
 from ..runtime.cpython import address_of_array, simple_owner_of_array
+from ..runtime.private import is_ctypes_owner
 from .footprint import Footprint, Layout, layout_of
 
 _READ = READ
@@ -130,10 +131,8 @@ def _with_keeper(claim: Claim, keeper: Any) -> Claim:
             owns = keeper.resizable()
         elif str(type(keeper).__module__).partition(".")[0] == "numpy":  # Such as a stride trick.
             owns, base = False, getattr(keeper, "base", None)
-        elif hasattr(type(keeper), "_b_needsfree_"):  # It comes from ctypes.
-            owns = keeper._b_needsfree_
         else:
-            owns = isinstance(keeper, _OWNERS)
+            owns = isinstance(keeper, _OWNERS) or is_ctypes_owner(keeper)
         if base is None:
             break
         keeper = base

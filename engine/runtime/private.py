@@ -31,3 +31,8 @@ def release_trio_entry_lock(token: Any) -> None:
     """On Python 3.14, Ctrl-C in ``run_sync_soon`` can leave this lock held for good."""
     with suppress(AttributeError, RuntimeError):
         token._reentry_queue.lock.release()
+
+
+def is_ctypes_owner(thing: Any) -> bool:
+    """Whether this is a ctypes object that has allocated its own memory."""
+    return hasattr(type(thing), "_b_needsfree_") and bool(thing._b_needsfree_)

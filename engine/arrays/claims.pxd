@@ -17,6 +17,7 @@ cdef class Claim(Footprint):
     cdef public bint on_host, is_borrowed, is_suspect, only_orders
     cdef public AccessMode mode
     cdef public Claim twin
+    cdef public Footprint extent
 
     cdef set_up(self, holder, long long address, Layout layout)
     @cython.locals(claim=Claim)

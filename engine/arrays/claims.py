@@ -23,12 +23,15 @@ _NDARRAY = numpy.ndarray
 _BEYOND_MEMORY = 2**61
 _ONE_BYTE = Layout((), (), 1)
 _DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)
-_OWNERS = (bytearray, bytes, mmap.mmap, ArrayType)
+_RESIZABLE = (bytearray, mmap.mmap, ArrayType)
 _MOST_BASES = 64
 
 
 class Claim(Footprint):
     """One mention of an array or object by an op. It keeps `holder` alive until the op retires."""
+
+    # Where all of the owner's memory was at the push, if the owner can be resized.
+    extent: Footprint | None = None
 
     def set_up(self, holder: Any, address: int, layout: Layout) -> None:
         self.set_place(address + layout.offset, layout)
@@ -52,6 +55,7 @@ class Claim(Footprint):
             claim = _new_claim(holder, self.start - self.layout.offset, self.layout)
             claim.on_host, claim.gpu = self.on_host, self.gpu
             claim.keeper, claim.is_borrowed, claim.parts = self.keeper, self.is_borrowed, self.parts
+            claim.extent = self.extent
         else:
             claim = claim_array(holder) or self  # Its memory may have moved.
         return claim
@@ -59,9 +63,13 @@ class Claim(Footprint):
     def is_object(self) -> bool:
         return self.start >= _BEYOND_MEMORY
 
+    def anchor(self) -> object:
+        """Return the owner, or else the last object that is known to keep the memory alive."""
+        return self.holder if self.keeper is None else self.keeper
+
     def owner(self) -> object:
         """Return the object whose death frees the memory, or None if that is not known."""
-        return None if self.is_borrowed else self.holder if self.keeper is None else self.keeper
+        return None if self.is_borrowed else self.anchor()
 
 
 def _new_claim(holder: Any, address: int, layout: Layout) -> Claim:
@@ -131,13 +139,20 @@ def _with_keeper(claim: Claim, keeper: Any) -> Claim:
             owns = keeper.resizable()
         elif str(type(keeper).__module__).partition(".")[0] == "numpy":  # Such as a stride trick.
             owns, base = False, getattr(keeper, "base", None)
+        elif isinstance(keeper, _RESIZABLE):
+            owns, claim.extent = True, _extent_of(keeper)
         else:
-            owns = isinstance(keeper, _OWNERS) or is_ctypes_owner(keeper)
+            owns = isinstance(keeper, bytes) or is_ctypes_owner(keeper)
         if base is None:
             break
         keeper = base
     claim.keeper, claim.is_borrowed = None if keeper is claim.holder else keeper, not owns
     return claim
+
+
+def _extent_of(owner: Any) -> Footprint:
+    view = numpy.frombuffer(owner, numpy.uint8)
+    return _new_claim(None, address_of_array(view), layout_of((), (), view.size))
 
 
 def claim_array(array: Any) -> Claim | None:
@@ -196,6 +211,8 @@ def _claim_tensor(tensor: Any, torch: Any) -> Claim:
 def _with_twin(claim: Claim) -> Claim:
     claim.twin = claim_object(claim.holder)
     claim.twin.only_orders = not claim.layout.is_empty
+    if claim.keeper is claim.holder:
+        claim.twin.extent = claim.extent
     return claim
 
 

@@ -34,5 +34,5 @@ cdef class FailedRanges:
     cdef _replace(self, FailedRange failed, list pieces)
     cdef FailedRange _add(self, Footprint place, owner, seq, generation)
     cdef _remove(self, FailedRange failed)
-    cdef list _touching(self, Footprint place)
+    cdef list _touching(self, Footprint place, Claim claim)
     cdef dict _affecting(self, Claim claim, OpNode op)

@@ -6,6 +6,9 @@ runs the code of a user's object. Methods need the lock unless they say otherwis
 An overwrite cuts a failed range into pieces, within a budget. Half of a matrix that has lost its
 diagonal would take a piece for each row, which may be too many. The overwrite is then subtracted
 from the original range instead, and the result is kept as a *bound*: no byte outside it has failed.
+
+Resizing an owner, such as a bytearray, makes the addresses of its ranges meaningless. Any of its
+ranges then fails all of that owner and nothing else, until one overwrite covers the whole owner.
 """
 
 from __future__ import annotations
@@ -80,6 +83,21 @@ class Owner:
         self.held = held  # This is None while `ref` watches the object instead.
         self.ref: weakref.ref[Any] | None = None
         self.ranges: dict[FailedRange, None] = {}
+        self.is_borrowed = False
+        self.extent: Footprint | None = None  # As in the claim that failed first.
+        self.is_mixed = False  # Its ranges come from before and after a resize.
+
+    def is_resized_for(self, claim: Claim) -> bool:
+        """Say whether the addresses in a claim on this owner do not match those of its ranges."""
+        if self.extent is None or claim.extent is None:
+            return False
+        return self.is_mixed or not self.extent.is_same(claim.extent)
+
+    def is_stranger_to(self, claim: Claim) -> bool:
+        """Say whether `claim` can meet these ranges only because an address was reused."""
+        can_move = self.extent is not None or claim.extent is not None
+        is_known = not (self.is_borrowed or claim.is_borrowed)
+        return can_move and is_known and self.id != id(claim.anchor())
 
     def is_freed(self) -> bool:
         return self.ref is not None and self.ref() is None
@@ -118,8 +136,10 @@ class FailedRanges:
         self, claim: Claim, failures: tuple[Failure, ...], seq: int, generation: int
     ) -> None:
         writes = claim.mode.writes
+        if (resized := self._resized_owner(claim)) is not None:
+            resized.is_mixed = True
         for part in claim.parts or (claim,):
-            for failed in self._touching(part):
+            for failed in self._touching(part, claim):
                 is_alike = failed.generation == generation and bool(failed.failures) == writes
                 if is_alike and failed.origin is None and failed.is_same(part):
                     break
@@ -131,10 +151,15 @@ class FailedRanges:
                 failed.suspects += failures
 
     def clear(self, claim: Claim) -> None:
+        if (resized := self._resized_owner(claim)) is not None:
+            assert claim.extent is not None
+            if claim.is_object() or (claim.parts is None and claim.covers(claim.extent)):
+                self._release(resized)
+            return
         of_pieces, of_bounds = Difference(), Difference()
         for part in claim.parts or (claim,):
             is_excluded: dict[FailedRange, bool] = {}
-            for failed in self._touching(part):
+            for failed in self._touching(part, claim):
                 origin, shortfalls = failed.origin or failed, of_pieces.shortfalls
                 # Overwriting the failed view itself must work, however intricate its pieces are.
                 pieces = [] if part.covers(origin) else of_pieces.of(failed, part)
@@ -180,7 +205,8 @@ class FailedRanges:
                 failed.entry = None  # type: ignore[assignment]
 
     def _owner_of(self, claim: Claim) -> Owner:
-        new = Owner(claim.holder if claim.keeper is None else claim.keeper)
+        new = Owner(claim.anchor())
+        new.is_borrowed, new.extent = claim.is_borrowed, claim.extent
         if (old := self.owners.get(new.id)) is not None:
             if not old.is_freed():
                 return old
@@ -225,18 +251,32 @@ class FailedRanges:
             self.polled.pop(owner, None)
             owner.held = owner.ref = None
 
-    def _touching(self, place: Footprint) -> list[FailedRange]:
+    def _resized_owner(self, claim: Claim) -> Owner | None:
+        owner = None if claim.extent is None else self.owners.get(id(claim.anchor()))
+        if owner is None or owner.is_freed() or not owner.is_resized_for(claim):
+            return None
+        return owner
+
+    def _touching(self, place: Footprint, claim: Claim) -> list[FailedRange]:
+        """Return the ranges that overlap `place`, which is all or part of `claim`."""
         found: list[Any] = []
         if not place.layout.is_empty:
             self._index.search(place, found)
-        # The callback of a freed owner may still be waiting for the lock.
-        return [failed for failed in found if not self.owners[failed.owner_id].is_freed()]
+        touching = []
+        for failed in found:
+            owner = self.owners[failed.owner_id]
+            # The callback of a freed owner may still be waiting for the lock.
+            if not (owner.is_freed() or owner.is_stranger_to(claim)):
+                touching.append(failed)
+        return touching
 
     def _affecting(self, claim: Claim, op: OpNode) -> dict[FailedRange, None]:
         found = [
             failed
             for part in claim.parts or (claim,)
-            for failed in self._touching(part)
+            for failed in self._touching(part, claim)
             if failed.origin is None or failed.origin.is_within_bounds(part)
         ]
+        if (resized := self._resized_owner(claim)) is not None:
+            found += resized.ranges
         return {one: None for one in found if one.generation == op.generation and one.seq <= op.seq}

@@ -179,3 +179,48 @@ def test_no_byte_clears_before_it_is_overwritten(seed):
         (is_left if turn % 4 else is_left.ravel())[index] = False
         for row, column in [(rng.randrange(size), rng.randrange(size)) for _ in range(100)]:
             assert is_failed(matrix[row, column:][:1]) or not is_left[row, column]
+
+
+RESIZES = {
+    "grown": (8, lambda x: x.extend(bytes(10**6))),
+    "grown a little": (8, lambda x: x.append(0)),
+    "grown from empty": (0, lambda x: x.extend(bytes(8))),
+    "emptied": (8, lambda x: x.__delitem__(slice(None))),
+}
+
+
+@pytest.mark.parametrize("kind", [bytearray, lambda data: array.array("B", data)])
+@pytest.mark.parametrize("name", RESIZES)
+def test_a_failure_follows_an_owner_that_is_resized(serial, kind, name):
+    size, resize = RESIZES[name]
+
+    @de.task
+    def resize_and_fail(x: de.InOut):
+        resize(x)
+        raise Boom
+
+    data = kind(bytes(size))
+    with held(serial, writes=data):
+        failing, pending = resize_and_fail(data), de.task(len)(data)
+    assert isinstance(failing.exception(TIMEOUT), Boom)
+    assert pending.state == "skipped"
+    assert is_failed(data)
+    if data:
+        overwrite(np.frombuffer(data, "u1")[:1])
+        assert is_failed(np.frombuffer(data, "u1")[-1:])
+    overwrite(np.frombuffer(data, "u1") if name == "grown" else data)
+    assert not is_failed(data)
+    assert not probes.has_failed_ranges(serial)
+
+
+def test_a_failure_does_not_stay_at_the_address_that_its_owner_has_left():
+    data = bytearray(2000)
+    poison(data)
+    address = np.frombuffer(data).ctypes.data
+    data.extend(bytes(10**6))
+    others = [np.empty(2000, "u1") for _ in range(200)]
+    if not any(abs(other.ctypes.data - address) < 2000 for other in others):
+        pytest.skip("the allocator has not reused the address")
+    assert not is_failed(others)
+    overwrite(others)
+    assert is_failed(data)

@@ -14,7 +14,7 @@ cdef Layout _ONE_BYTE
 cdef class Claim(Footprint):
     cdef public object holder, keeper, parts, gpu, argument, region
     cdef public long long writes_before
-    cdef public bint on_host, is_borrowed, is_suspect, only_orders
+    cdef public bint on_host, is_borrowed, is_suspect, only_orders, owns_gaps
     cdef public AccessMode mode
     cdef public Claim twin
     cdef public Footprint extent

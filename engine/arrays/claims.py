@@ -32,6 +32,7 @@ class Claim(Footprint):
 
     # Where all of the owner's memory was at the push, if the owner can be resized.
     extent: Footprint | None = None
+    owns_gaps = False  # The gaps between its parts are padding, and not the fields of another view.
 
     def set_up(self, holder: Any, address: int, layout: Layout) -> None:
         self.set_place(address + layout.offset, layout)
@@ -55,7 +56,7 @@ class Claim(Footprint):
             claim = _new_claim(holder, self.start - self.layout.offset, self.layout)
             claim.on_host, claim.gpu = self.on_host, self.gpu
             claim.keeper, claim.is_borrowed, claim.parts = self.keeper, self.is_borrowed, self.parts
-            claim.extent = self.extent
+            claim.extent, claim.owns_gaps = self.extent, self.owns_gaps
         else:
             claim = claim_array(holder) or self  # Its memory may have moved.
         return claim
@@ -101,7 +102,19 @@ def claim_ndarray(array: Any) -> Claim:
             for at, shape, steps, n in fields
             if n and all(shape)
         ]
-    return _with_keeper(claim, array)
+    _with_keeper(claim, array)
+    if claim.parts is not None:
+        claim.owns_gaps = _has_whole_records(array, claim.owner())
+    return claim
+
+
+def _has_whole_records(view: Any, owner: Any) -> bool:
+    """A dtype looks the same with padding as with fields left out, so only the owner can tell."""
+    if not isinstance(owner, _NDARRAY) or owner.itemsize != view.itemsize:
+        return False
+    steps = (address_of_array(view) - address_of_array(owner), *view.strides)
+    is_aligned = not any(step % view.itemsize for step in steps)
+    return is_aligned and _fields_of(view.dtype) == _fields_of(owner.dtype)
 
 
 @lru_cache(256)
@@ -189,7 +202,18 @@ def _host_view(array: Any) -> Any:
         if hasattr(array, "__dlpack__") and array.__dlpack_device__()[0] in _DLPACK_HOST:
             return numpy.from_dlpack(array)
         return None
+    if buffer.format.startswith("T{") and isinstance(buffer.obj, (_NDARRAY, numpy.void)):
+        return _records_in(buffer, numpy.asarray(buffer.obj))
     return numpy.frombuffer(buffer, numpy.uint8) if buffer.c_contiguous else numpy.asarray(buffer)
+
+
+def _records_in(buffer: Any, records: Any) -> Any:
+    """Return the rows of `records` that a memoryview shows. Its format omits trailing gaps."""
+    if (buffer.shape, buffer.strides) == (records.shape, records.strides):
+        return records[...]
+    if buffer.c_contiguous and not records.dtype.hasobject:
+        return numpy.frombuffer(buffer, records.dtype)
+    return numpy.asarray(buffer)
 
 
 def _is_tensor(thing: object) -> bool:

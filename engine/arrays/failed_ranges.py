@@ -45,7 +45,10 @@ class FailedRange(Footprint):
 
     def is_within_bounds(self, place: Footprint) -> bool:
         """Say whether `place` meets every bound on this origin."""
-        return all([any([overlaps(place, part) for part in bound]) for bound in self.bounds or ()])
+        for bound in self.bounds or ():
+            if not [part for part in bound if overlaps(place, part)]:
+                return False
+        return True
 
     def narrow_bounds(self, hole: Footprint, difference: Difference) -> bool:
         """Subtract `hole` from this origin's bounds, and say whether some bound now excludes it.
@@ -151,13 +154,14 @@ class FailedRanges:
                 failed.suspects += failures
 
     def clear(self, claim: Claim) -> None:
+        parts = None if claim.owns_gaps else claim.parts
         if (resized := self._resized_owner(claim)) is not None:
             assert claim.extent is not None
-            if claim.is_object() or (claim.parts is None and claim.covers(claim.extent)):
+            if claim.is_object() or (parts is None and claim.covers(claim.extent)):
                 self._release(resized)
             return
         of_pieces, of_bounds = Difference(), Difference()
-        for part in claim.parts or (claim,):
+        for part in parts or (claim,):
             is_excluded: dict[FailedRange, bool] = {}
             for failed in self._touching(part, claim):
                 origin, shortfalls = failed.origin or failed, of_pieces.shortfalls

@@ -308,7 +308,7 @@ def at_every_depth(call):
         except RecursionError:
             distance = 0
         if distance < 100:
-            try:  # noqa: SIM105, since `suppress` needs a frame.
+            try:  # `suppress` would need a frame.
                 call()
             except RecursionError:
                 pass

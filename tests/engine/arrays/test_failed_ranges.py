@@ -201,7 +201,7 @@ def test_a_failure_follows_an_owner_that_is_resized(serial, kind, name):
 
     data = kind(bytes(size))
     with held(serial, writes=data):
-        failing, pending = resize_and_fail(data), de.task(len)(data)
+        failing, pending = resize_and_fail(data), de.task(lambda x: None)(data)
     assert isinstance(failing.exception(TIMEOUT), Boom)
     assert pending.state == "skipped"
     assert is_failed(data)
@@ -224,3 +224,37 @@ def test_a_failure_does_not_stay_at_the_address_that_its_owner_has_left():
     assert not is_failed(others)
     overwrite(others)
     assert is_failed(data)
+
+
+PADDED = np.dtype([("x", "u1"), ("y", "u1"), ("z", "f8")], align=True)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, memoryview, lambda a: a.view(np.recarray)])
+def test_overwriting_whole_records_clears_their_padding(wrap):
+    table = np.zeros(4, PADDED)
+    poison(table.view("u1"))
+    overwrite(wrap(table[["x", "z"]]))  # This looks like a padded dtype too.
+    assert is_failed(table["y"])
+    overwrite(wrap(table[1:]))
+    assert [is_failed(row) for row in table.view("u1").reshape(4, -1)] == [True] + [False] * 3
+    overwrite(wrap(table))
+    assert not is_failed(table.view("u1"))
+
+
+@pytest.mark.parametrize("field", "xyz")
+@pytest.mark.parametrize(
+    ("view", "rows"),
+    [
+        (memoryview, [0, 1, 2, 3]),
+        (lambda a: memoryview(a)[1:3], [1, 2]),
+        (lambda a: memoryview(a[::2]), [0, 2]),
+        (lambda a: memoryview(a[1]), [1]),
+    ],
+)
+def test_a_memoryview_of_some_fields_clears_only_those(field, view, rows):
+    table = np.zeros(4, PADDED)
+    poison(table)
+    overwrite(view(table[[field]]))
+    cells = [(row, name) for row in range(4) for name in "xyz"]
+    cleared = [(row, name) for row, name in cells if not is_failed(table[name][row:][:1])]
+    assert cleared == [(row, field) for row in rows]

@@ -45,10 +45,8 @@ class FailedRange(Footprint):
 
     def is_within_bounds(self, place: Footprint) -> bool:
         """Say whether `place` meets every bound on this origin."""
-        for bound in self.bounds or ():
-            if not [part for part in bound if overlaps(place, part)]:
-                return False
-        return True
+        met = [[part for part in bound if overlaps(place, part)] for bound in self.bounds or ()]
+        return all(met)
 
     def narrow_bounds(self, hole: Footprint, difference: Difference) -> bool:
         """Subtract `hole` from this origin's bounds, and say whether some bound now excludes it.

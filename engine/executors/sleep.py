@@ -44,7 +44,8 @@ class Workers:
             self.active += 1
             self.searching += 1
             if self._idle:
-                self._idle.pop().release()
+                self._idle[-1].release()
+                del self._idle[-1]  # Only now, so that `wake_all` finds it after an error.
                 self._is_wanted[0] = 1
             else:
                 missing += 1

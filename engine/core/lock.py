@@ -255,10 +255,14 @@ class Lock:
             is_paused = pause_collector_for(fn)
             value = fn(*args)
         finally:
-            # The pause lasts until here, since making a traceback may start a collection too.
-            if is_paused:
-                end_collector_pause()
-            interrupt = self.release(thread) if thread.lock is self else None
+            try:
+                # The pause lasts until here, since making a traceback may start a collection too.
+                if is_paused:
+                    end_collector_pause()
+                interrupt = self.release(thread) if thread.lock is self else None
+            except BaseException as error:
+                self.fail(error)  # Otherwise the lock could stay held.
+                raise
         raise_if_any(interrupt)
         return value
 

@@ -325,12 +325,13 @@ class Lock:
     def guard(self, fn: Callable[..., object], *args: Any) -> None:
         """Run the body of one of the engine's threads, whose death would leave waits hanging."""
         try:
-            this_thread().is_guarded = True
+            thread = this_thread()
+            thread.is_guarded = True
             fn(*args)
         except BaseException as error:
             self.fail(error)
-        finally:
-            this_thread().is_guarded = False  # The program's own trio loop comes here too.
+            thread = this_thread()
+        thread.is_guarded = False  # The program's own trio loop comes here too.
 
     def refuse_if_broken(self) -> None:
         if self.error is not None:

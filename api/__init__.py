@@ -19,6 +19,7 @@ from .ctx import (
 )
 from .engine import (
     COMPILED,
+    CompiledGraph,
     DeadlockError,
     DependencyError,
     Engine,
@@ -27,6 +28,7 @@ from .engine import (
     Group,
     In,
     InOut,
+    Kernel,
     Op,
     OpContext,
     Out,
@@ -38,6 +40,7 @@ from .engine import (
     current_engine,
     current_op,
     mark,
+    param,
     set_default_engine,
     span,
     task,
@@ -57,6 +60,7 @@ __all__ = [
     # Scripts
     "In",
     "InOut",
+    "Kernel",
     "Out",
     "Task",
     "clear_failure",
@@ -66,6 +70,9 @@ __all__ = [
     "set_default_engine",
     "task",
     "wait",
+    # Compiled graphs
+    "CompiledGraph",
+    "param",
     # Where an op runs
     "Context",
     "DevMask",

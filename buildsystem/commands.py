@@ -40,7 +40,14 @@ def extensions() -> list[Extension]:
     """The longest come first, so that no core is left alone with a long one at the end."""
     modules = find_compiled_modules(Path())
     names = sorted(modules, key=lambda name: -modules[name].stat().st_size)
-    return [Extension(name, []) for name in (SUPPORT_MODULE, *names)]
+    return [Extension(SUPPORT_MODULE, []), *(_extension(name, modules[name]) for name in names)]
+
+
+def _extension(name: str, source: Path) -> Extension:
+    """A .pxd file may include C files from its own folder."""
+    declarations = source.with_suffix(".pxd").read_text("utf-8")
+    included = [str(c) for c in sorted(source.parent.glob("*.c")) if f'"{c.name}"' in declarations]
+    return Extension(name, [], include_dirs=[str(source.parent)], depends=included)
 
 
 class BuildAfresh(build):
@@ -84,7 +91,7 @@ class BuildAllOrNone(build_ext):
         target = Path(self.get_ext_fullpath(extension.name))
         tools = [getattr(self.compiler, tool, None) for tool in ("compiler_so", "linker_so")]
         inputs = [sys.version, sysconfig.get_path("include"), repr([tools, c_flags()])]
-        inputs.append(c_file.read_text("utf-8"))
+        inputs += [file.read_text("utf-8") for file in (c_file, *map(Path, extension.depends))]
         library = cached(cache, target.name, inputs, partial(self._compile, extension, c_file))
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(library, target)
@@ -93,7 +100,10 @@ class BuildAllOrNone(build_ext):
         # `print` writes the newline separately, which would let two threads share a line.
         sys.stdout.write(f"compiling {extension.name}\n")
         objects = self.compiler.compile(
-            [str(c_file)], output_dir=str(library.parent), extra_postargs=c_flags()
+            [str(c_file)],
+            output_dir=str(library.parent),
+            include_dirs=extension.include_dirs,
+            extra_postargs=c_flags(),
         )
         self.compiler.link_shared_object(
             objects,

@@ -60,6 +60,7 @@ class Resource:
         self._request = request
         self._pool = pool
         self._seed: tuple[int, int] | None = None  # set when the op has its place in push order
+        self._draws = 1  # A launch reserves the seeds of all its steps with one resource.
         self._generator: Any = None
         self._blocks: list[Any] = []
         self._released = False

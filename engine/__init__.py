@@ -4,9 +4,11 @@ from .core.errors import DeadlockError, DependencyError
 from .core.targets import Var
 from .engine import Engine, current_engine, set_default_engine
 from .executors.op_context import OpContext, current_op
+from .graph import CompiledGraph, Graph
 from .group import Group
+from .native.kernel import Kernel
 from .op import Op
-from .replay.launch import Graph
+from .params import param
 from .runtime.cpython import COMPILED
 from .settings import FnProperty
 from .tasks.marks import In, InOut, Out
@@ -16,12 +18,14 @@ from .trace.notes import counter, mark, span
 
 __all__ = [
     "COMPILED",
+    "CompiledGraph",
     "DeadlockError",
     "DependencyError",
     "Engine",
     "FnProperty",
     "Graph",
     "Group",
+    "Kernel",
     "Op",
     "OpContext",
     "Var",
@@ -33,6 +37,7 @@ __all__ = [
     "copy",
     "current_engine",
     "current_op",
+    "param",
     "set_default_engine",
     "task",
     "wait",

@@ -22,10 +22,10 @@ from .core.reports import raise_unreported
 from .core.scheduler import Scheduler
 from .executors.blas import BlasCap
 from .executors.routing import Router
+from .graph import Graph, capturing
 from .group import Group
 from .lifecycle import Lifecycle
 from .push import Pusher
-from .replay.launch import Graph, capturing
 from .runtime.cpython import require_stack
 from .settings import Mode, Settings, check_client, integer
 from .tasks.current import CURRENT
@@ -152,7 +152,7 @@ class Engine(Pusher):
 
     def capture(self) -> AbstractContextManager[Graph]:
         """Record this thread's pushes in a ``with`` block as a `Graph`, and run none of them."""
-        return capturing(self)
+        return capturing(self, self._settings)
 
     def trace(self, path: str | os.PathLike[str]) -> Tracing:
         """Record the ops pushed during a ``with`` block, and those that they push.

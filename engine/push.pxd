@@ -23,7 +23,7 @@ from .runtime.cpython cimport (
 )
 
 cdef object _NORMAL, _NOTHING, _ZERO, _ENTERED
-cdef object _HOST, _FUNCTION
+cdef object _HOST, _FUNCTION, _PARAM
 cdef type _OP
 cdef int _LAZY_FLAGS, _COROUTINE_FLAG
 cdef long long _BURST
@@ -59,5 +59,6 @@ cdef class Pusher:
 @cython.locals(handle=Outcome)
 cpdef attach_handle(OpNode op)
 cpdef note_push_site(OpSpec spec, ThreadState thread)
+cdef int _refuse_params(tuple args) except -1
 cdef int _set_flags(OpSpec spec, is_train, need_grad, no_skip) except -1
 cdef _wait_and_raise(Fence fence, timeout)

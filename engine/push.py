@@ -26,6 +26,7 @@ from .core.targets import Declaration, Var, make_var
 from .core.waits import refuse_inside_op, wait_for_fence, wait_for_room
 from .executors.pool import ThreadPool
 from .op import Op
+from .params import Param
 from .runtime.cpython import (
     code_of_frame,
     code_of_function,
@@ -57,7 +58,7 @@ _BURST = 600  # The records of this many pushes fill a core's cache.
 _NORMAL = FnProperty.NORMAL
 _NOTHING = ()
 _ZERO = 0
-_OP, _HOST, _ENTERED, _FUNCTION = Op, HOST, ENTERED, FunctionType
+_OP, _HOST, _ENTERED, _FUNCTION, _PARAM = Op, HOST, ENTERED, FunctionType, Param
 
 _READS = Declaration("reads", READ)
 _WRITES = Declaration("writes", WRITE)
@@ -295,6 +296,8 @@ class Pusher:
                 sink.accept(op, thread)
                 return handle
             require_stack()
+            if op.call is not None and op.call.args:
+                _refuse_params(op.call.args)
             if self._push_hook is not None and op.call is not None:
                 self._push_hook(op)
             while not self._scheduler.accept(op, thread):
@@ -337,6 +340,12 @@ def note_push_site(spec: OpSpec, thread: ThreadState) -> None:
 
 def _is_ours(frame: Any) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE
+
+
+def _refuse_params(args: tuple[Any, ...]) -> None:
+    for value in args:
+        if type(value) is _PARAM:
+            raise value.misuse_error()
 
 
 def _set_flags(spec: OpSpec, is_train: object, need_grad: object, no_skip: object) -> None:

@@ -7,7 +7,7 @@ import types
 import depengine as de
 from depengine import operators as ops
 
-MADE_BY_USERS = (de.Engine, de.Context, ops.Argument)
+MADE_BY_USERS = (de.Engine, de.Context, de.Kernel, ops.Argument)
 
 
 def call_of(fn):

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 
 from ...ctx.errors import EngineError
+from ..core.cancelling import finish_cancelled
 from ..core.failures import Failure, raised
 from ..core.groups import GroupState
 from ..core.interfaces import Executor
@@ -80,9 +81,8 @@ class LoopExecutor(Executor):
             self.scheduler.finish(op, raised(op.spec, EngineError(reason)))
 
     def finish(self, op: OpNode, failure: Failure | None, is_cancelled: bool) -> None:
-        if is_cancelled and not op.phase.has_ended:
-            self.scheduler.retirement.cancel(op)
-            self.scheduler.drain()
+        if is_cancelled:
+            finish_cancelled(op)
         else:
             self.scheduler.finish(op, failure)
 

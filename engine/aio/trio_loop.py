@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from ...ctx.errors import EngineError
-from ..core.cancelling import add_cancel_callback
+from ..core.callbacks import Callback
+from ..core.cancelling import add_cancel_listener
 from ..core.failures import Failure, raised
 from ..core.lock import raise_if_any, this_thread
 from ..core.node import set_result
@@ -99,7 +100,7 @@ class TrioExecutor(LoopExecutor):
             with trio.CancelScope() as scope:
                 assert self._queue is not None
                 stop = partial(call_through_interrupts, self._queue.call_soon, scope.cancel)
-                self.scheduler.lock.call(add_cancel_callback, op, stop)
+                self.scheduler.lock.call(add_cancel_listener, op, Callback(self.scheduler, stop))
                 if op.run_state().cancel_requested:
                     scope.cancel()
                 await _call(op, calls.pop())

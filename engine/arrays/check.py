@@ -18,6 +18,8 @@ from .regions import Regions, claims_of_op
 if TYPE_CHECKING:
     from ..core.node import OpNode
 
+STILL_RUNNING = object()  # An op's function returns this if it has only started the op's work.
+
 
 def _checksum(claim: Claim) -> int:
     if claim.gpu is not None:
@@ -82,7 +84,7 @@ class Checked:
                     "before changing it, or declare it in the op that does"
                 )
         result = self._fn(op_ctx, *args)
-        if not op.spec.needs_completion and not inspect.iscoroutine(result):
+        if not (op.spec.needs_completion or result is STILL_RUNNING or inspect.iscoroutine(result)):
             if (stream := op_ctx.get_stream()) is not None:
                 stream.synchronize()
             self._check_reads(before)

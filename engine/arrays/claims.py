@@ -61,6 +61,14 @@ class Claim(Footprint):
             claim = claim_array(holder) or self  # Its memory may have moved.
         return claim
 
+    def copy_at(self, footprint: Footprint) -> Claim:
+        """Return a claim to `repeat`, on other memory of the same owner."""
+        claim = _new_claim(None, footprint.start - footprint.layout.offset, footprint.layout)
+        claim.on_host, claim.gpu, claim.argument = self.on_host, self.gpu, self.argument
+        claim.keeper, claim.is_borrowed, claim.parts = self.keeper, self.is_borrowed, self.parts
+        claim.twin = self.twin
+        return claim
+
     def is_object(self) -> bool:
         return self.start >= _BEYOND_MEMORY
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .callbacks import Callback
 from .fences import BatchFence
 from .node import OpNode
 from .scheduler import Scheduler, scheduler_of
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from .groups import GroupState
+    from .interfaces import Listener
 
 
 def cancel_op(op: OpNode) -> None:
@@ -66,9 +64,21 @@ def _request_cancel(op: OpNode) -> None:
     run.cancel_listeners.clear()
 
 
-def add_cancel_callback(op: OpNode, fn: Callable[[], object]) -> None:
+def add_cancel_listener(op: OpNode, listener: Listener) -> None:
     if not op.phase.is_done:
         run = op.run_state()
-        run.cancel_listeners.append(Callback(scheduler_of(op), fn))
+        run.cancel_listeners.append(listener)
         if run.cancel_requested:
             _request_cancel(op)
+
+
+def remove_cancel_listeners(op: OpNode, listeners: list[Listener]) -> None:
+    run = op.run_state()
+    run.cancel_listeners[:] = [one for one in run.cancel_listeners if one not in listeners]
+
+
+def finish_cancelled(op: OpNode) -> None:
+    """A running op has stopped, because it was asked to."""
+    if not op.phase.has_ended:
+        scheduler_of(op).retirement.cancel(op)
+        scheduler_of(op).drain()

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from .phases import FAILED, SKIPPED, SUCCEEDED, Phase
 from .waiter import Waiter
 
-_UNLIMITED = 2**62
+UNLIMITED = 2**62
 
 
 class Counters:
@@ -49,7 +49,7 @@ class Counters:
 class BackPressure:
     def __init__(self, counters: Counters, max_pending: int | None) -> None:
         self._counters = counters
-        self.max_pending = min(max_pending or _UNLIMITED, _UNLIMITED)
+        self.max_pending = min(max_pending or UNLIMITED, UNLIMITED)
         # Waking a thread for each free place would make it fight the workers for the GIL.
         self._low_water = self.max_pending // 2
         self.threads: list[Waiter] = []

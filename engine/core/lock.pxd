@@ -22,7 +22,7 @@ cdef class ThreadState:
     cdef public int waits
     cdef public OpNode op, task
     cdef public Scope scope
-    cdef public object blocking_hook, user_code
+    cdef public object blocking_hook, user_code, op_context
     cdef readonly object actions, callbacks, inline
     cdef public list holds, garbage
 

@@ -59,6 +59,7 @@ class ThreadState:
         self.lock: Lock | None = None
         self.op: OpNode | None = None
         self.task: OpNode | None = None  # This is `op` too, while a task's function runs.
+        self.op_context: object = None  # It is kept here if `current_op` could not make it again.
         self.scope: Scope | None = None  # Its pushes join this, inside an op or a callback.
         self.holds: list[Scope] = []  # It keeps these open for user code that outlasts its op.
         self.blocking_hook: BlockingHook | None = None  # Only the engine's threads have one.

@@ -44,7 +44,6 @@ cdef class RunState:
     cdef readonly Failure failure
     cdef readonly object input_error
     cdef readonly bint is_urgent, cancel_requested
-    cdef public object op_context
     cdef public bint raised_first
     cdef public OpNode outer
     cdef readonly list awaiting, cancel_listeners

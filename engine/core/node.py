@@ -85,8 +85,7 @@ class RunState:
         self.child_seeds: SeedSequence | None = None
         self.cancel_requested = False
         self.cancel_listeners: list[Listener] = []
-        self.op_context: object = None  # It is kept only while a push_async function runs.
-        self.raised_first = False  # That function raised before anyone completed the op.
+        self.raised_first = False  # A push_async function raised before anyone completed the op.
 
 
 class BulkSlot:

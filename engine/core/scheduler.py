@@ -102,10 +102,12 @@ class Scheduler:
         return op.seq >= 0
 
     def must_wait(self, op: OpNode, thread: ThreadState) -> bool:
-        if not self.back_pressure.is_full() or not op.spec.is_op:
-            return False
-        is_free_to_block = thread.scope is None and thread.blocking_hook is None
-        return is_free_to_block and thread not in self.nonblocking_threads
+        return self.back_pressure.is_full() and op.spec.is_op and self.may_block(thread)
+
+    def may_block(self, thread: ThreadState) -> bool:
+        """Whether a push may wait on this thread, which it must not if ops could need that."""
+        is_outside = thread.scope is None and thread.blocking_hook is None
+        return is_outside and thread not in self.nonblocking_threads
 
     def is_refused(self, op: OpNode, thread: ThreadState) -> bool:
         return self._is_closed_to(op, thread) or deleted_use(op.uses) is not None

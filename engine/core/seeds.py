@@ -28,7 +28,7 @@ class SeedSequence:
             if resource._request is _RANDOM:
                 resource._seed = (self.key, self.draws)
                 index = self.draws
-                self.draws += 1
+                self.draws += resource._draws
         return index
 
     def spawn(self, index: int) -> SeedSequence:

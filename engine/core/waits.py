@@ -116,6 +116,8 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
             if remaining <= 0:
                 break
             if ran:
+                # If the op has forked, the child has lost the waiter that it would have told.
+                waiter.is_over |= target is not None and target.phase.is_done
                 patience = PAUSE_SECONDS
                 continue
             progress = scheduler.counters.progress()

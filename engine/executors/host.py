@@ -37,7 +37,8 @@ class HostExecutor(Executor):
         call: Call = op.take_call()
         op_ctx: OpContext
         if op.spec.needs_completion:
-            op_ctx = op.run_state().op_context = AsyncOpContext(op)
+            outer_op_ctx = thread.op_context
+            op_ctx = thread.op_context = AsyncOpContext(op)
         else:
             op_ctx = new_op_context(op)
         try:
@@ -53,7 +54,7 @@ class HostExecutor(Executor):
         finally:
             thread.scope = outer_scope
             if op.spec.needs_completion:
-                op.run_state().op_context = None
+                thread.op_context = outer_op_ctx
 
     def explain(self, error: BaseException) -> None:
         """Add notes to what an op has raised."""
@@ -86,7 +87,11 @@ class HostExecutor(Executor):
 def keep_result(op: OpNode, value: object) -> None:
     """Give the op's handle what its function returned. Call this without the lock."""
     if value is not None and type(value) is CoroutineType:
-        value.close()
-        raise TypeError("the op returned a coroutine, which nothing would await")
+        raise coroutine_error(value)
     if not op.spec.needs_completion and op.outcome is not None:
         set_result(op.outcome, value)
+
+
+def coroutine_error(coroutine: CoroutineType[object, object, object]) -> TypeError:
+    coroutine.close()
+    return TypeError("the op returned a coroutine, which nothing would await")

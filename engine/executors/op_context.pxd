@@ -18,3 +18,4 @@ cdef class AsyncOpContext(OpContext):
 
 @cython.locals(op_ctx=OpContext)
 cpdef OpContext new_op_context(OpNode op)
+cdef bint _is_for(OpContext op_ctx, OpNode op) noexcept

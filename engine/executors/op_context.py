@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from ...ctx.context import HOST
 from ...ctx.errors import EngineError
 from ...ctx.run_context import RunContext
-from ..core.cancelling import add_cancel_callback
+from ..core.callbacks import Callback
+from ..core.cancelling import add_cancel_listener
 from ..core.failures import Failure, raised
-from ..core.interfaces import Job
+from ..core.interfaces import Job, Listener
 from ..core.lock import raise_if_any, this_thread
 from ..core.node import OpNode, set_result
 from ..core.scheduler import Scheduler, scheduler_of
@@ -90,7 +91,10 @@ class OpContext:
         """Call ``fn()`` once if cancellation is, or already has been, requested."""
         if not callable(fn):
             raise TypeError(f"fn must be callable, not {fn!r}")
-        scheduler_of(self._op).lock.call_soon(add_cancel_callback, self._op, fn)
+        self._listen(Callback(scheduler_of(self._op), fn))
+
+    def _listen(self, listener: Listener) -> None:
+        scheduler_of(self._op).lock.call_soon(add_cancel_listener, self._op, listener)
 
     def async_on_complete(
         self, error: BaseException | None = None, *, result: Any = None, stream: Any = None
@@ -181,8 +185,13 @@ def new_op_context(op: OpNode) -> OpContext:
 
 def current_op() -> OpContext:
     """The `OpContext` of the op that is running on this thread."""
-    op = this_thread().op
+    thread = this_thread()
+    op = thread.op
     if op is None:
         raise EngineError("current_op() works only inside an op or a task")
-    op_ctx = None if op.run is None else op.run.op_context
-    return op_ctx if isinstance(op_ctx, OpContext) else new_op_context(op)
+    op_ctx: OpContext | None = thread.op_context  # type: ignore[assignment]
+    return op_ctx if op_ctx is not None and _is_for(op_ctx, op) else new_op_context(op)
+
+
+def _is_for(op_ctx: OpContext, op: OpNode) -> bool:
+    return op_ctx._op is op

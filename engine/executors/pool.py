@@ -15,6 +15,7 @@ from ..runtime.interrupts import NoThreadError, ThreadSet
 from .host import HostExecutor
 from .ready import ReadyQueue
 from .sleep import Workers
+from .teams import Team, Teams
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -35,6 +36,7 @@ class ThreadPool(HostExecutor):
         self._ready = ReadyQueue()
         self._urgent: list[OpNode] = []  # The newest goes first, so recursion goes depth first.
         self._is_stopping = self._is_paused = False
+        self._teams: Teams | None = None  # It exists only while there are any.
         self.workers = Workers(limit)
         self._threads = ThreadSet(name)
 
@@ -49,6 +51,15 @@ class ThreadPool(HostExecutor):
 
     def promote(self, op: OpNode) -> None:
         self._urgent.append(op)
+
+    def offer(self, team: Team, place: int) -> None:
+        """Give workers to an open team, whose op has this place in push order. This needs the lock.
+
+        The caller is a worker that is ending the op's function, and will wake the others.
+        """
+        if self._teams is None:
+            self._teams = Teams()
+        self._teams.add(team, place)
 
     def set_paused(self, is_paused: bool) -> None:
         """Leave ready ops in the queue, or take them again. This needs the lock."""
@@ -78,11 +89,14 @@ class ThreadPool(HostExecutor):
         self._urgent.clear()
         self._ready = ReadyQueue()  # Stale entries would form a cycle that is never collected.
         self.workers.wake_all()
+        if self._teams is not None:
+            self._teams.share_out(self.workers.limit + 1)
 
     def join(self) -> None:
         self._threads.join()
 
     def after_fork(self) -> None:
+        self._teams = None
         self.workers = Workers(self.workers.limit)
         self._threads = ThreadSet(self._name)
 
@@ -92,8 +106,19 @@ class ThreadPool(HostExecutor):
 
     def _wake_workers(self) -> None:
         if not self._is_paused:
-            for _ in range(self.workers.wake_workers(self._ready.size)):
+            queued = self._ready.size if self._teams is None else self._share_with_teams()
+            for _ in range(self.workers.wake_workers(queued)):
                 self.scheduler.lock.defer(self._start_worker)
+
+    def _share_with_teams(self) -> int:
+        """Tell the teams whether to yield, and count the ops and seats that wait for a worker."""
+        teams: Teams = self._teams  # type: ignore[assignment]
+        workers: Workers = self.workers
+        queued = self._ready.size + teams.vacancies()
+        teams.share_out(queued - workers.searching - max(workers.limit - workers.active, 0))
+        if not teams.members:
+            self._teams = None
+        return queued
 
     def _start_worker(self) -> BaseException | None:
         lock = self.scheduler.lock
@@ -106,6 +131,8 @@ class ThreadPool(HostExecutor):
         while self.workers.active == 1 and (op := self._take(None)) is not None:
             self.scheduler.start(op)
             self.scheduler.finish(op, raised(op.spec, EngineError(reason)))
+        while self.workers.active == 1 and (team := self._choose_team()) is not None:
+            team.abort(reason)
         self.workers.active -= 1
         self.workers.searching -= 1
 
@@ -126,7 +153,8 @@ class ThreadPool(HostExecutor):
         workers: Workers = self.workers
         op: OpNode | None = None
         failure: Failure | None = None
-        is_searching = True
+        team: Team | None = None
+        seat, is_searching = 0, True
         # A fork inside an op leaves the child's thread without its hook.
         while thread.blocking_hook is self and lock.acquire(thread):
             if thread.is_blocked:  # An error has cut the end of a wait short.
@@ -136,15 +164,21 @@ class ThreadPool(HostExecutor):
             next_in_bulk = None if op is None or op.bulk is None else op.bulk.next
             if op is not None:
                 self.end(op, failure, thread)
+            elif team is not None:
+                self._teams.leave(team, seat, self.scheduler.graph.pushes)  # type: ignore[union-attr]
             workers.searching -= 1
-            op = failure = None
+            op = failure = team = None
             is_idle = is_searching = False
             # Callbacks may wait for any op, so none is taken before they have run.
             if not (thread.has_deferred and thread.callbacks):
-                op = self._take(next_in_bulk)
-                is_idle = op is None and not thread.garbage  # Finalisers may wait too.
+                team = None if self._teams is None else self._choose_team()
+                if team is None:
+                    op = self._take(next_in_bulk)
+                    is_idle = op is None and not thread.garbage  # Finalisers may wait too.
             if op is not None:
                 self.begin(op, thread)
+            elif team is not None:
+                seat = self._teams.join(team, thread)  # type: ignore[union-attr]
             elif is_idle:
                 workers.active -= 1
                 is_searching = not self._is_stopping and workers.become_idle(waker)
@@ -152,10 +186,17 @@ class ThreadPool(HostExecutor):
             lock.release(thread)
             if op is not None:
                 failure = self.run(op, thread)
+            elif team is not None:
+                team.work(seat, thread)
             elif is_searching:
                 workers.sleep(waker)
             elif is_idle:
                 return
+
+    def _choose_team(self) -> Team | None:
+        if self._teams is None or self.workers.active > self.workers.limit:
+            return None
+        return self._teams.choose(self._ready.peek())
 
     def _take(self, next_in_bulk: OpNode | None) -> OpNode | None:
         if self._is_paused or self.workers.active > self.workers.limit:

@@ -12,7 +12,8 @@ cdef class RandomQueue(ReadyQueue):
     cpdef OpNode take(self)
 
 cdef class ShuffleExecutor(InlineExecutor):
-    cdef object _seed, _random
+    cdef readonly object random
+    cdef object _seed
     cdef RandomQueue _ready
     cdef list _running
     cdef bint _is_dropped, _is_draining

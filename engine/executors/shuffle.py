@@ -37,8 +37,8 @@ class RandomQueue(ReadyQueue):
 class ShuffleExecutor(InlineExecutor):
     def __init__(self, scheduler: Scheduler, seed: int) -> None:
         self._seed = seed
-        self._random = Random(seed)
-        self._ready = RandomQueue(self._random)
+        self.random = Random(seed)
+        self._ready = RandomQueue(self.random)
         self._is_dropped = False
         InlineExecutor.__init__(self, scheduler)
 
@@ -52,7 +52,7 @@ class ShuffleExecutor(InlineExecutor):
         self.scheduler.lock.read(self._ready._ops.clear)
 
     def new_queue(self) -> ReadyQueue:
-        return RandomQueue(self._random)
+        return RandomQueue(self.random)
 
     def offer(self, op: OpNode) -> None:
         self._ready.add(op)

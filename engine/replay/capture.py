@@ -10,6 +10,7 @@ from ..aio.wakers import current_task
 from ..core.errors import closed_error
 from ..core.lock import ThreadState, this_thread
 from ..core.scheduler import deleted_error, scheduler_of
+from ..params import ParamSet
 from ..runtime.collector import is_collecting, watch_collections
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Capture:
     def __init__(self, scheduler: Scheduler) -> None:
         self.opened_by = _caller(scheduler)
         self.ops: dict[OpNode, int] = {}  # Each has its place.
+        self.params = ParamSet()
         self._containers: dict[int, tuple[object, bool]] = {}  # Each says whether it is written.
         watch_collections()
 
@@ -53,6 +55,7 @@ class Capture:
         for use in op.all_uses():
             if use.var.deleted and not (use.var.is_result and use.var.last_writer() in self.ops):
                 raise deleted_error(op, use)
+        self.params.add(() if op.call is None else op.call.args)
         op.capture()
         self.ops[op] = len(self.ops)
         return True

@@ -8,17 +8,21 @@ from ..push cimport Pusher, attach_handle, note_push_site
 from .plan cimport Step
 
 @cython.final
-cdef class Graph:
-    cdef public Pusher _pusher
-    cdef public list _steps
-    cdef dict _places
+cdef class Replay:
+    cdef readonly Pusher pusher
+    cdef readonly list steps
+    cdef readonly dict places
+    cdef readonly object params
     cdef OpNode _all
-    cdef object __weakref__
 
+    @cython.locals(scheduler=Scheduler)
+    cdef _push_all_but_last(self, times, batch, dict values, ThreadState thread)
+    @cython.locals(scheduler=Scheduler, op=OpNode)
+    cdef list _push(self, bint with_steps, batch, fence, dict values, ThreadState thread)
     @cython.locals(scheduler=Scheduler)
     cpdef bint _must_wait(self, ThreadState thread) except -1
     @cython.locals(pusher=Pusher, step=Step, op=OpNode)
-    cdef _make(self, list steps, list ops, batch)
+    cdef _make(self, list ops, batch, dict values)
     cdef _join_groups(self, OpNode op)
     @cython.locals(scheduler=Scheduler, step=Step, op=OpNode, place=Py_ssize_t, earlier=Py_ssize_t)
-    cpdef _link(self, list steps, list ops, BatchFence fence)
+    cpdef _link(self, list ops, BatchFence fence)

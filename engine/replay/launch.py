@@ -1,108 +1,111 @@
-"""Launches a captured graph."""
+"""Launches a captured graph by making its pushes again."""
 
 from __future__ import annotations
 
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
 from ..core.access import READ
+from ..core.counters import UNLIMITED
 from ..core.fences import Batch, BatchFence
 from ..core.groups import ENTERED_GROUPS
 from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, new_node
 from ..core.scheduler import Scheduler
 from ..core.spec import new_spec
-from ..core.waits import wait_for_room
+from ..core.waits import wait_for_op, wait_for_room
 from ..push import Pusher, attach_handle, note_push_site
-from .capture import ENTERED_CAPTURES, Capture, open_capture
-from .plan import Step, plan
+from ..runtime.cpython import run_signal_handlers
+from .plan import plan
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from ..op import Op
+    from ..params import Number, ParamSet
+
+# Without a limit on pending ops, a launch that repeats runs about this many ops ahead.
+_WINDOW = 8192
 
 
-@contextmanager
-def capturing(pusher: Pusher) -> Iterator[Graph]:
-    if open_capture(pusher._scheduler) is not None:
-        raise EngineError("captures cannot be nested")
-    if this_thread().is_in_task():
-        raise EngineError("a task cannot capture, since the tasks that it calls run there and then")
-    graph: Graph = Graph.__new__(Graph)
-    graph._pusher, graph._steps = pusher, None
-    capture = Capture(pusher._scheduler)
-    pusher._find_sink = open_capture
-    token = ENTERED_CAPTURES.set((*ENTERED_CAPTURES.get(), capture))
-    try:
-        yield graph
-        graph._plan(dict(capture.ops))
-    finally:
-        capture.close()
-        ENTERED_CAPTURES.reset(token)
+class Replay:
+    def __init__(self, pusher: Pusher, places: dict[OpNode, int], params: ParamSet) -> None:
+        self.pusher, self.places, self.params = pusher, places, params
+        self.steps = plan(places)
+        # This node stands for all the ops, to check their variables at one go.
+        self._all = new_node(new_spec(pusher._scheduler, "op", "launch"))
+        for use in {use.var: use for step in self.steps for use in step.linked}.values():
+            self._all.add_use(use.var, use.mode)
 
-
-class Graph:
-    """The pushes of a ``with engine.capture()`` block. Any thread may launch it, many times."""
-
-    _pusher: Pusher
-    _steps: list[Step] | None
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        raise TypeError("a Graph is made by capturing: with engine.capture() as graph")
-
-    def launch(self) -> Op[None]:
-        """Make the captured pushes again, with nothing between them.
-
-        The Op finishes once all of them have, and raises their first failure. Cancelling it
-        cancels them.
-        """
-        pusher, steps, thread = self._pusher, self._steps, this_thread()
-        scheduler: Scheduler = pusher._scheduler
-        if steps is None:
-            raise EngineError("a graph can be launched only after its capture has ended well")
-        if open_capture(scheduler) is not None:
-            raise EngineError("a launch cannot be captured; call the code that made the graph")
+    def launch(self, times: int, values: dict[str, Number]) -> Op[None]:
+        thread: ThreadState = this_thread()
+        scheduler: Scheduler = self.pusher._scheduler
         if thread.lock is not None:
             raise EngineError("a finaliser or signal handler that interrupts a push cannot launch")
-        while scheduler.lock.call(self._must_wait, thread):
-            wait_for_room(scheduler)
-        batch = Batch(len(steps))
+        count = len(self.steps) if times else 0
+        batch = Batch(min(count * times, 2**62))
         fence = BatchFence(scheduler, "launch", batch)
         note_push_site(fence.spec, thread)
         handle: Op[None] = attach_handle(fence)
-        ops: list[OpNode] = []
         try:
-            self._make(steps, ops, batch)
-            while fence.seq < 0:
-                scheduler.check(self._all, thread)
-                scheduler.lock.call(self._link, steps, ops, fence)
-            pusher._yield_gil(thread)
+            if count:
+                self._push_all_but_last(times, batch, values, thread)
+            self._push(count > 0, batch, fence, values, thread)
             return handle
         finally:
-            for op in (*ops, fence) if fence.seq < 0 else ():
-                if op.seq < 0:
-                    op.discard()
+            if fence.seq < 0:
+                fence.discard()
             del handle  # An op that ran inside the launch has this frame in its traceback.
 
-    def _plan(self, places: dict[OpNode, int]) -> None:
-        steps = plan(places)
-        self._places = places
-        # This node stands for all the ops, to check their variables at one go.
-        self._all = new_node(new_spec(self._pusher._scheduler, "op", "launch"))
-        for use in {use.var: use for step in steps for use in step.linked}.values():
-            self._all.add_use(use.var, use.mode)
-        self._steps = steps
+    def _push_all_but_last(
+        self, times: int, batch: Batch, values: dict[str, Number], thread: ThreadState
+    ) -> None:
+        scheduler: Scheduler = self.pusher._scheduler
+        has_limit = scheduler.back_pressure.max_pending < UNLIMITED
+        needs_window = not has_limit and scheduler.may_block(thread)
+        period = _WINDOW // len(self.steps) + 1
+        marked: list[OpNode] = []
+        for repeat in range(times - 1):
+            run_signal_handlers()
+            ops = self._push(True, batch, None, values, thread)
+            if needs_window and repeat % period == period - 1:
+                for op in marked:
+                    wait_for_op(op, None)
+                marked = ops
+
+    def _push(
+        self,
+        with_steps: bool,
+        batch: Batch,
+        fence: BatchFence | None,
+        values: dict[str, Number],
+        thread: ThreadState,
+    ) -> list[OpNode]:
+        """Push the steps once, with nothing between them, and then any fence."""
+        scheduler: Scheduler = self.pusher._scheduler
+        while scheduler.lock.call(self._must_wait, thread):
+            wait_for_room(scheduler)
+        ops: list[OpNode] = []
+        try:
+            if with_steps:
+                self._make(ops, batch, values)
+            scheduler.check(self._all, thread)
+            while not scheduler.lock.call(self._link, ops, fence):
+                scheduler.check(self._all, thread)
+        except BaseException:
+            for op in ops:
+                if op.seq < 0:
+                    op.discard()
+            raise
+        self.pusher._yield_gil(thread)
+        return ops
 
     def _must_wait(self, thread: ThreadState) -> bool:
-        scheduler: Scheduler = self._pusher._scheduler
+        scheduler: Scheduler = self.pusher._scheduler
         return not scheduler.closed and scheduler.must_wait(self._all, thread)
 
-    def _make(self, steps: list[Step], ops: list[OpNode], batch: Batch) -> None:
-        pusher = self._pusher
-        for step in steps:
-            op = step.make(pusher, ops, self._places)
+    def _make(self, ops: list[OpNode], batch: Batch, values: dict[str, Number]) -> None:
+        pusher = self.pusher
+        for step in self.steps:
+            op = step.make(pusher, ops, self.places, values)
             ops.append(op)
             op.join_batch(batch)
             if step.needs_handle:
@@ -115,28 +118,22 @@ class Graph:
     def _join_groups(self, op: OpNode) -> None:
         """The op, and what it pushes, join the groups of the launch and not of the capture."""
         if op.call is not None:
-            self._pusher._join_group(op)
+            self.pusher._join_group(op)
             if op.call.context_vars.get(ENTERED_GROUPS, ()) != ENTERED_GROUPS.get():
                 op.call.context_vars.run(ENTERED_GROUPS.set, ENTERED_GROUPS.get())
 
-    def _link(self, steps: list[Step], ops: list[OpNode], fence: BatchFence) -> None:
-        scheduler: Scheduler = self._pusher._scheduler
+    def _link(self, ops: list[OpNode], fence: BatchFence | None) -> bool:
+        scheduler: Scheduler = self.pusher._scheduler
         if scheduler.is_refused(self._all, scheduler.lock.held_by()):
-            return
+            return False
         for place in range(len(ops)):
-            step, op = steps[place], ops[place]
+            step, op = self.steps[place], ops[place]
             for earlier in step.after:
                 assert step.through is not None
                 scheduler.graph.put_after(op, ops[earlier], step.through)
             for earlier in step.reads_results:
                 op.add_use(scheduler.result_var(ops[earlier]), READ)
             scheduler.link(op)
-        scheduler.link(fence)
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a Graph cannot be pickled or copied; capture another")
-
-    def __repr__(self) -> str:
-        return (
-            "<Graph, not ready>" if self._steps is None else f"<Graph of {len(self._steps)} op(s)>"
-        )
+        if fence is not None:
+            scheduler.link(fence)
+        return True

@@ -1,6 +1,8 @@
 cimport cython
 
 from ..arrays.claims cimport Claim
+from ..arrays.contents cimport is_container
+from ..arrays.regions cimport Regions
 from ..core.node cimport OpNode, Outcome, Use, VarNode, new_node
 from ..push cimport Pusher
 
@@ -8,11 +10,13 @@ from ..push cimport Pusher
 cdef class Step:
     cdef public OpNode model
     cdef public object fn, context_vars, prop
-    cdef public tuple args
-    cdef public list kept, claims, consumed, linked, after, reads_results, mentions
+    cdef public tuple args, kept, consumed, linked, after, reads_results, given, mentions
+    cdef public list claims
     cdef public Use ordered
     cdef public VarNode through
-    cdef public bint needs_handle
+    cdef public bint needs_handle, has_params
 
-    @cython.locals(model=OpNode, op=OpNode, use=Use, claim=Claim)
-    cdef OpNode make(self, Pusher pusher, list earlier, dict places)
+    @cython.locals(model=OpNode, op=OpNode, use=Use)
+    cdef OpNode make(self, Pusher pusher, list earlier, dict places, dict values)
+    @cython.locals(claim=Claim)
+    cpdef add_claims(self, Regions regions, OpNode op)

@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 from ...ctx.resources import Resource
 from ..arrays.claims import Claim
-from ..arrays.contents import replace_leaves
-from ..arrays.regions import claims_of_op, producers_of_op
+from ..arrays.contents import is_container, parts_of, replace_leaves
+from ..arrays.regions import Regions, claims_of_op, producers_of_op
 from ..core.access import History
 from ..core.errors import captured_error
 from ..core.node import BulkSlot, OpNode, Outcome, Use, VarNode, new_node
 from ..executors.op_context import StreamJob
+from ..params import Param, with_values
 from ..push import Pusher
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from ..params import Number
 
 
 class Step:
@@ -29,35 +32,51 @@ class Step:
     def __init__(self, op: OpNode, places: dict[OpNode, int]) -> None:
         self.model = op
         call = op.call
-        self.fn = None if call is None else call.fn
+        self.fn: Any = None if call is None else call.fn
         self.args: tuple[Any, ...] = () if call is None else call.args
-        self.context_vars = None if call is None else call.context_vars
-        self.kept = op.kept or []
+        self.context_vars: Any = None if call is None else call.context_vars
+        self.has_params = Param in map(type, self.args)
+        self.kept = tuple(op.kept or ())
         self.prop = op.job.prop if isinstance(op.job, StreamJob) else None
         self.claims = [(claim, _take_holder(claim)) for claim in claims_of_op(op)]
         producers = set(producers_of_op(op))
-        self.consumed = [t for t in self.kept if isinstance(t, Outcome) and t._node in producers]
+        self.consumed = tuple(
+            [kept for kept in self.kept if isinstance(kept, Outcome) and kept._node in producers]
+        )
         self.ordered: Use | None = None
-        self.linked: list[Use] = []
-        self.after: list[int] = []
+        self.linked: tuple[Use, ...] = ()
         self.through: VarNode | None = None  # Any variable of those edges, as all release alike.
-        self.reads_results: list[int] = []
         self.needs_handle = False
-        found: list[OpNode] = []
-        _replace_ops((self.args, self.kept), lambda handle: found.append(handle._node))
-        for node in found:
-            if node not in places:
-                raise captured_error(node.spec.name)
-        self.mentions = [places[node] for node in found if places[node] < places[op]]
+        # These have the places of earlier steps.
+        self.after: tuple[int, ...] = ()
+        self.reads_results: tuple[int, ...] = ()
+        self.given = _steps_in(self.args, op, places)  # Their Ops are among its arguments.
+        self.mentions = self.given + _steps_in(self.kept, op, places)
 
     def __dealloc__(self) -> None:
         """Cython calls this. Freeing a long chain at once would overflow the C stack."""
         while self.ordered is not None:
             self.ordered = self.ordered.next
 
-    def make(self, pusher: Pusher, earlier: list[OpNode], places: dict[OpNode, int]) -> OpNode:
+    def uses(self) -> list[Use]:
+        """Its uses of variables, except those for the results of other steps."""
+        uses, use = list(self.linked), self.ordered
+        while use is not None:
+            uses.append(use)
+            use = use.next
+        return uses
+
+    def make(
+        self,
+        pusher: Pusher,
+        earlier: list[OpNode],
+        places: dict[OpNode, int],
+        values: dict[str, Number],
+    ) -> OpNode:
         """Make this step's op for one replay, without the lock."""
         model, args, kept, consumed = self.model, self.args, self.kept, self.consumed
+        if self.has_params:
+            args = with_values(args, values)
         if self.mentions:
             args, kept, consumed = _with_handles_of(earlier, places, (args, kept, consumed))
         op = new_node(model.spec)
@@ -68,8 +87,7 @@ class Step:
             op.add_use(use.var, use.mode)
         for target in kept:
             op.keep(target)
-        for claim, holder in self.claims:
-            pusher._regions.add_claim(op, claim.repeat(holder), claim.argument, claim.mode)
+        self.add_claims(pusher._regions, op)
         for handle in consumed:
             pusher._regions.consume(op, handle)
         if model.bulk is not None:
@@ -78,9 +96,30 @@ class Step:
         if self.prop is not None and op.spec.ctx is not None:
             pusher._router.place(op, op.spec.ctx, self.prop)
         if model.run is not None:
-            resources = [Resource(old._request, old._pool) for old in model.run.resources]
-            op.run_state().resources = tuple(resources)
+            op.run_state().resources = self.new_resources()
         return op
+
+    def add_claims(self, regions: Regions, op: OpNode) -> None:
+        for claim, holder in self.claims:
+            regions.add_claim(op, claim.repeat(holder), claim.argument, claim.mode)
+
+    def new_resources(self) -> tuple[Resource, ...]:
+        captured = self.model.run_state().resources
+        return tuple([Resource(old._request, old._pool) for old in captured])
+
+
+def _steps_in(values: tuple[Any, ...], op: OpNode, places: dict[OpNode, int]) -> tuple[int, ...]:
+    """The places of the steps before `op` whose Ops are among `values`, however deep."""
+    found = []
+    for value in values:
+        for part in parts_of(value, False) if is_container(value) else (value,):
+            if type(part) is Param and part is not value:
+                raise part.misuse_error()
+            if isinstance(part, Outcome) and part._node.phase.is_captured:
+                if part._node not in places:
+                    raise captured_error(part._node.spec.name)
+                found.append(places[part._node])
+    return tuple([place for place in found if place < places[op]])
 
 
 def _with_handles_of(ops: list[OpNode], places: dict[OpNode, int], value: Any) -> Any:
@@ -91,10 +130,10 @@ def _with_handles_of(ops: list[OpNode], places: dict[OpNode, int], value: Any) -
         # A later op's handle can only have been put into a container after the push.
         return ops[place].outcome if place < len(ops) else captured
 
-    return _replace_ops(value, handle_of)
+    return replace_ops(value, handle_of)
 
 
-def _replace_ops(value: Any, replacement: Callable[[Outcome], Any]) -> Any:
+def replace_ops(value: Any, replacement: Callable[[Outcome], Any]) -> Any:
     def replace(leaf: Any) -> Any:
         is_captured = isinstance(leaf, Outcome) and leaf._node.phase.is_captured
         return replacement(leaf) if is_captured else leaf
@@ -121,10 +160,11 @@ def plan(places: dict[OpNode, int]) -> list[Step]:
             uses = op.all_uses()
             op.share_uses(None)
             after: set[int] = set()
+            linked, reads_results = [], []
             for use in uses:
                 var, use.next = use.var, None
                 if var.is_result and var.deleted and var.writer is not None:
-                    step.reads_results.append(places[var.writer.user])
+                    reads_results.append(places[var.writer.user])
                     continue
                 has_writer = var in histories and histories[var].writer is not None
                 if has_writer and place <= last_write[var]:
@@ -136,11 +176,12 @@ def plan(places: dict[OpNode, int]) -> list[Step]:
                 if has_writer and place < last_write[var]:
                     use.is_ordered, use.next, step.ordered = True, step.ordered, use
                 else:
-                    step.linked.append(use)
+                    linked.append(use)
             for use in uses:
                 if use.var in histories and histories[use.var].last_writer() != place:
                     histories[use.var].record(use.mode, place)
-            step.after = sorted(after)
+            step.after, step.linked = tuple(sorted(after)), tuple(linked)
+            step.reads_results = tuple(reads_results)
             for earlier in step.mentions:
                 steps[earlier].needs_handle = True
     finally:

@@ -128,6 +128,7 @@ cdef extern from "Python.h":
     object frame_code(object)
     int frame_lasti(object)
     object PyContext_CopyCurrent()
+    object PyContext_Copy(object)
     int PyErr_CheckSignals() except -1
     int PyContext_Enter(object) except -1
     int PyContext_Exit(object) except -1
@@ -149,6 +150,7 @@ cpdef innermost_frame()
 cpdef code_of_frame(frame)
 cpdef int last_instruction(frame) noexcept
 cpdef copy_of_current_context()
+cpdef copy_of_context(context)
 cpdef long long address_of_array(array) except? -1
 cpdef simple_owner_of_array(array, ndarray)
 cpdef spin_until_set(bytearray flag, long long ns)
@@ -156,6 +158,7 @@ cpdef run_signal_handlers()
 cpdef int require_stack() except -1
 cpdef int require_stack_for_lock() except -1
 cpdef run_in(context, fn, first, tuple rest)
+cpdef call_in(context, fn, tuple args)
 cpdef void memory_barrier() noexcept
 cpdef bint pause_collector() noexcept
 cpdef void resume_collector() noexcept

@@ -75,6 +75,10 @@ def copy_of_current_context() -> Context:
     return PyContext_CopyCurrent() if _IN_C else copy_context()
 
 
+def copy_of_context(context: Context) -> Context:
+    return PyContext_Copy(context) if _IN_C else context.copy()
+
+
 def address_of_array(array: Any) -> int:
     """The address of a NumPy array's first item."""
     address: int = ndarray_address(array) if _IN_C else array.__array_interface__["data"][0]
@@ -92,6 +96,16 @@ def run_in(context: Context, fn: Callable[..., Any], first: object, rest: tuple[
     PyContext_Enter(context)
     try:
         return fn(first, *rest) if rest else fn(first)
+    finally:
+        PyContext_Exit(context)
+
+
+def call_in(context: Context, fn: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    if not _IN_C:
+        return context.run(fn, *args)
+    PyContext_Enter(context)
+    try:
+        return fn(*args)
     finally:
         PyContext_Exit(context)
 

@@ -25,6 +25,7 @@ from ..core.access import OVERWRITE, READ, WRITE
 from ..core.node import OpNode, Outcome
 from ..core.targets import Declaration, Var
 from ..core.waits import wait_for_op
+from ..params import Param
 from ..replay.capture import open_capture
 from .marks import Mark
 
@@ -49,6 +50,10 @@ class Argument:
             if self.mode.writes and isinstance(value, numpy.generic):
                 raise TypeError(f"{self.name}: a NumPy scalar cannot be written; pass a[i:i + 1]")
             return value
+        if type(value) is Param:
+            if self.mode.writes:
+                raise TypeError(f"{self.name}: a parameter cannot be written")
+            return value
         value = self._declare_leaf(regions, op, value)
         if not is_container(value):
             return value
@@ -62,6 +67,8 @@ class Argument:
             return self._declare_op(regions, op, value)
         elif is_value(value) or is_container(value):
             pass  # The walk declares a container.
+        elif type(value) is Param:
+            raise value.misuse_error()
         elif type(value) is Var or has_var(value):
             self._declaration.add_one(op, regions, value)
         else:

@@ -38,4 +38,4 @@ cdef class TaskDefinition:
     cdef CallBinding _bind(self, count, dict keywords)
 
 @cython.locals(handle=Outcome)
-cdef Outcome _finished_op(OpNode parent, name, value)
+cpdef Outcome finished_op(OpNode parent, name, value)

@@ -18,7 +18,9 @@ from ..arrays.regions import claims_of_op
 from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, Outcome, new_node, set_result
 from ..core.spec import new_spec, plain_name
+from ..native.kernel import Kernel
 from ..op import Op
+from ..params import Param
 from ..push import Pusher, SelfPushing, attach_handle
 from ..runtime.cpython import copy_of_current_context
 from ..settings import FnProperty
@@ -51,6 +53,9 @@ class CallBinding:
         self.keywords = keywords
         self.arguments = [Argument(*slot) for slot in slots]
         self.implied = [(Argument(*slot), value) for slot, value in defaults if not is_value(value)]
+        for _, value in self.implied:
+            if type(value) is Param:
+                raise value.misuse_error()
         if isinstance(fn, BuiltinMethodType):
             self.implied.append((Argument("self", Mark.InOut), fn.__self__))
 
@@ -130,6 +135,8 @@ class TaskDefinition:
                 self.bound, fn, is_method = (fn.__self__, *self.bound), fn.__func__, True
             elif isinstance(fn, Task):
                 raise TypeError(f"{self.name} is a task already")
+            elif type(fn) is Kernel:  # It has no state, so its calls need not run in order.
+                break
             elif type(type(fn).__call__) is FunctionType and not hasattr(fn, "__wrapped__"):
                 fn = fn.__call__  # type: ignore[operator]
             else:
@@ -174,7 +181,7 @@ class TaskDefinition:
                     f"{self.name} is async, so it cannot run there and then inside another task; "
                     f"await {self.name}.__wrapped__(...) instead"
                 )
-            return _finished_op(thread.task, self.name, binding.run(values))
+            return finished_op(thread.task, self.name, binding.run(values))
 
         pusher: Pusher = _CURRENT.of_thread(thread)
         op = pusher._new_node("op", self.name, binding.is_coroutine)
@@ -199,7 +206,7 @@ class TaskDefinition:
         return binding
 
 
-def _finished_op(parent: OpNode, name: str, value: object) -> Outcome:
+def finished_op(parent: OpNode, name: str, value: object) -> Outcome:
     node = new_node(new_spec(parent.spec.owner, "op", name))
     node.spec.ctx = parent.spec.ctx
     handle: Outcome = attach_handle(node)

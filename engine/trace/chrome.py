@@ -18,6 +18,7 @@ from ..core.spec import site_of
 from ..settings import usable_cpus
 from .hazards import Hazards
 from .records import Note, Record, Wait
+from .steps import with_steps
 from .tracks import Tracks
 
 if TYPE_CHECKING:
@@ -56,8 +57,9 @@ class _Writer:
         self._quote, self._site = cache(json.dumps), cache(site_of)
         self._tracks = Tracks()
         self._dropped = Counter(events=limit.dropped)
-        self._records = [list(recorder.records) for recorder in recorders]
-        self._waits = [list(recorder.waits) for recorder in recorders]
+        engines = [with_steps(list(one.records), list(one.waits)) for one in recorders]
+        self._records = [records for records, _ in engines]
+        self._waits = [waits for _, waits in engines]
         self._notes = list(notes)
         self._ops = [op for records in self._records for op in records if not op.is_fence]
         self._ids = {op: ident for ident, op in enumerate(self._ops)}
@@ -165,6 +167,9 @@ class _Writer:
             f'"site":{quote(self._site(op.spec.code, op.spec.lasti))},'
             f'{self._whose(op.pusher, op.parent)},"push":{self._time(op.pushed)}'
         )
+        if op.started and not op.ready:  # Nothing watches the steps of a launch become ready.
+            ends = [self._ops[edge[0]].ended for edge in edges]
+            op.ready = min(max([op.pushed, *ends]), op.started)
         if op.ready:
             args += f',"ready":{self._time(op.ready)}'
         if op.finished and op.cpu >= 0 and lane in ("worker", "prioritized"):

@@ -61,7 +61,8 @@ class Hazards:
             for access in sorted(record.accesses, key=lambda access: not access.mode.writes):
                 self._follow_memory(record, access, ident, edges)
             self._steps += len(edges)
-        self._stands_for[record.seq] = [e[0] for e in edges] if ident is None else [ident]
+        ids = [edge[0] for edge in edges] if ident is None else [ident]
+        self._stands_for.setdefault(record.seq, []).extend(ids)  # A launch's steps share its place.
         return list(dict.fromkeys(edges))
 
     def _follow_variables(self, record: Record, ident: int | None, edges: list[Edge]) -> None:

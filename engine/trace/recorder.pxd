@@ -28,7 +28,7 @@ cdef class Recorder(Observer):
     cdef public long long lost_failures
     cdef Scheduler _scheduler
     cdef EventLimit _limit
-    cdef dict _lifetimes
+    cdef dict _lifetimes, _step_targets
     cdef ThreadState _clocked
     cdef long long _clocked_at, _clocked_cpu
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..arrays.claims import Claim
 from ..arrays.regions import claims_of_op
+from ..compiled.launch import MOST_LOGGED, Launch
 from ..core.fences import Fence, TargetFence
 from ..core.interfaces import Observer
 from ..core.lock import ThreadState, this_thread
@@ -16,6 +17,7 @@ from ..core.node import OpNode, Use, VarNode
 from ..core.scheduler import Scheduler
 from ..runtime.interrupts import retry_on_interrupt
 from .records import Lifetime, MemoryAccess, Record, Wait
+from .steps import StepLog, StepTargets, targets_of
 
 _now, _cpu_time = perf_counter_ns, thread_time_ns
 _TARGETS_PER_EVENT = 16
@@ -56,6 +58,7 @@ class Recorder(Observer):
         self._scheduler = scheduler
         self._limit = limit
         self._lifetimes: dict[int, Lifetime] = {}
+        self._step_targets: dict[VarNode, list[StepTargets]] = {}
         self._clocked: ThreadState | None = None  # This thread's CPU clock was read last.
         self._clocked_at = self._clocked_cpu = 0
 
@@ -81,6 +84,7 @@ class Recorder(Observer):
         self.unfinished[op] = record
         if op.job is not None:
             op.job.is_timed = True
+            record.launch = op.job if isinstance(op.job, Launch) else None
 
     def _name_later(self, thread: ThreadState) -> None:
         if thread not in self._limit.threads:
@@ -121,6 +125,32 @@ class Recorder(Observer):
         if op.job is not None and (timing := op.job.timing) is not None:
             record.place, record.started, record.ended = timing
         self._note_targets(record, op)  # Only now are the results that it reads known.
+        if record.launch is not None:
+            self._note_steps(record, record.launch)
+            self._scheduler.lock.drop(record.launch)
+            record.launch = None
+
+    def _note_steps(self, record: Record, launch: Launch) -> None:
+        limit = self._limit
+        kept = max(min(launch.logged, MOST_LOGGED, limit.room), 0)
+        limit.room -= kept
+        limit.dropped += launch.logged - kept
+        if not kept:
+            return
+        assert launch.threads is not None and launch.failures is not None
+        for thread in launch.threads.values():  # All workers have one name.
+            limit.threads.setdefault(thread, limit.threads.get(record.runner, "thread"))  # type: ignore[arg-type]
+        graph = launch.launcher.turn  # It stands for the graph, without keeping its data alive.
+        if graph not in self._step_targets:
+            self._step_targets[graph] = targets_of(launch.launcher.plan.steps, self._step_access)
+        errors = {(repeat, index): one.summary[:1000] for repeat, index, one in launch.failures}
+        rows = launch.log[:kept].copy()
+        record.steps = StepLog(self._step_targets[graph], rows, launch.threads, errors)
+
+    def _step_access(self, captured: Claim, holder: object) -> MemoryAccess:
+        claim: Claim = captured.copy_at(captured)
+        claim.holder, claim.mode = holder, captured.mode
+        return self._access_of(claim)
 
     def waited(self, target: OpNode | None, began: int) -> None:
         thread = this_thread()
@@ -175,6 +205,7 @@ class Recorder(Observer):
     def forget(self) -> None:
         """Let go of everything, since the collector cannot see the cycles among it."""
         self._lifetimes.clear()
+        self._step_targets.clear()
         self.unfinished.clear()
         self.waits.clear()
         while self.records:

@@ -5,7 +5,7 @@ from ..arrays.footprint cimport Footprint
 @cython.final
 @cython.no_gc
 cdef class Record:
-    cdef public object name, spec, executor, state, pusher, runner, place, error
+    cdef public object name, spec, executor, state, pusher, runner, place, error, launch, steps
     cdef public Record parent
     cdef public tuple reads, writes, accesses
     cdef public long long seq, pushed, ready, started, ended, finished, cpu

@@ -23,6 +23,11 @@ class Record:
     pushed: int
     pusher: ThreadState
     parent: Record | None  # This op pushed it.
+    launch: Any = None  # A launch has its job until it finishes, and then perhaps a `StepLog`.
+    steps: Any = None
+
+    def __init__(self) -> None:
+        self.set_up()
 
     def set_up(self) -> None:
         self.state = "unfinished"

@@ -236,3 +236,17 @@ def test_closing_ends_its_threads(client):
     with de.Engine(cluster=client):
         process()
     assert [t.name for t in threading.enumerate() if "depengine-landing" in t.name] == []
+
+
+def test_a_compiled_graph_runs_here_on_what_the_cluster_wrote(engine):
+    array, seen = np.zeros(4), []
+    note = de.task(lambda source: seen.append((os.getpid(), source.sum())))
+    with engine.capture() as graph:
+        note(array)
+        add(array, 1)
+    with held(engine, writes=array):
+        add(array, 1)
+        graph.compile().launch(times=2)
+        after = total(array)
+    assert after.result(TIMEOUT) == 12
+    assert seen == [(os.getpid(), 4), (os.getpid(), 8)]

@@ -1,0 +1,1 @@
+"""Compiles a captured graph into one op, whose steps run without the dynamic graph."""

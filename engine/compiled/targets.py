@@ -1,0 +1,76 @@
+"""Works out the targets of a launch from those of its steps.
+
+A launch overwrites all that its steps write. It reads what they read before they have overwritten
+it, so that it is skipped just when one of them would have been.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from ..arrays.difference import Difference
+from ..arrays.union import union
+from ..core.access import OVERWRITE, READ, WRITE
+from .accesses import NEVER
+
+if TYPE_CHECKING:
+    from ..arrays.claims import Claim
+    from ..arrays.footprint import Footprint
+    from ..core.access import AccessMode
+    from ..core.node import VarNode
+    from .accesses import Accesses, Target
+
+
+def variables_of(accesses: Accesses) -> list[tuple[VarNode, AccessMode]]:
+    return [(var, _mode_of(target)) for var, target in accesses.variables.items()]
+
+
+def _mode_of(target: Target) -> AccessMode:
+    if not target.is_written:
+        return READ
+    return OVERWRITE if target.first_overwrite < target.first_read else WRITE
+
+
+def claims_of(accesses: Accesses) -> list[tuple[Claim, object]]:
+    """Each claim comes with its holder. The tiles of one array are joined, so that they are few."""
+    claims = []
+    by_owner: dict[int, list[Target]] = defaultdict(list)
+    for target in accesses.memory.values():
+        claim = target.claim
+        if claim is None:
+            continue
+        if claim.on_host and not (claim.twin or claim.parts or claim.layout.is_empty):
+            by_owner[id(target.holder if claim.keeper is None else claim.keeper)].append(target)
+        else:
+            claims.append(_claim_like(target, target, _mode_of(target)))
+    for targets in by_owner.values():
+        writes = union([target for target in targets if target.is_written])
+        reads = union([piece for target in targets for piece in _inputs_in(target)])
+        if len(reads) == len(writes) == 1 and reads[0].is_same(writes[0]):
+            claims.append(_claim_like(targets[0], writes[0], WRITE))
+        else:
+            claims += [_claim_like(targets[0], footprint, OVERWRITE) for footprint in writes]
+            claims += [_claim_like(targets[0], footprint, READ) for footprint in reads]
+    return claims
+
+
+def _inputs_in(target: Target) -> list[Footprint]:
+    """The parts of `target` that a step reads before any step has overwritten them."""
+    first_read = target.first_read
+    if first_read == NEVER or target.first_overwrite < first_read:
+        return []
+    earlier = [other for other in target.overlapping or () if other.first_overwrite < first_read]
+    left: list[Footprint] = [target]
+    if earlier:
+        difference = Difference()
+        for hole in union([other for other in earlier if other.claim and not other.claim.parts]):
+            left = [piece for whole in left for piece in difference.of(whole, hole)]
+    return left
+
+
+def _claim_like(target: Target, footprint: Footprint, mode: AccessMode) -> tuple[Claim, object]:
+    assert target.claim is not None
+    claim = target.claim.copy_at(footprint)
+    claim.mode = mode
+    return claim, target.holder

@@ -1,0 +1,89 @@
+"""Lets several of a pool's workers serve one op together, as a compiled graph needs.
+
+A *team* has a *seat* for each worker that it can use. A worker takes a free seat as it would take
+a ready op, and stays for a *turn*. Methods need the lock unless they say otherwise.
+"""
+
+from __future__ import annotations
+
+from ..core.lock import ThreadState
+from ..core.node import OpNode
+
+
+class Team:
+    def __init__(self, size: int) -> None:
+        self.seats: list[ThreadState | None] = [None] * size
+        self.free_seats = size
+        self.offered_at = 0  # Ready ops that were pushed before this place go first.
+
+    def is_open(self) -> bool:
+        """Whether it can use more workers. Without the lock, this may change only to False."""
+        raise NotImplementedError
+
+    def work(self, seat: int, thread: ThreadState) -> None:
+        """Take a turn, without the lock."""
+        raise NotImplementedError
+
+    def end_turn(self, seat: int) -> None:
+        """The worker is about to leave its seat."""
+        raise NotImplementedError
+
+    def set_wanted(self, is_wanted: bool) -> None:
+        """Say whether other work is waiting for a worker. Turns must then end soon."""
+        raise NotImplementedError
+
+    def abort(self, reason: str) -> None:
+        """Fail the op, as no worker will come."""
+        raise NotImplementedError
+
+
+class Teams:
+    """The teams of one pool that are open or have workers. They take turns in this order."""
+
+    def __init__(self) -> None:
+        self.members: list[Team] = []
+
+    def add(self, team: Team, place: int) -> None:
+        team.offered_at = place
+        if team not in self.members:
+            self.members.append(team)
+
+    def choose(self, first_ready: OpNode | None) -> Team | None:
+        """The team that a worker should join, if one has waited longer than the first ready op."""
+        for team in self.members:
+            if _vacancies_of(team):
+                return team if first_ready is None or first_ready.seq >= team.offered_at else None
+        return None
+
+    def join(self, team: Team, thread: ThreadState) -> int:
+        seat = team.seats.index(None)
+        team.seats[seat] = thread
+        team.free_seats -= 1
+        return seat
+
+    def leave(self, team: Team, seat: int, pushes: int) -> None:
+        team.end_turn(seat)
+        team.seats[seat] = None
+        team.free_seats += 1
+        self.members.remove(team)
+        if team.is_open() or team.free_seats < len(team.seats):
+            self.add(team, pushes)
+
+    def vacancies(self) -> int:
+        """Count the seats that wait for a worker, and forget the teams that are done."""
+        total = 0
+        for index in range(len(self.members) - 1, -1, -1):
+            team: Team = self.members[index]
+            total += _vacancies_of(team)
+            if team.free_seats == len(team.seats) and not team.is_open():
+                del self.members[index]
+        return total
+
+    def share_out(self, unserved: int) -> None:
+        """This many ops and seats have no worker coming. A team ignores its own seats."""
+        for team in self.members:
+            team.set_wanted(unserved > _vacancies_of(team))
+
+
+def _vacancies_of(team: Team) -> int:
+    return team.free_seats if team.free_seats and team.is_open() else 0

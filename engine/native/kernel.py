@@ -1,0 +1,67 @@
+"""``Kernel``: a C function that Python, tasks and compiled graphs can call."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any, NoReturn
+
+from ...ctx.errors import EngineError
+from ..params import Param
+from .dlpack import KernelArguments
+from .functions import address_of
+from .memory import Memory, layout_of
+
+_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)  # Its calls release the GIL.
+
+
+class Kernel:
+    """Makes a C function ``int kernel(void **args)`` callable. It runs without the GIL.
+
+    `function` is a ctypes or cffi function, a numba ``cfunc``, a capsule or an address. ``args[i]``
+    points to a DLPack ``DLTensor`` for a host array, with strides filled in and no byte offset; to
+    an ``int64_t`` for an int or bool; and to a ``double`` for a float. The kernel must change
+    nothing there but the items of the arrays. A result other than 0 raises `EngineError`.
+    """
+
+    __module__ = "depengine"
+
+    def __init__(self, function: object, name: str | None = None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name must be a string, not {name!r}")
+        self._address = address_of(function)
+        self._function = function  # It may own the machine code.
+        self._call = _PROTOTYPE(self._address)
+        self.__name__: str = getattr(function, "__name__", "kernel") if name is None else name
+
+    def __call__(self, /, *args: Any) -> None:
+        memory = Memory()
+        store = KernelArguments(memory).store
+        pointers = []
+        for value in args:
+            try:
+                pointers.append(store(value))
+            except (OverflowError, TypeError, ValueError) as error:
+                if type(value) is Param:
+                    raise value.misuse_error() from None
+                error.args = (f"{self.__name__}(): argument {len(pointers)} {error}",)
+                raise
+        try:
+            result = self._call(memory.store(layout_of("P", len(args)), pointers))
+        except SystemError as error:
+            # This is how Python reports a kernel that set an exception, as Cython's may.
+            raise error.__cause__ or error from None
+        if result:
+            raise kernel_error(self, result)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            f"{self!r} cannot be pickled, as its address means nothing to another process; on a "
+            "cluster, give its task options(local=True)"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.__name__}>"
+
+
+def kernel_error(fn: Any, result: int) -> EngineError:
+    return EngineError(f"the kernel {fn.__name__!r} failed with the result {result}")

@@ -1,7 +1,10 @@
 """Runs the examples, and the Python in the README and the docs."""
 
 import re
+import shlex
+import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
+def skip_without_numba(code):
+    if "import numba" in code and not find_spec("numba"):
+        pytest.skip("needs numba")
+
+
 def run_python(code, cwd):
+    skip_without_numba(code)
     if "import cupy" in code:
         code = f"from tests.gpu.backends import backend; backend()\n{code}"
     return run(
@@ -20,14 +29,25 @@ def run_python(code, cwd):
     )
 
 
-def code_of(page):
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    return "\n".join(blocks)
+def code_of(page, language="python"):
+    pattern = rf"^```{language}\n(.*?)^```"
+    return "\n".join(re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+
+
+def compile_c_of(page, cwd):
+    """With the page's own command, whose last word names the source file."""
+    for line in re.findall(r"^cc .*", code_of(page, "sh"), re.MULTILINE):
+        if not shutil.which("cc"):
+            pytest.skip("needs a C compiler")
+        command = shlex.split(line)
+        (cwd / command[-1]).write_text(code_of(page, "c"), "utf-8")
+        run([*command, "-Wall", "-Werror"], cwd=cwd)
 
 
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_a_pages_code_prints_what_its_comments_say(page, tmp_path):
     code = code_of(page)
+    compile_c_of(page, tmp_path)
     result = run_python(code, tmp_path)
     assert result.stdout.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
     assert result.stderr == ""
@@ -49,13 +69,26 @@ def test_every_example_is_run():
 
 
 def example(name, *args):
-    return run([sys.executable, str(ROOT / "examples" / name), *args]).stdout
+    path = ROOT / "examples" / name
+    skip_without_numba(path.read_text("utf-8"))
+    return run([sys.executable, str(path), *args]).stdout
 
 
 def test_kernel_ridge():
     output = example("kernel_ridge.py", "--copies", "1")
     assert float(re.search(r"accuracy: ([\d.]+)%", output)[1]) > 98
     assert "bit for bit: True" in output
+
+
+def test_label_spreading():
+    output = example("label_spreading.py", "--rounds", "50")
+    assert max(map(float, re.findall(r"accuracy ([\d.]+)%", output))) > 85
+    assert "bit for bit: True" in output
+
+
+def test_cholesky_in_place():
+    output = example("cholesky_in_place.py", "--size", "150", "--tile", "32", "--repeats", "2")
+    assert "numpy.linalg.cholesky: True" in output and "bit for bit: True" in output
 
 
 def test_gpu_pipeline(tmp_path):

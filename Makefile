@@ -9,14 +9,20 @@ SOURCE := setup.cfg setup.py pyproject.toml \
 	$(sort $(shell find api buildsystem ctx engine operators tools -type f ! -path '*/__pycache__/*'))
 
 .PHONY: demo test test-interpreted test-3.13 test-3.14t test-pythons test-wheel test-packages \
-	test-peers test-viewers test-gpu soak lint check-all bench bench-gpu clean FORCE
+	test-peers test-viewers test-tsan test-gpu soak lint check-all bench bench-compiled \
+	bench-gpu clean FORCE
 
 # The wheels share setuptools' folders, and each build already uses every core.
+ifndef ONE_WHEEL
 .NOTPARALLEL:
+endif
 
-demo: .venv-demo/installed
+# The demo's dependencies are installed while its wheel compiles.
+demo:
+	@$(MAKE) --no-print-directory --jobs=2 ONE_WHEEL=1 .venv-demo/installed
 	.venv-demo/bin/python examples/kernel_ridge.py --trace .venv-demo/demo.json
 	.venv-demo/bin/depengine trace summary .venv-demo/demo.json
+	.venv-demo/bin/python examples/label_spreading.py
 
 test: .venv-test/installed
 	.venv-test/bin/pytest $(ARGS)
@@ -34,6 +40,12 @@ test-peers: .venv-peers/installed
 # Traces in Perfetto's trace processor and reports in a browser. Needs node and chromium.
 test-viewers: .venv-viewers/installed
 	REQUIRE_VIEWERS=1 .venv-viewers/bin/pytest tests/tools/viewers
+
+# The executor of compiled graphs under ThreadSanitizer.
+test-tsan:
+	mkdir -p build
+	$(CC) -O1 -g -fsanitize=thread -pthread -Iengine/compiled -o build/races tests/engine/compiled/races.c
+	TSAN_OPTIONS=halt_on_error=1 timeout 300 build/races
 
 # The suite on other Pythons, which micromamba fetches.
 test-pythons: test-3.13 test-3.14t
@@ -67,7 +79,7 @@ lint: .venv-lint/installed
 check-all:
 	bash .ci/run-all
 
-bench: .venv-bench/installed .venv-mxnet/installed
+bench: .venv-bench/installed .venv-mxnet/installed bench-compiled
 	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
 	.venv-bench/bin/python benchmarks/granularity.py --mxnet-python .venv-mxnet/bin/python
 	.venv-bench/bin/python benchmarks/workers.py
@@ -77,6 +89,10 @@ bench: .venv-bench/installed .venv-mxnet/installed
 	.venv-bench/bin/python benchmarks/awaiting.py
 	.venv-bench/bin/python benchmarks/tracing.py
 	.venv-bench/bin/python benchmarks/operators.py --mxnet-python .venv-mxnet/bin/python
+
+# SECTIONS names the ones to run. Needs micromamba and a C++20 compiler with OpenMP.
+bench-compiled: .venv-bench/installed .venv-mxnet/installed build/native/peers
+	.venv-bench/bin/python benchmarks/compiled.py --mxnet-python .venv-mxnet/bin/python $(SECTIONS)
 
 bench-gpu: .venv-gpu/installed
 	.venv-gpu/bin/python benchmarks/gpu.py
@@ -99,17 +115,23 @@ INTERPRETER = $(PYTHON)
 .venv-viewers/%: EXTRA = test,viewers
 .venv-3.13/% .venv-build-3.13/%: INTERPRETER = .venv-python-3.13/bin/python
 .venv-3.14t/% .venv-build-3.14t/%: INTERPRETER = .venv-python-3.14t/bin/python
-.venv-build-3.13/ready: | .venv-python-3.13/bin/python
-.venv-build-3.14t/ready: | .venv-python-3.14t/bin/python
+.venv-3.13/ready .venv-build-3.13/ready: | .venv-python-3.13/bin/python
+.venv-3.14t/ready .venv-build-3.14t/ready: | .venv-python-3.14t/bin/python
 build/wheels/interpreted/built: export CC = no-compiler
 # The demo imports few of its dependencies' files, so byte-compiling them all would only delay it.
 .venv-demo/%: PIP_FLAGS = --no-compile
 
 .SECONDEXPANSION:
 
-$(ENVIRONMENTS:%=.venv-%/ready): .venv-%/ready: setup.cfg | build/wheels/$$(WHEEL)/built
+# The dependencies are read from setup.cfg, so that they need not wait for the wheel.
+PRINT_DEPENDENCIES = import configparser, sys; \
+	config = configparser.ConfigParser(); config.read("setup.cfg"); \
+	extras = [config["options.extras_require"][name] for name in sys.argv[1].split(",")]; \
+	print(config["options"]["install_requires"], *extras, sep="\n")
+$(ENVIRONMENTS:%=.venv-%/ready): .venv-%/ready: setup.cfg
 	test -x .venv-$*/bin/pip || $(INTERPRETER) -m venv .venv-$*
-	.venv-$*/bin/python $(PIP) install $(PIP_FLAGS) "$$(echo build/wheels/$(WHEEL)/*.whl)[$(EXTRA)]"
+	.venv-$*/bin/python -c '$(PRINT_DEPENDENCIES)' $(EXTRA) >.venv-$*/requires
+	.venv-$*/bin/python $(PIP) install $(PIP_FLAGS) --requirement .venv-$*/requires
 	touch $@
 
 $(ENVIRONMENTS:%=.venv-%/installed): .venv-%/installed: build/wheels/$$(WHEEL)/built .venv-%/ready
@@ -150,3 +172,17 @@ build/inputs: FORCE
 	$(PYTHON) -m venv .venv-mxnet
 	.venv-mxnet/bin/python $(PIP) install mxnet==1.9.1 numpy==1.23.5
 	touch $@
+
+# Taskflow is only headers, so it needs none of its package's dependencies.
+.venv-taskflow/installed:
+	micromamba create --yes --quiet --no-deps -p $(CURDIR)/.venv-taskflow -c conda-forge taskflow=4.0
+	touch $@
+
+# The engine and its peers load one library, and so run the same machine code.
+build/native/libkernel.so: benchmarks/native/kernel.c benchmarks/native/kernel.h
+	mkdir -p $(@D)
+	$(CC) -O2 -shared -fPIC -o $@ $<
+
+build/native/peers: benchmarks/native/peers.cpp build/native/libkernel.so .venv-taskflow/installed
+	$(CXX) -std=c++20 -O3 -DNDEBUG -fopenmp -pthread -isystem .venv-taskflow/include -o $@ $< \
+		-L$(@D) -lkernel -Wl,-rpath,'$$ORIGIN'

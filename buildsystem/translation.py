@@ -4,6 +4,7 @@ This runs in worker processes whose current folder is the staged tree. Cython re
 to that folder, so tracebacks name the installed files, and the C is the same in every checkout.
 """
 
+import gc
 from functools import partial
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def _run_cython(module: str, c_file: Path) -> None:
     from Cython.Compiler.Main import compile_single
     from Cython.Compiler.Options import CompilationOptions
 
+    gc.set_threshold(500_000)  # Frequent collections would take a fifth of Cython's time.
     options = partial(CompilationOptions, compiler_directives=DIRECTIVES, include_path=["."])
     if module == SUPPORT_MODULE:
         failed, _ = generate_shared_module(

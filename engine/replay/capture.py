@@ -72,8 +72,8 @@ class Capture:
 
     def close(self) -> None:
         """Contexts keep a capture for long, and the collector cannot see the cycles in its ops."""
+        self.opened_by = ()  # This comes first, so that Ctrl-C in the loop leaves no capture open.
         for op in self.ops:
             op.discard()
-        self.opened_by = ()
         self.ops.clear()
         self._containers.clear()

@@ -120,13 +120,16 @@ def no_collection():
 def blocks_leaked(step, batches=20, batch=100):
     """Per step. Lows are compared, since without the GIL the count spikes now and then."""
 
-    def blocks_after_a_batch():
+    def blocks_after_a_batch(is_last):
         for _ in range(batch):
             step()
+        if is_last and FREE_THREADED:
+            gc.collect()  # An idle thread does not free the objects that others have dropped.
         return sys.getallocatedblocks()
 
     _warming_up, before, after = (
-        min(blocks_after_a_batch() for _ in range(batches)) for _ in range(3)
+        min(blocks_after_a_batch(index == batches - 1) for index in range(batches))
+        for _ in range(3)
     )
     return (after - before) / (batches * batch)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
+from ..runtime.cpython import make_immortal
+
 State = Literal["pending", "running", "done", "failed", "skipped", "cancelled"]
 
 
@@ -23,6 +25,7 @@ class Phase:
         self.is_launched = "launched" in flags  # Successors in its domain may start.
         self.has_ended = self.is_done or "ended" in flags  # Nothing is left to run.
         self.is_retired = "retired" in flags  # It has left the graph.
+        make_immortal(self)  # Threads read an op's phase without the lock.
 
     def __repr__(self) -> str:
         return f"<Phase {self.name}>"

@@ -129,8 +129,7 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
                 if patience < STALL_SECONDS:
                     patience = STALL_SECONDS
                 elif scheduler.counters.progress() == progress and not has_collected:
-                    collect_lost_callbacks(scheduler)
-                    has_collected = True
+                    has_collected = collect_lost_callbacks(scheduler)
     finally:
         thread.waits -= 1
         end_wait(scheduler, waiter, thread)
@@ -154,15 +153,17 @@ def _refuse_to_block_executor(scheduler: Scheduler, target: OpNode, thread: Thre
             raise deadlock_error(subject, path_to(found, op))
 
 
-def collect_lost_callbacks(scheduler: Scheduler) -> None:
-    """Start a collection if an op's ``async_on_complete`` may have been dropped into a cycle.
+def collect_lost_callbacks(scheduler: Scheduler) -> bool:
+    """Collect if an op's ``async_on_complete`` may have been dropped into a cycle, and say so.
 
     That fails the op only once it is collected, and a stalled program starts no collection.
     """
     for op in scheduler.lock.read(scheduler.graph.ops) if is_collector_enabled() else ():
         if op.spec.needs_completion and op.phase.is_running and not op.phase.is_in_function:
             gc.collect()
-            return
+            gc.collect()  # Without the GIL, the first may only hand an object back to its thread.
+            return True
+    return False
 
 
 def begin_wait(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> None:

@@ -85,9 +85,11 @@ cdef extern from "Python.h":
     #ifdef Py_GIL_DISABLED
     #define HAS_GIL_BUILD 0
     #define full_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+    #define set_immortal(thing) Py_SET_REFCNT(thing, PY_SSIZE_T_MAX)
     #else
     #define HAS_GIL_BUILD 1
     #define full_fence() ((void) 0)
+    #define set_immortal(thing) ((void) 0)
     #endif
 
     #ifdef _WIN32
@@ -115,6 +117,7 @@ cdef extern from "Python.h":
     void remove_long_pause()
     bint is_enabled_outside_pauses()
     void full_fence()
+    void set_immortal(object)
     void spin(char *, long long)
     object function_code(object)
     object function_name(object)
@@ -164,5 +167,6 @@ cpdef bint pause_collector() noexcept
 cpdef void resume_collector() noexcept
 cpdef bint pause_collector_for(fn) noexcept
 cpdef void end_collector_pause() noexcept
+cpdef void make_immortal(thing) noexcept
 cpdef void gc_untrack(thing) noexcept
 cpdef void gc_track(thing) noexcept

@@ -177,6 +177,16 @@ def is_collector_enabled() -> bool:
     return is_enabled_outside_pauses() if _IN_C else gc.isenabled()
 
 
+def make_immortal(thing: object) -> None:
+    """Stop counting the references to a new object, on free-threaded Python.
+
+    Compiled code may read a field twice as it takes a reference. If another thread assigns the
+    field in between, one object is counted and another is used. Only immortal values survive that.
+    """
+    if _IN_C:
+        set_immortal(thing)
+
+
 def gc_untrack(thing: object) -> None:
     """Spare the collector an object that a pending op keeps alive anyway.
 

@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 import depengine as de
 from tests import probes
 from tests.support import (
+    FREE_THREADED,
     TIMEOUT,
     Gate,
     eventually,
@@ -43,7 +44,8 @@ class Watch:
 
     def note(self, name):
         self.calls += 1
-        if probes.holds_a_lock():
+        # Without the GIL, Python frees what other threads have dropped between any two bytecodes.
+        if probes.holds_a_lock() and not (FREE_THREADED and name.endswith("__del__")):
             self.under_the_lock.append(name)
 
     def subclass(self, base, **extra):
@@ -229,6 +231,7 @@ def test_async_ops(threaded, watch):
 
 
 @needs_compiled
+@pytest.mark.skipif(FREE_THREADED, reason="it counts allocations in batches, so would not collect")
 def test_no_collection_starts_under_the_lock(engine):
     def note(phase, details):
         are_locked.add(probes.holds_a_lock())
@@ -257,9 +260,9 @@ def test_no_collection_starts_under_the_lock(engine):
 @needs_compiled
 def test_the_collector_stays_paused_until_the_last_engine_is_unlocked(make_engine):
     first, second = Gate(), Gate()
-    with in_thread(probes.while_locked, make_engine(), first) as earlier:
+    with in_thread(probes.while_locked, make_engine(), lambda: first()) as earlier:
         first.wait_until_entered()
-        with in_thread(probes.while_locked, make_engine(), second):
+        with in_thread(probes.while_locked, make_engine(), lambda: second()):
             second.wait_until_entered()
             first.open()
             earlier.result(TIMEOUT)

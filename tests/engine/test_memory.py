@@ -2,14 +2,17 @@
 
 import contextvars
 import gc
+import sys
 import weakref
 
 import numpy as np
 import pytest
 
 import depengine as de
+from depengine.engine.core.phases import TRANSITIONS
 from tests import probes
 from tests.support import (
+    FREE_THREADED,
     TIMEOUT,
     Boom,
     blocks_leaked,
@@ -156,3 +159,15 @@ def test_a_result_that_holds_its_own_op_is_collected(engine):
     engine.wait_for_all(TIMEOUT)
     del ops
     eventually(lambda: gc.collect() >= 0 and ref() is None)
+
+
+@needs_compiled
+@pytest.mark.skipif(not FREE_THREADED, reason="the GIL keeps a field from changing during a read")
+def test_reading_a_phase_as_it_changes_cannot_free_it(threaded):
+    counts = [sys.getrefcount(phase) for phase in TRANSITIONS]
+    for _ in range(2000):
+        node = threaded.push(nothing)._node
+        while not node.phase.is_done:
+            pass
+    with held(threaded):
+        assert [sys.getrefcount(phase) for phase in TRANSITIONS] == counts

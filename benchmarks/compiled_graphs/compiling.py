@@ -45,10 +45,17 @@ def rows_then_whole(a: np.ndarray, b: np.ndarray) -> Calls:
         yield a[:rows], b[row : row + 1]
 
 
+def growing_prefixes(a: np.ndarray, b: np.ndarray) -> Calls:
+    """Every read overlaps every earlier write, so even finding the pairs would be quadratic."""
+    for row in range(1, len(a)):
+        yield a[:row], a[row : row + 1]
+
+
 SHAPES: dict[str, Shape] = {
     "tiles reused": tiles_reused,
     "distinct views": views_distinct,
     "rows, then the whole": rows_then_whole,
+    "growing prefixes": growing_prefixes,
 }
 
 

@@ -1,48 +1,19 @@
-"""Finds what each step of a graph reads and writes, and which of those locations overlap."""
+"""Finds what each step of a graph reads and writes, as the locations that edges are made from."""
 
 from __future__ import annotations
 
-import sys
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from ..arrays.contents import claims_of
-from ..arrays.index import Index
-from ..runtime.cpython import gc_untrack
-from .edges import Location
+from .overlaps import Target, find_overlaps, untracked_list
 
 if TYPE_CHECKING:
     from ..arrays.claims import Claim
-    from ..core.access import AccessMode
     from ..core.node import VarNode
     from ..replay.plan import Step
 
-NEVER = _NEVER = sys.maxsize
-
-_HUB_SIZE = 16  # A location that overlaps more than this many others is a hub.
-# Past either of these limits a step runs alone, which is always right and takes few edges.
-_SPARE_OVERLAPS, _OVERLAPS_PER_LOCATION = 2_000_000, 32
+# A step whose argument may be a view of more locations runs alone, which takes fewer edges.
 _MOST_INHERITED = 128
-
-
-class Target(Location):
-    """A location, with what the steps declare for it."""
-
-    def __init__(self) -> None:
-        Location.__init__(self)
-        self.claim: Claim | None = None
-        self.holder: object = None
-        self.is_written = self.is_unsearched = False
-        self.first_read = self.first_overwrite = _NEVER  # These are the indices of steps.
-        self.overlapping: list[Target] | None = None  # Each is written, unless this one is.
-
-    def declare(self, mode: AccessMode, index: int) -> None:
-        if mode.writes:
-            self.is_written = True
-        if not mode.reads:
-            self.first_overwrite = min(self.first_overwrite, index)
-        elif self.first_read == _NEVER:
-            self.first_read = index
 
 
 class Accesses:
@@ -53,13 +24,16 @@ class Accesses:
         self.writes: list[list[Any]] = []
         self.variables: dict[VarNode, Target] = {}
         self.memory: dict[object, Target] = {}
+        self.stages = 0  # The crowds have this many in all.
         self._alone: set[int] = set()
 
     def find(self, steps: list[Step]) -> None:
         for index, step in enumerate(steps):
             self._declare(step, index)
-        self._find_overlaps()
+        has_crowds = find_overlaps([one for one in self.memory.values() if not one.layout.is_empty])
         self._add_results(steps)
+        if has_crowds:
+            self._add_stages()
         if self._alone:
             everything = Target()
             for index in range(len(steps)):
@@ -69,9 +43,11 @@ class Accesses:
         for target in self.memory.values():
             target.overlapping = target.neighbours = target.hubs = None
             target.claim = target.holder = None
+            if target.crowd is not None:
+                target.crowd.clear()
 
     def _declare(self, step: Step, index: int) -> None:
-        reads, writes = _untracked_list(), _untracked_list()
+        reads, writes = untracked_list(), untracked_list()
         for use in step.uses():
             target = self.variables.get(use.var) or self.variables.setdefault(use.var, Target())
             target.declare(use.mode, index)
@@ -92,6 +68,7 @@ class Accesses:
                 continue
             if not handle._has_value:
                 self._alone.add(index)  # It will read whichever arrays that op returns.
+                continue
             for claim in claims_of(handle._value):
                 parts = (claim,) if claim.twin is None else (claim, claim.twin)
                 reads += [self._memory_of(part, part.holder) for part in parts]
@@ -108,33 +85,13 @@ class Accesses:
             target.set_place(claim.start, layout)
         return target
 
-    def _find_overlaps(self) -> None:
-        targets = [target for target in self.memory.values() if not target.layout.is_empty]
-        index, room = Index(), _SPARE_OVERLAPS + _OVERLAPS_PER_LOCATION * len(targets)
-        entries = []
-        try:
-            # The index holds only the written ones, so each pair with a writer is found once.
-            for target in sorted(targets, key=attrgetter("is_written"), reverse=True):
-                found = _untracked_list()
-                if room > 0:
-                    index.search(target, found)
-                    room -= len(found)
-                else:
-                    target.is_unsearched = True
-                target.overlapping = found
-                for other in found:
-                    other.overlapping.append(target)
-                if target.is_written:
-                    entries.append(index.add(target))
-        finally:
-            for entry in entries:
-                index.remove(entry)
-        for target in targets:
-            _link(target)
-        for step in range(len(self.reads)) if room <= 0 else ():
-            for target in self.reads[step] + self.writes[step]:
-                if target.is_unsearched:
-                    self._alone.add(step)
+    def _add_stages(self) -> None:
+        for reads, writes in zip(self.reads, self.writes, strict=True):
+            crowds = {target.crowd: None for target in reads + writes if target.crowd is not None}
+            for crowd in crowds:
+                starts_stage = crowd.admit(reads, writes)
+                (writes if starts_stage else reads).append(crowd.barrier)
+                self.stages += starts_stage
 
     def _add_results(self, steps: list[Step]) -> None:
         """A step that is given a result reads it, and whatever the result may be a view of."""
@@ -156,23 +113,8 @@ class Accesses:
         targets = {
             target
             for target in self.reads[index] + self.writes[index]
-            if target.overlapping or (target.overlapping is not None and target.is_written)
+            if target.overlapping
+            or target.crowd
+            or (target.overlapping is not None and target.is_written)
         }
         return None if index in self._alone or len(targets) > _MOST_INHERITED else targets
-
-
-def _link(target: Target) -> None:
-    """Of two locations that overlap, each looks at the other, unless the larger is a hub."""
-    overlapping: Any = target.overlapping
-    if len(overlapping) > _HUB_SIZE:
-        rank = len(overlapping), id(target)
-        overlapping = [other for other in overlapping if (len(other.overlapping), id(other)) > rank]
-    target.neighbours = overlapping
-    target.hubs = [other for other in overlapping if len(other.overlapping) > _HUB_SIZE] or None
-
-
-def _untracked_list() -> list[Any]:
-    """Scanning a list for each step would take the collector as long as all the rest takes."""
-    items: list[Any] = []
-    gc_untrack(items)
-    return items

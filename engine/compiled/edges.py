@@ -26,7 +26,7 @@ _MOST_UNJOINED = 8
 class Location(Footprint):
     """A variable, a step's result, or the memory at one footprint.
 
-    A user in its history is a node's number, less the number of steps in the previous repeat.
+    A user in its history is a node's number. Step i of the previous repeat is ``i - steps``.
     """
 
     # An access follows the users of these overlapping locations too.

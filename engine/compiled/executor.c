@@ -247,7 +247,7 @@ static bool wait_for_work(StepExecutor *ex, Worker *worker) {
     adjust_patience(worker, now);
     ex->spinners++;
     for (;;) {
-        /* Likewise, the worker that runs Python steps is disturbed only now and then. */
+        /* Looking for work slows the worker that runs Python steps, so it is then done seldom. */
         int64_t interval = ex->has_python && peek(ex->python_free_at) ? LONG_PYTHON_NS / 4 : 0;
         now = pause_until(now + (interval > worker->patience ? interval : worker->patience),
                           idle_since);
@@ -335,7 +335,7 @@ static int32_t take(StepExecutor *ex, Worker *worker, int kind) {
 
 static inline bool must_be_fair(Worker *worker) { return (worker->steps_run + 1) % FAIR_STEPS == 0; }
 
-/* Otherwise steps that free each other could run all their repeats before an unrelated one began. */
+/* This stops steps that free each other from running all their repeats before another begins. */
 static void take_oldest(StepExecutor *ex, Worker *worker) {
     int64_t round = worker->steps_run / FAIR_STEPS;
     int kind = round % 2;

@@ -53,6 +53,7 @@ class Program:
             accesses.find(steps)
             variables, claims = targets.variables_of(accesses), targets.claims_of(accesses)
             self._edges = Edges(accesses.reads, accesses.writes)
+            self._stages = accesses.stages
         finally:
             accesses.close()
         del accesses
@@ -107,6 +108,8 @@ class Program:
             lines.append(f"  {label}{f' ({count} steps)' if count > 1 else ''}: {reason}")
         if len(self._take_gil) > _MOST_LINES:
             lines.append(f"  ... {len(self._take_gil) - _MOST_LINES} more ...")
+        if self._stages:
+            lines.append(f"very many views overlap, so their steps run in {self._stages} stage(s)")
         return "\n".join(lines)
 
 

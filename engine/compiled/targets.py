@@ -7,19 +7,24 @@ it, so that it is skipped just when one of them would have been.
 from __future__ import annotations
 
 from collections import defaultdict
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ..arrays.difference import Difference
 from ..arrays.union import union
 from ..core.access import OVERWRITE, READ, WRITE
-from .accesses import NEVER
+from .overlaps import NEVER
 
 if TYPE_CHECKING:
     from ..arrays.claims import Claim
     from ..arrays.footprint import Footprint
     from ..core.access import AccessMode
     from ..core.node import VarNode
-    from .accesses import Accesses, Target
+    from .accesses import Accesses
+    from .overlaps import Target
+
+# If cutting leaves more pieces side by side, the launch reads them whole, which is always safe.
+_MOST_PIECES = 64
 
 
 def variables_of(accesses: Accesses) -> list[tuple[VarNode, AccessMode]]:
@@ -46,7 +51,7 @@ def claims_of(accesses: Accesses) -> list[tuple[Claim, object]]:
             claims.append(_claim_like(target, target, _mode_of(target)))
     for targets in by_owner.values():
         writes = union([target for target in targets if target.is_written])
-        reads = union([piece for target in targets for piece in _inputs_in(target)])
+        reads = union(_inputs_in(targets))
         if len(reads) == len(writes) == 1 and reads[0].is_same(writes[0]):
             claims.append(_claim_like(targets[0], writes[0], WRITE))
         else:
@@ -55,18 +60,32 @@ def claims_of(accesses: Accesses) -> list[tuple[Claim, object]]:
     return claims
 
 
-def _inputs_in(target: Target) -> list[Footprint]:
-    """The parts of `target` that a step reads before any step has overwritten them."""
-    first_read = target.first_read
-    if first_read == NEVER or target.first_overwrite < first_read:
-        return []
-    earlier = [other for other in target.overlapping or () if other.first_overwrite < first_read]
-    left: list[Footprint] = [target]
-    if earlier:
-        difference = Difference()
-        for hole in union([other for other in earlier if other.claim and not other.claim.parts]):
-            left = [piece for whole in left for piece in difference.of(whole, hole)]
-    return left
+def _inputs_in(targets: list[Target]) -> list[Footprint]:
+    """The parts of `targets` that a step reads before any step has overwritten them."""
+    readers = [one for one in targets if NEVER != one.first_read <= one.first_overwrite]
+    inputs = []
+    for one in readers:
+        if not one.crowd:
+            inputs += _without_overwritten([one], one.first_read, one.overlapping or [])
+    if crowded := [one for one in readers if one.crowd]:
+        first_read = min([one.first_read for one in crowded])
+        inputs += _without_overwritten(union(crowded), first_read, targets)
+    return inputs
+
+
+def _without_overwritten(left: list[Footprint], step: int, others: list[Target]) -> list[Footprint]:
+    earlier = [one for one in others if one.first_overwrite < step]
+    if not earlier:
+        return left
+    holes = union([one for one in earlier if one.claim and not one.claim.parts])
+    difference, passed = Difference(), []
+    for hole in sorted(holes, key=attrgetter("start")):
+        left = [piece for whole in left for piece in difference.of(whole, hole)]
+        passed += [piece for piece in left if piece.end <= hole.start]
+        left = [piece for piece in left if piece.end > hole.start]
+        if len(left) > _MOST_PIECES:
+            break
+    return passed + left
 
 
 def _claim_like(target: Target, footprint: Footprint, mode: AccessMode) -> tuple[Claim, object]:

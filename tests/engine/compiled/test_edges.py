@@ -6,10 +6,11 @@ import random
 import numpy as np
 import pytest
 
+import depengine as de
 from depengine.engine.arrays.claims import claim_ndarray
 from depengine.engine.arrays.union import union
-from depengine.engine.compiled import accesses
-from tests.engine.compiled.kernels import compiled, mix
+from depengine.engine.compiled import overlaps
+from tests.engine.compiled.kernels import assign, compiled, mix
 from tests.support import TIMEOUT
 
 REPEATS = 3
@@ -95,26 +96,67 @@ def all_read_one(data, spare):
     return [(spare[0], spare[1])] + [(spare[1], d) for d in data]
 
 
-@pytest.mark.parametrize("shape", [tiles_then_whole, whole_and_tile_in_turn, all_read_one])
+def rows_then_columns(data, spare):
+    matrix = np.zeros((len(data), len(data)), np.uint64)
+    return [*zip(spare, matrix, strict=True), *zip(matrix.T, data, strict=True)]
+
+
+def growing_prefixes(data, spare):
+    return [(data[:index], row) for index, row in enumerate(data)]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [tiles_then_whole, whole_and_tile_in_turn, all_read_one, rows_then_columns, growing_prefixes],
+)
 def test_the_number_of_edges_is_linear(single, shape):
     calls = shape(*np.zeros((2, 500, 1), np.uint64))
     assert len(edges_of(single, calls).successors) < 15 * len(calls)
 
 
-def test_past_the_limit_on_overlaps_steps_still_run_in_order(engine, monkeypatch):
-    monkeypatch.setattr(accesses, "_SPARE_OVERLAPS", 30)
-    monkeypatch.setattr(accesses, "_OVERLAPS_PER_LOCATION", 0)
-    data, expected = np.ones((2, 12, 12), np.uint64)
+@pytest.mark.parametrize("seed", range(40))
+def test_stages_order_all_steps_that_conflict(single, monkeypatch, seed):
+    monkeypatch.setattr(overlaps, "_SPARE_OVERLAPS", 0)
+    monkeypatch.setattr(overlaps, "_OVERLAPS_PER_LOCATION", 0)
+    calls = random_calls(random.Random(seed))
+    edges = edges_of(single, calls)
+    bits, _ = reachable(edges)
+    for (i, first), (j, second) in itertools.product(enumerate(calls), repeat=2):
+        if conflict(first, second):
+            assert bits[i] >> (j if i < j else j + edges.nodes) & 1
+
+
+def test_rows_and_then_columns_run_in_two_stages(threaded):
+    data, expected = np.ones((2, 200, 200), np.uint64)
 
     def sweep(call, matrix):
         for lines in (matrix, matrix.T):
             for index, line in enumerate(lines):
-                call(index, line[:1], line)
+                call(index, line[:0], line)
 
-    compiled(engine, lambda: sweep(mix, data)).launch(times=2).result(TIMEOUT)
+    graph = compiled(threaded, lambda: sweep(mix, data))
+    assert "the longest chain has 4" in graph.describe()
+    assert "in 2 stage(s)" in graph.describe()
+    graph.launch(times=2).result(TIMEOUT)
     for _ in range(2):
         sweep(mix.__wrapped__, expected)
     assert (data == expected).all()
+
+
+@pytest.mark.parametrize("side", [8, 200])
+def test_a_graph_that_overwrites_rows_before_it_reads_columns_recovers(engine, side):
+    data, sums = np.zeros((side, side), np.uint64), np.zeros((side, 1), np.uint64)
+
+    def steps():
+        for row in data:
+            assign(de.param("salt", 1), row[:0], row)
+        for column, total in zip(data.T, sums, strict=True):
+            assign(0, column, total)
+
+    graph = compiled(engine, steps)
+    assert graph.launch(salt=-1).exception(TIMEOUT) is not None
+    graph.launch().result(TIMEOUT)
+    assert (sums == side).all()
 
 
 def bytes_of(footprints):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import depengine as de
+from depengine.engine.compiled import overlaps
 from tests.engine.compiled import kernels
 from tests.support import TIMEOUT, held
 
@@ -90,7 +91,7 @@ def capture(engine, rng, data):
     for param in (SALT, FAULT):
         step = rng.choice(["mix", "native mix"]), param, random_view(rng), random_view(rng)
         steps.insert(rng.randrange(len(steps)), step)
-    with engine.capture() as graph:
+    with engine.activate(), engine.capture() as graph:
         for step in steps:
             push(step, data)
     return steps, graph, graph.compile()
@@ -161,3 +162,16 @@ def test_debugging_modes(make_engine, mode):
 def test_check_mode(make_engine):
     for seed in range(15):
         check_program(make_engine(3, check=True), seed)
+
+
+@pytest.mark.parametrize("mode", ["threaded", "shuffle"])
+def test_in_stages(make_engine, monkeypatch, mode):
+    monkeypatch.setattr(overlaps, "_SPARE_OVERLAPS", 0)
+    monkeypatch.setattr(overlaps, "_OVERLAPS_PER_LOCATION", 0)
+    for seed in range(40):
+        rng, oracle = random.Random(seed), Oracle()
+        data = [array.copy() for array in oracle.data]
+        steps, _, compiled = capture(make_engine(3, mode=mode, seed=seed), rng, data)
+        compiled.launch(times=3).result(TIMEOUT)
+        oracle.launch(steps, 3, {})
+        assert np.array_equal(data, oracle.data)

@@ -52,7 +52,14 @@ class Param:
     __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _refuse
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = _refuse
-    __bool__ = __int__ = __float__ = __complex__ = __array__ = _refuse
+    __bool__ = __int__ = __float__ = __complex__ = __index__ = __array__ = _refuse
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Number | numpy.number):
+            self._refuse()
+        return self is other
+
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"param({self.name!r}, {self.default!r})"

@@ -16,10 +16,12 @@ cdef class Team:
 @cython.final
 cdef class Teams:
     cdef list members
+    cdef double _yields_until
 
     cdef add(self, Team team, long long place)
     @cython.locals(team=Team)
     cdef Team choose(self, OpNode first_ready)
+    cdef bint _precedes(self, Team team, OpNode op) except -1
     cdef Py_ssize_t join(self, Team team, ThreadState thread) except -1
     cdef leave(self, Team team, Py_ssize_t seat, long long pushes)
     @cython.locals(team=Team, index=Py_ssize_t, total=Py_ssize_t)

@@ -6,8 +6,14 @@ a ready op, and stays for a *turn*. Methods need the lock unless they say otherw
 
 from __future__ import annotations
 
+from math import inf
+from time import perf_counter
+
 from ..core.lock import ThreadState
 from ..core.node import OpNode
+
+# After a turn, ready ops go first for this long. A turn lasts as long, so neither side starves.
+_YIELD_SECONDS = 0.001
 
 
 class Team:
@@ -42,6 +48,7 @@ class Teams:
 
     def __init__(self) -> None:
         self.members: list[Team] = []
+        self._yields_until = inf
 
     def add(self, team: Team, place: int) -> None:
         team.offered_at = place
@@ -49,11 +56,16 @@ class Teams:
             self.members.append(team)
 
     def choose(self, first_ready: OpNode | None) -> Team | None:
-        """The team that a worker should join, if one has waited longer than the first ready op."""
+        """The team that a worker should join, unless the first ready op goes before it."""
         for team in self.members:
             if _vacancies_of(team):
-                return team if first_ready is None or first_ready.seq >= team.offered_at else None
+                return team if first_ready is None or self._precedes(team, first_ready) else None
         return None
+
+    def _precedes(self, team: Team, op: OpNode) -> bool:
+        if op.spec.priority > 0:  # A team has the default priority.
+            return False
+        return op.seq >= team.offered_at or perf_counter() > self._yields_until
 
     def join(self, team: Team, thread: ThreadState) -> int:
         seat = team.seats.index(None)
@@ -68,6 +80,7 @@ class Teams:
         self.members.remove(team)
         if team.is_open() or team.free_seats < len(team.seats):
             self.add(team, pushes)
+        self._yields_until = perf_counter() + _YIELD_SECONDS
 
     def vacancies(self) -> int:
         """Count the seats that wait for a worker, and forget the teams that are done."""

@@ -80,16 +80,16 @@ class NativeCalls:
             return "a Kernel takes no keyword arguments"
         store = self._kernel_arguments.store
         pointers = []
-        for value in values:
+        for position, value in enumerate(values):
             if type(value) is Param and type(value.default) is not complex:
                 pointers.append(self._addresses[value.name])
                 continue
             try:
-                pointers.append(store(value))
+                pointers.append(store(value, position in kernel._written))
             except MemoryError:
                 raise
-            except Exception:  # An array of another library may raise anything.
-                return f"a Kernel cannot take its argument {len(pointers)} as it is"
+            except Exception as error:  # An array of another library may raise anything.
+                return f"its argument {position} {error}"
         self._kernels.add(kernel)
         return kernel._address, self._memory.store(layout_of("P", len(values)), pointers)
 

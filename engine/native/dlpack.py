@@ -35,8 +35,10 @@ class KernelArguments:
         # Tensors that differ only in their data share one copy of the shape and strides.
         self._forms: dict[object, bytes] = {}
 
-    def store(self, value: Any) -> int:
+    def store(self, value: Any, is_written: bool) -> int:
         if type(value) is ndarray:
+            if is_written and not value.flags.writeable:
+                raise _read_only()
             return self._store_array(value)
         if isinstance(value, numpy.generic):
             if value.dtype.kind not in "biuf":
@@ -48,7 +50,7 @@ class KernelArguments:
             if int(value) not in INT64:
                 raise OverflowError("does not fit in an int64_t")
             return self._memory.store(_INT, (value,))
-        view = _host_view(value)
+        view = _host_view(value, is_written)
         self._memory.kept.append(view)  # While this lives, a buffer cannot move.
         return self._store_array(view)
 
@@ -86,8 +88,10 @@ def _describe(
     return (_CPU, 0, len(shape), _CODES[dtype.kind], 8 * size, 1), (*shape, *steps)
 
 
-def _host_view(value: Any) -> Any:
+def _host_view(value: Any, is_written: bool) -> Any:
     if isinstance(value, ndarray):
+        if is_written and not value.flags.writeable:
+            raise _read_only()
         return numpy.asarray(value)
     try:
         buffer = memoryview(value)
@@ -99,10 +103,16 @@ def _host_view(value: Any) -> Any:
             raise _wrong_type(value)
         if not is_dlpack or value.__dlpack_device__()[0] not in (_CPU, _PINNED):
             raise TypeError("is not in the host's memory; copy it there first")
+    elif is_written and buffer.readonly:  # DLPack before version 1 has no such flag.
+        raise _read_only()
     try:
         return numpy.from_dlpack(value) if buffer is None else numpy.asarray(buffer)
     except (BufferError, RuntimeError, ValueError) as error:
         raise TypeError(f"cannot be viewed as a NumPy array: {error}") from error
+
+
+def _read_only() -> ValueError:
+    return ValueError("is declared as written, but cannot be changed; pass a copy")
 
 
 def _wrong_type(value: object) -> TypeError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Container
 from typing import Any, NoReturn
 
 from ...ctx.errors import EngineError
@@ -32,18 +33,25 @@ class Kernel:
         self._function = function  # It may own the machine code.
         self._call = _PROTOTYPE(self._address)
         self.__name__: str = getattr(function, "__name__", "kernel") if name is None else name
+        self._written: Container[int] = ()
+
+    def _writing(self, positions: Container[int]) -> Kernel:
+        """A variant that refuses read-only arrays at these positions, as C would not notice."""
+        variant = Kernel(self._function, self.__name__)
+        variant._written = positions
+        return variant
 
     def __call__(self, /, *args: Any) -> None:
         memory = Memory()
         store = KernelArguments(memory).store
         pointers = []
-        for value in args:
+        for position, value in enumerate(args):
             try:
-                pointers.append(store(value))
+                pointers.append(store(value, position in self._written))
             except (OverflowError, TypeError, ValueError) as error:
                 if type(value) is Param:
                     raise value.misuse_error() from None
-                error.args = (f"{self.__name__}(): argument {len(pointers)} {error}",)
+                error.args = (f"{self.__name__}(): argument {position} {error}",)
                 raise
         try:
             result = self._call(memory.store(layout_of("P", len(args)), pointers))

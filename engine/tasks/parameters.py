@@ -65,6 +65,15 @@ class Parameters:
                     f"{self._name}{self._signature}"
                 )
 
+    def require_positions(self, count: int) -> None:
+        """Without a signature to check against, a wrong position shows only at a call."""
+        for key in self._marks:
+            if isinstance(key, int) and key >= count:
+                raise TypeError(
+                    f"{self._name}() writes argument {key}, but is given only {count} "
+                    "argument(s); positions start at 0"
+                )
+
     def bind(
         self, count: int, keywords: Iterable[str]
     ) -> tuple[list[Slot], list[tuple[Slot, Any]]]:

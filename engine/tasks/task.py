@@ -58,6 +58,9 @@ class CallBinding:
                 raise value.misuse_error()
         if isinstance(fn, BuiltinMethodType):
             self.implied.append((Argument("self", Mark.InOut), fn.__self__))
+        elif type(fn) is Kernel:
+            definition.parameters.require_positions(count)
+            self.fn = fn._writing({at for at, one in enumerate(self.arguments) if one.mode.writes})
 
     def __call__(self, op_ctx: object, *values: Any) -> Any:
         if self.is_coroutine:

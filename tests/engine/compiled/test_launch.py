@@ -1,9 +1,11 @@
 """A launch of a compiled graph is one op."""
 
 import ctypes
+import functools
 import gc
 import itertools
 import threading
+import time
 import weakref
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar
@@ -421,3 +423,48 @@ def test_nothing_leaks(make_engine, step):
     graph = compiled(engine, lambda: step(1, data[0], data[1]))
     assert blocks_leaked(lambda: graph.launch(times=2).result(TIMEOUT), batch=20) < 0.3
     assert blocks_leaked(compile_and_launch, batches=5, batch=3) < 10
+
+
+def protected_memory(tmp_path):
+    np.save(tmp_path / "data.npy", np.zeros(4, np.uint64))
+    yield np.load(tmp_path / "data.npy", mmap_mode="r")
+    yield np.broadcast_to(np.zeros(1, np.uint64), 4)
+    yield np.frombuffer(bytes(32), np.uint64)
+    yield memoryview(bytes(32)).cast("Q")
+    yield bytes(32)
+
+
+def test_a_kernel_is_not_given_read_only_memory_to_write(engine, tmp_path):
+    assign, source = native("assign"), np.ones(1, np.uint64)
+    for target in protected_memory(tmp_path):
+        graph = compiled(engine, functools.partial(assign, 1, source, target))
+        with engine.activate():
+            for push in (functools.partial(assign, 1, source, target), graph.launch):
+                with pytest.raises(ValueError, match="argument 2 is declared as written"):
+                    push().result(TIMEOUT)
+        assert not any(target)
+
+
+def test_a_kernel_must_be_given_the_arguments_that_it_writes(engine):
+    with (
+        engine.activate(),
+        pytest.raises(TypeError, match="writes argument 2, but is given only 2"),
+    ):
+        native("mix")(1, np.zeros(1, np.uint64))
+
+
+def test_later_ops_do_not_starve_a_launch(single):
+    order = []
+
+    def use_up_a_turn(op_ctx, name):
+        time.sleep(0.002)
+        order.append(name)
+
+    graph = compiled(single, lambda: single.push(use_up_a_turn, "step"))
+    with occupied(single):
+        graph.launch(times=5)
+        for _ in range(20):
+            single.push(use_up_a_turn, "op")
+    single.fence().result(TIMEOUT)
+    assert order[-1] == "op"
+    assert order.index("op") < len(order) - order[::-1].index("step")

@@ -86,6 +86,10 @@ def test_a_parameter_must_be_a_direct_argument_of_a_captured_op(engine, capture)
             lambda: capture(lambda: note([], [x])),
             lambda: capture(lambda: engine.push(nothing, {"key": (x,)})),
             lambda: capture(de.task(lambda value=x: None)),
+            lambda: x == 1,
+            lambda: x != 1.0,
+            lambda: range(x),
+            lambda: [0, 1][:x],
         ]:
             with pytest.raises(de.EngineError, match="direct argument"):
                 misuse()

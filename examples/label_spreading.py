@@ -9,6 +9,7 @@ import time
 
 import numba
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.datasets import load_digits
 
 import depengine as de
@@ -34,12 +35,15 @@ def spread(scores, neighbours, seeds, alpha, out: de.Out):
 def load():
     """Each image's nearest neighbours, the scores of the few labelled images, and all labels."""
     images, labels = load_digits(return_X_y=True)
+    # With similar images side by side, a core seldom needs scores that another core has written.
+    order = leaves_list(linkage(images, "ward"))
+    images, labels, places = images[order], labels[order], order.argsort()
     distances = (images * images).sum(1) - 2 * images @ images.T
     np.fill_diagonal(distances, np.inf)
     neighbours = distances.argsort(kind="stable")[:, :NEIGHBOURS].astype(np.uint32)
     seeds = np.zeros((len(labels), CLASSES))
     for digit in range(CLASSES):
-        seeds[np.flatnonzero(labels == digit)[:LABELS_PER_CLASS], digit] = 1
+        seeds[places[labels[places] == digit][:LABELS_PER_CLASS], digit] = 1
     return neighbours, seeds, labels
 
 

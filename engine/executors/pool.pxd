@@ -9,6 +9,8 @@ from .ready cimport ReadyQueue
 from .sleep cimport Workers
 from .teams cimport Team, Teams
 
+cdef bint IS_ATOMIC
+
 cdef class ThreadPool(HostExecutor):
     cdef readonly Workers workers
     cdef object _name, _on_start, _threads

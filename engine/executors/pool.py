@@ -11,6 +11,8 @@ from ..core.failures import Failure, raised
 from ..core.lock import Lock, ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
+from ..runtime.collector import free_dropped_objects
+from ..runtime.cpython import IS_ATOMIC
 from ..runtime.interrupts import NoThreadError, ThreadSet
 from .host import HostExecutor
 from .ready import ReadyQueue
@@ -184,6 +186,8 @@ class ThreadPool(HostExecutor):
                 is_searching = not self._is_stopping and workers.become_idle(waker)
             self._wake_workers()
             lock.release(thread)
+            if not (IS_ATOMIC or is_idle):
+                free_dropped_objects()  # A worker whose ops are all in C runs no other Python.
             if op is not None:
                 failure = self.run(op, thread)
             elif team is not None:

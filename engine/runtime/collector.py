@@ -1,4 +1,4 @@
-"""Tells a finaliser that the garbage collector runs from the code that it interrupts."""
+"""Works with Python's own freeing of objects. This module must stay interpreted."""
 
 from __future__ import annotations
 
@@ -11,6 +11,13 @@ _local = threading.local()
 def is_collecting() -> bool:
     """Whether this thread is inside a collection. This is known only after `watch_collections`."""
     return getattr(_local, "phase", None) == "start"
+
+
+def free_dropped_objects() -> None:
+    """Free the objects that this thread made and other threads have dropped.
+
+    Free-threaded Python does that whenever interpreted code runs, so the call itself is enough.
+    """
 
 
 def watch_collections() -> None:

@@ -171,3 +171,14 @@ def test_reading_a_phase_as_it_changes_cannot_free_it(threaded):
             pass
     with held(threaded):
         assert [sys.getrefcount(phase) for phase in TRANSITIONS] == counts
+
+
+def test_ops_that_run_no_python_leak_nothing(threaded):
+    # Without the GIL, a collection would hide what a worker had failed to free.
+    def blocks_after(pushes):
+        for _ in range(pushes):
+            threaded.push(id).result(TIMEOUT)
+        return sys.getallocatedblocks()
+
+    before = blocks_after(1000)
+    assert blocks_after(10_000) - before < 5000

@@ -98,8 +98,9 @@ class Op(Outcome, Generic[T_co]):
         """
         self._refuse_if_captured()
         require_stack()
-        scheduler_of(self._node).lock.call_soon(cancel_op, self._node)
-        return self._node.phase.state == "cancelled"
+        running: list[OpNode] = []
+        scheduler_of(self._node).lock.call_soon(cancel_op, self._node, running)
+        return not running and self._node.phase.state == "cancelled"
 
     def add_done_callback(self, fn: Callable[[Op[T_co]], object]) -> None:
         """Call ``fn(op)`` on the thread that finishes the op, or on this one if it is done."""

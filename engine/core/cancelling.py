@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from .interfaces import Listener
 
 
-def cancel_op(op: OpNode) -> None:
+def cancel_op(op: OpNode, running: list[OpNode]) -> None:
+    """A running op is added to `running`, since it may have stopped before the caller can look."""
     scheduler = scheduler_of(op)
     if op.phase.is_running:
+        running.append(op)
         _request_cancel(op)
     elif isinstance(op, BatchFence) and op.watched_batch.unfinished:
         # A batch counts as cancelled only if none of it will have run.

@@ -183,7 +183,7 @@ def test_variables_are_read_written_and_healed(engine):
 def test_cancel_stops_it_and_fails_its_writes(make_engine, step, workers):
     engine, data = make_engine(workers), cells(4)
     op = endless(engine, step, data)
-    op.cancel()
+    assert not op.cancel()
     with pytest.raises(CancelledError):
         op.result(TIMEOUT)
     stopped_at = data.copy()
@@ -195,7 +195,7 @@ def test_cancel_stops_it_and_fails_its_writes(make_engine, step, workers):
 def test_cancel_needs_no_worker(single, step):
     op = endless(single, step, cells(2))
     with occupied(single):
-        op.cancel()
+        assert not op.cancel()
         with pytest.raises(CancelledError):
             op.result(TIMEOUT)
 

@@ -39,13 +39,20 @@ def time_depengine(graph: str, ops: int) -> float:
     return elapsed
 
 
+def capture(
+    engine: de.Engine, graph: str, ops: int, fn: Callable[..., None]
+) -> tuple[de.Graph, list[de.Var]]:
+    steps = GRAPHS[graph](ops)
+    variables = [engine.new_var() for _ in range(count_variables(steps))]
+    with engine.capture() as captured:
+        for reads, write in steps:
+            engine.push(fn, reads=[variables[i] for i in reads], writes=variables[write])
+    return captured, variables
+
+
 def time_replay(graph: str, ops: int, captured: int = 1000) -> float:
-    steps = GRAPHS[graph](captured)
     with de.Engine(WORKERS) as engine:
-        variables = [engine.new_var() for _ in range(count_variables(steps))]
-        with engine.capture() as replay:
-            for reads, write in steps:
-                engine.push(nothing, reads=[variables[i] for i in reads], writes=variables[write])
+        replay, variables = capture(engine, graph, captured, nothing)
         gc.collect()
         start = time.perf_counter()
         for _ in range(ops // captured):

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Callable
 from functools import partial
 
-from graphs import GRAPHS, count_variables
-from overhead import Timer, mxnet_timer, nothing
+from graphs import GRAPHS
+from overhead import Timer, capture, mxnet_timer, nothing
 
 import depengine as de
 
@@ -17,12 +17,8 @@ MXNET_OPS = 10_000
 
 
 def time_ours(shape: str, fn: Callable[..., None], times: int) -> tuple[float, None]:
-    steps = GRAPHS[shape](STEPS)
     with de.Engine(WORKERS) as engine:
-        variables = [engine.new_var() for _ in range(count_variables(steps))]
-        with engine.capture() as graph:
-            for reads, write in steps:
-                engine.push(fn, reads=[variables[i] for i in reads], writes=variables[write])
+        graph, _ = capture(engine, shape, STEPS, fn)
         compiled = graph.compile()
         return seconds_of(lambda: compiled.launch(times=times).result()) / (STEPS * times), None
 

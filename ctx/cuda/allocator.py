@@ -124,6 +124,7 @@ class GpuCall:
         call, _this_thread.call = _this_thread.call, None
         try:
             self.kept = [thing for thing in self.kept if not isinstance(thing, taken_back)]
+            self._kept_until_join.clear()
             return self._allocate_when_short(partial(self._allocator, size))
         finally:
             _this_thread.call = call

@@ -251,6 +251,18 @@ def test_what_is_freed_for_a_starved_op_is_no_longer_read_by_it(engine, gpu, cup
 
 
 @pytest.mark.parametrize("stream", ["main", "aux"])
+def test_temporaries_of_an_aux_block_are_freed_in_time(engine, cupy, limit, stream):
+    def op(op_ctx):
+        with in_aux_block(op_ctx, stream):
+            for _ in range(4):
+                cupy.ones(2**17)
+            return cupy.ones(2**17)
+
+    limit(2 * 2**20 + 2**19)
+    assert values(engine.push(op, ctx=GPU).result(TIMEOUT)) == {1}
+
+
+@pytest.mark.parametrize("stream", ["main", "aux"])
 def test_a_starved_op_gives_up_what_it_dropped_once_read(threaded, gpu, cupy, limit, stream):
     nest = [[[]]]  # deeper than an op keeps what its function holds
     freed, reused = threading.Event(), threading.Event()

@@ -88,6 +88,7 @@ bench: .venv-bench/installed .venv-mxnet/installed bench-compiled
 	.venv-bench/bin/python benchmarks/arrays.py
 	.venv-bench/bin/python benchmarks/awaiting.py
 	.venv-bench/bin/python benchmarks/tracing.py
+	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/operators.py --mxnet-python .venv-mxnet/bin/python
 
 # SECTIONS names the ones to run. Needs micromamba and a C++20 compiler with OpenMP.

@@ -1,0 +1,58 @@
+"""Whether the cost of an op grows with the size of the job.
+
+Each pattern runs at a size N and at 10 N. The cost is the CPU time of all threads, divided by the
+size. The target is that the cost at most doubles. Arguments pick patterns by a part of their name.
+"""
+
+import gc
+import logging
+import sys
+import time
+
+from scaling_patterns import arrays, cancels, engines, failures, features, waits
+from scaling_patterns.support import SIZES
+
+TARGET = 2
+ROUNDS = 3
+PATIENCE_SECONDS = 1.0  # A pattern that has taken this long gets no further round.
+
+
+def microseconds_per_op(pattern, size):
+    """A pattern that runs in another process returns its own CPU time."""
+    gc.collect()
+    start = time.process_time()
+    seconds = pattern(size)
+    return (time.process_time() - start if seconds is None else seconds) / size * 1e6
+
+
+def measure(pattern):
+    size, rounds = SIZES[pattern], []
+    pattern(10)  # The first run pays for imports.
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while len(rounds) < ROUNDS and (not rounds or time.monotonic() < deadline):
+        rounds.append([microseconds_per_op(pattern, n) for n in (size, 10 * size)])
+    return map(min, zip(*rounds, strict=True))
+
+
+def main(words):
+    logging.disable()
+    gc.freeze()
+    print(f"{'µs of CPU time per op':<52}{'N':>6}{'at N':>9}{'at 10 N':>9}{'ratio':>7}")
+    misses = 0
+    for module in (arrays, failures, cancels, waits, engines, features):
+        for pattern, size in SIZES.items():
+            name = pattern.__name__.replace("_", " ")
+            if pattern.__module__ != module.__name__:
+                continue
+            if words and not any(word in name for word in words):
+                continue
+            small, large = measure(pattern)
+            is_missed = large > TARGET * small
+            misses += is_missed
+            figures = f"{size:>6}{small:>9.1f}{large:>9.1f}{large / small:>7.1f}"
+            print(f"{name:<52}{figures}{'  over the target' if is_missed else ''}", flush=True)
+    print(f"{misses} pattern(s) over the target of {TARGET}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""The programs that scaling.py runs. Each takes its size as its only argument."""

@@ -10,6 +10,7 @@ import threading
 import weakref
 from contextlib import suppress
 from importlib import import_module
+from itertools import count
 from typing import TYPE_CHECKING, Protocol
 
 from ..runtime.private import call_before_threads_are_joined
@@ -74,14 +75,18 @@ def _finish_ops() -> list[OpenEngine]:
     # At a prompt, the last exception is not what ended the program.
     last_error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     engines = dict.fromkeys(_open_engines())
+    active: set[OpenEngine] = set()
     try:
-        # One engine's ops may push to another, but a daemon thread must not keep this going.
-        for _ in range(len(engines) + 1):
+        # One engine's ops may push to another, but a daemon thread must not keep this going. So
+        # there is one more round for each engine that has been seen at work.
+        for rounds in count(1):
             engines.update(dict.fromkeys(_open_engines()))
-            pushes = [engine.scheduler.counters.by_state() for engine in engines]
+            before = {engine: engine.scheduler.counters.by_state() for engine in engines}
             for engine in engines:
                 engine.finish_at_exit(is_interrupt(last_error))
-            if pushes == [engine.scheduler.counters.by_state() for engine in engines]:
+            changed = [one for one in engines if one.scheduler.counters.by_state() != before[one]]
+            active.update(changed)
+            if not changed or rounds > len(active):
                 break
     except KeyboardInterrupt:
         for engine in engines:

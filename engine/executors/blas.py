@@ -9,7 +9,9 @@ from ..core.lock import this_thread
 from ..core.process import SETUP_LOCK
 
 # BLAS limits belong to the process, and engines may close in any order: the lowest open cap holds.
-_caps: dict[BlasCap, int] = {}
+# The caps are filed under their numbers of threads, of which there are few.
+_caps: dict[int, set[BlasCap]] = {}
+_kept_caps: dict[int, set[BlasCap]] = {}  # The engines of these have not been dropped.
 _originals: dict[str, int] = {}  # The keys are the libraries' paths.
 _this_thread = threading.local()  # It holds the same for OpenMP, whose limit is per thread.
 
@@ -26,10 +28,14 @@ def blas_threads() -> int:
     return max([library.num_threads for library in _libraries()], default=1)
 
 
+def _in_use(caps: dict[int, set[BlasCap]]) -> list[int]:
+    return [threads for threads, members in caps.copy().items() if members]
+
+
 def _apply() -> None:
     own, is_worker = vars(_this_thread), this_thread().is_guarded
-    caps = dict(_caps)  # A finaliser may lift one.
-    own_caps = [threads for cap, threads in caps.items() if is_worker or not cap.is_dropped]
+    caps = _in_use(_caps)
+    own_caps = caps if is_worker else _in_use(_kept_caps)
     for library in _libraries():
         is_openmp = "openmp" in (library.user_api, getattr(library, "threading_layer", None))
         originals = own if is_openmp else _originals
@@ -37,9 +43,9 @@ def _apply() -> None:
         # From 3.8, threadpoolctl ignores all but the first thread that set OpenBLAS's limit.
         release = getattr(library, "clear_controlling_thread", lambda force: None)
         release(force=True)
-        library.set_num_threads(min([original, *(own_caps if is_openmp else caps.values())]))
+        library.set_num_threads(min([original, *(own_caps if is_openmp else caps)]))
         release(force=True)
-    if not _caps:
+    if not _in_use(_caps):
         _originals.clear()
     if not own_caps:
         own.clear()
@@ -50,10 +56,10 @@ class BlasCap:
 
     def __init__(self, threads: int | None) -> None:
         self._threads = threads
-        self.is_dropped = False
         if threads is not None:
             with SETUP_LOCK:
-                _caps[self] = threads
+                _caps.setdefault(threads, set()).add(self)
+                _kept_caps.setdefault(threads, set()).add(self)
                 _apply()
 
     def apply_to_this_thread(self) -> None:
@@ -64,7 +70,8 @@ class BlasCap:
 
     def keep_only_for_workers(self) -> None:
         """Restore this thread's OpenMP limit, which the worker that calls `lift` later cannot."""
-        self.is_dropped = True
+        if (threads := self._threads) is not None:
+            _kept_caps[threads].discard(self)
         self.apply_to_this_thread()
 
     def lift(self) -> None:
@@ -73,5 +80,6 @@ class BlasCap:
         with SETUP_LOCK:
             threads, self._threads = self._threads, None
             if threads is not None:
-                del _caps[self]
+                _caps[threads].remove(self)
+                _kept_caps[threads].discard(self)
                 _apply()

@@ -51,6 +51,7 @@ class Gpu:
         self.resource_pool = ResourcePool(device.cupy, device.selected)
         self.fault: str | None = None
         self._short: set[OpNode | None] = set()  # These ops are short of memory.
+        self.started: dict[GpuJob, OpNode] = {}  # These have been called, and not handed over.
         compute = [StreamPair(device, f"compute {index}") for index in range(compute_streams)]
         pairs = {
             FnProperty.NORMAL: compute,
@@ -100,7 +101,7 @@ class Gpu:
             self._short.discard(me)
 
     def _others_are_launching(self) -> bool:
-        for op in self.scheduler.lock.call(self._ops):
+        for op in self.started.copy().values():
             if op.phase.is_in_function and not op.awaited() and op not in self._short:
                 return True
         return False
@@ -237,6 +238,7 @@ class GpuJob(StreamJob):
 
     def run(self, op: OpNode, call: Call, op_ctx: object) -> None:
         assert self.stream is not None
+        self.gpu.started[self] = op
         pair = self.stream.pair
         gpu_call = self.gpu_call = GpuCall(pair, self.gpu.allocate_when_short)
         gpu_call.keep(call.fn, call.args, op.kept or ())
@@ -286,6 +288,7 @@ class GpuJob(StreamJob):
 
     def hand_over(self, op: OpNode, failure: Failure | None) -> None:
         scheduler = self.gpu.scheduler
+        self.gpu.started.pop(self, None)
         self.failure = failure or self.failure
         if self._diagnosis is not None:
             self._diagnosis.cause.__context__ = None if self.failure is None else self.failure.error
@@ -297,6 +300,7 @@ class GpuJob(StreamJob):
             scheduler.launch(op, self.failure is None)
 
     def release(self) -> None:
+        self.gpu.started.pop(self, None)
         if self.gpu_call is not None:
             # A traceback or a RunContext may outlive the op, and must not keep these.
             self.gpu.scheduler.lock.drop(self.gpu_call.kept)

@@ -9,6 +9,7 @@ from ..core.lock import this_thread
 from ..core.scheduler import scheduler_of
 from ..core.waiter import Waiter
 from ..core.waits import begin_wait, end_wait
+from ..executors.inline import TaskWaiter
 from ..runtime.cpython import require_stack
 from ..runtime.interrupts import retry_on_interrupt
 from .wakers import make_waker
@@ -27,7 +28,11 @@ async def until(scheduler: Scheduler, target: OpNode | None) -> None:
         return
     require_stack()
     thread, runner = this_thread(), scheduler.inline_runner
-    waiter = Waiter(scheduler.lock, target, partial(retry_on_interrupt, waker.wake), False)
+    lock, wake = scheduler.lock, partial(retry_on_interrupt, waker.wake)
+    if runner is None:
+        waiter = Waiter(lock, target, wake, False)
+    else:
+        waiter = TaskWaiter(lock, target, wake, waker.loop)
     thread.waits += 1
     try:
         begin_wait(scheduler, waiter, thread)

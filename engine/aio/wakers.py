@@ -77,6 +77,7 @@ class TrioWaker:
         self._trio = sys.modules["trio"]
         self._queue = current_entry_queue()
         self._sleeper: object = None
+        self.loop = id(self._queue)
 
     def wake(self) -> None:
         self._queue.call_soon(self._reschedule)
@@ -110,6 +111,7 @@ class AsyncioWaker:
         self._asyncio = asyncio
         self._loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
+        self.loop = id(self._loop)
 
     def wake(self) -> None:
         with suppress(RuntimeError):  # The loop has closed.

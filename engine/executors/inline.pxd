@@ -7,8 +7,12 @@ from ..core.scheduler cimport Scheduler
 from ..core.waiter cimport Waiter
 from .host cimport HostExecutor
 
+@cython.final
+cdef class TaskWaiter(Waiter):
+    cdef readonly object loop
+
 cdef class InlineExecutor(HostExecutor):
-    cdef dict _plans, _sleepers
+    cdef dict _plans, _needed_by, _sleepers, _sleeping_tasks
 
     cpdef submit(self, OpNode op)
     cpdef bint run_for(self, Waiter waiter, ThreadState thread) except -1

@@ -14,16 +14,24 @@ from .host import HostExecutor
 from .ready import ReadyQueue
 
 if TYPE_CHECKING:
-    from collections.abc import Container
+    from ..core.lock import Deferred
+
+
+class TaskWaiter(Waiter):
+    """A task that waits. The tasks of one loop can run the same ops, so waking one is enough."""
+
+    def __init__(self, lock: Lock, target: OpNode | None, wake: Deferred, loop: int) -> None:
+        Waiter.__init__(self, lock, target, wake, False)
+        self.loop = loop  # This is its id.
 
 
 class WaitPlan:
     """The ops that a wait inside an op needs to have run."""
 
-    def __init__(self, needs: Container[OpNode], ready: ReadyQueue, pushes: int) -> None:
-        self.needs = needs
+    def __init__(self, ready: ReadyQueue, pushes: int) -> None:
         self.ready = ready
-        self.pushes = pushes  # There had been this many when `needs` was worked out.
+        self.blocked: list[OpNode] = []  # These were not ready when the plan was made.
+        self.pushes = pushes  # There had been this many by then.
 
 
 class InlineExecutor(HostExecutor):
@@ -35,7 +43,9 @@ class InlineExecutor(HostExecutor):
 
     def after_fork(self) -> None:
         self._plans: dict[Waiter, WaitPlan] = {}
-        self._sleepers: dict[Waiter, None] = {}
+        self._needed_by: dict[OpNode, dict[Waiter, None]] = {}  # This has the plans' blocked ops.
+        self._sleepers: dict[Waiter, None] = {}  # These are threads.
+        self._sleeping_tasks: dict[int, dict[Waiter, None]] = {}  # They are filed by loop.
 
     def stop(self) -> None:
         """There is no thread to stop."""
@@ -70,18 +80,32 @@ class InlineExecutor(HostExecutor):
 
     def submit(self, op: OpNode) -> None:
         self.offer(op)
-        for plan in self._plans.values():
-            if op in plan.needs:
-                plan.ready.add(op)
+        for waiter in self._needed_by.pop(op, ()):
+            self._plans[waiter].ready.add(op)
+            if isinstance(waiter, TaskWaiter):
+                self.scheduler.lock.defer(waiter.wake)
         self.wake_sleepers()
 
     def wake_sleepers(self) -> None:
         while self._sleepers:
             self.scheduler.lock.defer(self._sleepers.popitem()[0].wake)
+        if self._sleeping_tasks:
+            for loop in list(self._sleeping_tasks):
+                self._wake_one_task(loop)
+
+    def _wake_one_task(self, loop: int) -> None:
+        tasks = self._sleeping_tasks.get(loop)
+        if tasks:
+            self.scheduler.lock.defer(tasks.popitem()[0].wake)
+        if not tasks:
+            self._sleeping_tasks.pop(loop, None)
 
     def remove_waiter(self, waiter: Waiter) -> None:
-        self._plans.pop(waiter, None)
+        self._drop_plan(waiter)
         self._sleepers.pop(waiter, None)
+        if isinstance(waiter, TaskWaiter):
+            self._sleeping_tasks.get(waiter.loop, {}).pop(waiter, None)
+            self._wake_one_task(waiter.loop)  # This one may have been woken for ops that are left.
 
     def run_for(self, waiter: Waiter, thread: ThreadState) -> bool:
         interrupts: list[BaseException | None] = []
@@ -142,7 +166,10 @@ class InlineExecutor(HostExecutor):
         else:
             op = self.take(thread)
         if op is None and waiter is not None:
-            self._sleepers[waiter] = None
+            if isinstance(waiter, TaskWaiter):
+                self._sleeping_tasks.setdefault(waiter.loop, {})[waiter] = None
+            else:
+                self._sleepers[waiter] = None
             waiter.is_known_to_runner = True
         return op
 
@@ -162,13 +189,23 @@ class InlineExecutor(HostExecutor):
 
     def _plan(self, waiter: Waiter) -> WaitPlan:
         assert waiter.target is not None
-        needs = upstream(self.scheduler.graph, waiter.target)
-        plan = WaitPlan(needs, self.new_queue(), self.scheduler.graph.pushes)
-        for op in needs:
+        self._drop_plan(waiter)
+        plan = self._plans[waiter] = WaitPlan(self.new_queue(), self.scheduler.graph.pushes)
+        for op in upstream(self.scheduler.graph, waiter.target):
             if op.phase.is_queued and op.executor is self:
                 plan.ready.add(op)
-        self._plans[waiter] = plan
+            elif op.phase.is_pending and op.executor is self:
+                plan.blocked.append(op)
+                self._needed_by.setdefault(op, {})[waiter] = None
         return plan
+
+    def _drop_plan(self, waiter: Waiter) -> None:
+        plan = self._plans.pop(waiter, None)
+        for op in () if plan is None else plan.blocked:
+            if op in self._needed_by:
+                del self._needed_by[op][waiter]
+                if not self._needed_by[op]:
+                    del self._needed_by[op]
 
 
 def _keep_interrupt(error: BaseException | None, interrupts: list[BaseException | None]) -> None:

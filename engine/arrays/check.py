@@ -12,11 +12,14 @@ import numpy
 from ...ctx.errors import EngineError
 from .claims import Claim
 from .contents import claim_whole, claims_of
-from .overlap import overlaps
+from .index import Index
 from .regions import Regions, claims_of_op
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from ..core.node import OpNode
+    from .footprint import Footprint
 
 STILL_RUNNING = object()  # An op's function returns this if it has only started the op's work.
 
@@ -43,6 +46,25 @@ def _arrays(op: OpNode) -> list[Claim]:
     ]
 
 
+def _place(claim: Claim) -> object:
+    return claim.start, claim.layout.run, claim.layout.dims
+
+
+def _overlapping(claims: Iterable[Claim], others: list[Claim]) -> set[Footprint]:
+    """Those of `claims` that share a byte with any of `others`."""
+    if not others:
+        return set()
+    index, found = Index(), list[Any]()
+    entries = [index.add(claim) for claim in claims]
+    try:
+        for other in others:
+            index.search(other, found)
+    finally:
+        for entry in entries:  # The collector cannot see the cycles in an index.
+            index.remove(entry)
+    return set(found)
+
+
 def check_arrays_of(regions: Regions, op: OpNode) -> None:
     """This is the pusher's hook in check mode."""
     if op.targets is not None and op.call is not None:
@@ -60,6 +82,7 @@ class Checked:
         self._left: dict[Claim, list[int]] = {
             claim: [] for claim in _arrays(op) if claim.mode.writes
         }
+        self._left_at = {_place(claim): checksum for claim, checksum in self._left.items()}
         self._writes = regions.writes
         for claim in _arrays(op):
             pending = regions.scheduler.lock.read(regions.writers_of, claim)
@@ -68,9 +91,7 @@ class Checked:
             elif len(pending) == 1 and isinstance(
                 writer := getattr(pending[0].call, "fn", None), Checked
             ):
-                for written, checksum in writer._left.items():
-                    if written.is_same(claim):
-                        self._expected[claim] = checksum
+                self._expected[claim] = writer._left_at.get(_place(claim), [])
 
     def __call__(self, op_ctx: Any, *args: Any) -> Any:
         op = self._op
@@ -94,24 +115,25 @@ class Checked:
         return result
 
     def _check_reads(self, before: dict[Claim, int]) -> None:
-        for claim, checksum in before.items():
-            is_written = any(overlaps(claim, written) for written in self._left)
-            if not is_written and _checksum(claim) != checksum:
+        reads = [claim for claim in before if claim not in self._left]
+        written = _overlapping(reads, list(self._left) if reads else [])
+        for claim in reads:
+            if claim not in written and _checksum(claim) != before[claim]:
                 raise EngineError(
                     f"{_array(claim, self._op)} is declared as only read, but changed while the op "
                     "ran. If the op changes it, mark it de.InOut or list it in writes"
                 )
 
     def _check_result(self, result: object, arrays: list[Claim]) -> None:
-        for part in claims_of(result):
-            if part.layout.is_empty or any(part.holder is own.holder for own in self._left):
-                continue
-            for claim in arrays:
-                if overlaps(part, claim):
-                    raise EngineError(
-                        f"a view of {_array(claim, self._op)} was returned, and a later write "
-                        "would change that result. Return a copy"
-                    )
+        holders = {id(own.holder) for own in self._left}
+        parts = [part for part in claims_of(result) if id(part.holder) not in holders]
+        viewed = _overlapping(arrays, [part for part in parts if not part.layout.is_empty])
+        for claim in arrays:
+            if claim in viewed:
+                raise EngineError(
+                    f"a view of {_array(claim, self._op)} was returned, and a later write "
+                    "would change that result. Return a copy"
+                )
 
 
 def _array(claim: Claim, op: OpNode) -> str:

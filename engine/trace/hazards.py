@@ -2,15 +2,21 @@
 
 The rule is the graph's. But the graph forgets finished ops, which a run with other timing would
 have had to wait for.
+
+N reads of a matrix whose N rows were written have N * N edges, which no file can hold. So listing
+more than `_WIDE` predecessors again and again is paid for from an allowance, which grows with each
+op. Without allowance an op gets only its latest few predecessors, and counts as incomplete.
 """
 
 from __future__ import annotations
 
-from itertools import count
+from itertools import count, islice
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from ..arrays.footprint import Footprint
 from ..arrays.index import Entry, Index
+from ..arrays.overlap import overlaps
 from ..core.access import READ, WRITE, AccessMode, History
 
 if TYPE_CHECKING:
@@ -21,6 +27,19 @@ if TYPE_CHECKING:
 Edge = tuple[int, str, str, int]
 
 _MOST_STEPS = 30_000_000  # A view that overlaps many others costs that many steps each time.
+_WIDE, _FEW, _ALL = 256, 8, 2**62
+_FIRST_ALLOWANCE, _ALLOWANCE_PER_OP = 10_000, 4
+
+_by_end = attrgetter("ended")
+
+
+class Neighbours:
+    """What a wide search has found for one footprint, so that the next need not start afresh."""
+
+    def __init__(self, found: list[Target], logged: int) -> None:
+        self.width = len(found)
+        self.regions = dict.fromkeys(sorted(found, key=_by_end))  # The latest come last.
+        self.logged = logged  # The log of accesses was this long when they were brought up to date.
 
 
 class Target(Footprint):
@@ -33,6 +52,13 @@ class Target(Footprint):
         self.lifetime: Lifetime | None = None
         self.as_read: Entry | None = None
         self.as_written: Entry | None = None
+        self.ended = 0  # Its users so far had ended by this time.
+        self.readers = 0  # Its history has this many.
+        self.neighbours: dict[bool, Neighbours] = {}  # The key says whether they are for a write.
+
+    def record(self, mode: AccessMode, ident: int) -> None:
+        self.history.record(mode, ident)
+        self.readers = 0 if mode.writes else self.readers + 1
 
 
 class Hazards:
@@ -42,6 +68,9 @@ class Hazards:
         self.incomplete = 0  # The edges of this many ops were too costly to find.
         self._numbers = numbers
         self._steps = 0
+        self._allowance = _FIRST_ALLOWANCE
+        self._is_cut_short = False  # This is about the current op.
+        self._log: list[tuple[Target, bool]] = []  # Each access has its region, and if it wrote.
         self._variables: dict[VarNode, Target] = {}
         self._regions: dict[object, Target] = {}
         self._read, self._written = Index(), Index()
@@ -54,16 +83,26 @@ class Hazards:
     def add(self, record: Record, ident: int | None) -> list[Edge]:
         """A fence has no id."""
         edges: list[Edge] = []
-        if self._steps > _MOST_STEPS:
-            self.incomplete += ident is not None
-        else:
+        self._allowance += _ALLOWANCE_PER_OP
+        self._is_cut_short = self._steps > _MOST_STEPS
+        if not self._is_cut_short:
             self._follow_variables(record, ident, edges)
             for access in sorted(record.accesses, key=lambda access: not access.mode.writes):
                 self._follow_memory(record, access, ident, edges)
             self._steps += len(edges)
+        self.incomplete += self._is_cut_short and ident is not None
         ids = [edge[0] for edge in edges] if ident is None else [ident]
         self._stands_for.setdefault(record.seq, []).extend(ids)  # A launch's steps share its place.
         return list(dict.fromkeys(edges))
+
+    def _can_list(self, width: int) -> bool:
+        """Pay for going through this many predecessors, or else note that some are left out."""
+        if width > _WIDE:
+            if self._allowance <= 0:
+                self._is_cut_short = True
+                return False
+            self._allowance -= width
+        return True
 
     def _follow_variables(self, record: Record, ident: int | None, edges: list[Edge]) -> None:
         for variables, mode in ((record.writes, WRITE), (record.reads, READ)):
@@ -73,14 +112,24 @@ class Hazards:
                     target = self._variables[var] = self._new_target(var)
                 if var.is_result:
                     behind = self.ids_behind(var.version_seq)
+                    behind = behind if self._can_list(len(behind)) else behind[-_FEW:]
                     edges += [(other, "RAW", target.name, target.number) for other in behind]
                 elif ident is None:
-                    _follow(
-                        target, None, WRITE if record.waits_for_readers else READ, -1, target, edges
-                    )
+                    waits_as = WRITE if record.waits_for_readers else READ
+                    most = self._most_to_follow(target, waits_as, -1)
+                    _follow(target, None, waits_as, -1, most, target, edges)
                 elif target.history.last_writer() != ident:
-                    _follow(target, ident, mode, -1, target, edges)
-                    target.history.record(mode, ident)
+                    _follow(target, ident, mode, -1, _ALL, target, edges)
+                    target.record(mode, ident)
+
+    def _most_to_follow(self, target: Target, mode: AccessMode, since: int) -> int:
+        """This is for an access that leaves the target's readers for the next to go through."""
+        if not mode.writes or target.readers <= _WIDE:
+            return _ALL
+        earlier, newer = target.history.readers, 0
+        while earlier is not None and earlier.user > since and newer <= _WIDE:
+            earlier, newer = earlier.older, newer + 1
+        return _ALL if newer <= _WIDE or self._can_list(target.readers) else _FEW
 
     def _new_target(self, var: VarNode) -> Target:
         number = next(self._numbers)
@@ -91,12 +140,6 @@ class Hazards:
         self, record: Record, access: MemoryAccess, ident: int | None, edges: list[Edge]
     ) -> None:
         mode = WRITE if record.waits_for_readers else access.mode
-        found: list[Any] = []
-        self._written.search(access, found)
-        if mode.writes:
-            self._read.search(access, found)
-        self._steps += len(found)
-
         own = self._regions.get(_key(access))
         if own is None or _is_gone(own, record):
             if own is not None:
@@ -108,19 +151,55 @@ class Hazards:
         since = -1 if own.history.writer is None else own.history.last_writer() - 1
         if access.mode.writes:
             own.name = f"{record.name}({access.argument})"
-        for other in dict.fromkeys(found):
+        for other in self._search(own, mode):
             if other is not own and _is_gone(other, record):
                 self._forget(other)
                 continue
-            _follow(other, ident, mode, since, own if access.mode.writes else other, edges)
-            if access.mode.writes and other is not own and access.covers(other):
+            is_replaced = access.mode.writes and (other is own or access.covers(other))
+            most = _ALL if is_replaced else self._most_to_follow(other, mode, since)
+            _follow(other, ident, mode, since, most, own if access.mode.writes else other, edges)
+            if is_replaced and other is not own:
                 self._forget(other)
         if ident is not None and own.history.last_writer() != ident:
-            own.history.record(access.mode, ident)
-            if access.mode.writes:
-                own.as_written = own.as_written or self._written.add(own)
-            else:
-                own.as_read = own.as_read or self._read.add(own)
+            self._record(own, access.mode, ident, record.ended)
+
+    def _search(self, own: Target, mode: AccessMode) -> list[Target]:
+        """The regions that overlap `own`, and have had an access that conflicts with this mode."""
+        known = own.neighbours.get(mode.writes)
+        if known is None or len(self._log) - known.logged > known.width:
+            found: list[Any] = []
+            self._written.search(own, found)
+            if mode.writes:
+                self._read.search(own, found)
+            self._steps += len(found)
+            if len(found) > _WIDE:
+                self._allowance -= len(found)
+                own.neighbours[mode.writes] = Neighbours(found, len(self._log))
+            elif known is not None:
+                del own.neighbours[mode.writes]
+            return list(dict.fromkeys(found))
+        for region, wrote in self._log[known.logged :]:
+            if (wrote or mode.writes) and overlaps(region, own):
+                known.regions.pop(region, None)
+                known.regions[region] = None
+        self._steps += len(self._log) - known.logged
+        known.logged = len(self._log)
+        if not self._can_list(len(known.regions)):
+            return list(dict.fromkeys([own, *islice(reversed(known.regions), _FEW)]))
+        known.regions = {one: None for one in known.regions if one.as_read or one.as_written}
+        self._steps += len(known.regions)
+        return list(known.regions)
+
+    def _record(self, own: Target, mode: AccessMode, ident: int, ended: int) -> None:
+        own.record(mode, ident)
+        own.ended = max(own.ended, ended)
+        self._log.append((own, mode.writes))
+        if mode.writes:
+            own.as_written = own.as_written or self._written.add(own)
+            for known in own.neighbours.values():  # This write stands for them all.
+                known.regions, known.logged = {own: None}, len(self._log)
+        else:
+            own.as_read = own.as_read or self._read.add(own)
 
     def _forget(self, region: Target) -> None:
         for index, entry in ((self._read, region.as_read), (self._written, region.as_written)):
@@ -128,6 +207,8 @@ class Hazards:
                 index.remove(entry)
         region.as_read = region.as_written = None
         region.history.clear()
+        region.readers = 0
+        region.neighbours.clear()
         if self._regions.get(_key(region)) is region:
             del self._regions[_key(region)]
 
@@ -156,12 +237,13 @@ def _follow(
     ident: int | None,
     mode: AccessMode,
     since: int,
+    most: int,
     named: Target,
     edges: list[Edge],
 ) -> None:
     earlier = target.history.conflicts(mode)
-    while earlier is not None and earlier.user > since:
+    while earlier is not None and earlier.user > since and most:
         hazard = ("WA" if mode.writes else "RA") + ("W" if earlier.mode.writes else "R")
         if earlier.user != ident:
             edges.append((earlier.user, hazard, named.name, named.number))
-        earlier = earlier.older
+        earlier, most = earlier.older, most - 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from ..ctx.errors import EngineError
@@ -10,7 +9,14 @@ from .aio.awaiting import until_fence
 from .aio.wakers import make_waker
 from .core.cancelling import cancel_group
 from .core.failures import by_push_order
-from .core.groups import ENTERED_GROUPS, GroupFence, GroupState, innermost_group, open_group_of
+from .core.groups import (
+    ENTERED_GROUPS,
+    GroupFence,
+    GroupState,
+    innermost_group,
+    leave_group,
+    open_group_of,
+)
 from .core.lock import this_thread
 from .core.reports import report, report_to_log
 from .core.waits import wait_for_fence
@@ -60,7 +66,7 @@ class Group:
 
     async def __aenter__(self) -> Self:
         self._open(self._loops.new_async_group(innermost_group(self._scheduler)))
-        self._scheduler.nonblocking_threads.append(this_thread())
+        self._scheduler.lock.read(self._loops.count_in, this_thread())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -77,20 +83,19 @@ class Group:
             self.cancel()
             await make_waker().shielded(self._await)
         finally:
-            # Without the lock, a search of the list in another thread could skip an entry.
-            with suppress(ValueError):  # A fork has emptied the list.
-                self._scheduler.lock.read(self._scheduler.nonblocking_threads.remove, this_thread())
+            self._scheduler.lock.read(self._loops.count_out, this_thread())
             self._leave(error)
 
     def __repr__(self) -> str:
-        return f"<Group, {len(self._state.ops) if self._state else 0} unfinished>"
+        ops = () if self._state is None else self._scheduler.lock.read(self._state.members)
+        return f"<Group, {len(ops)} unfinished>"
 
     def _open(self, state: GroupState) -> None:
         if self._state is not None:
             raise EngineError("a group can be entered only once; call engine.group() again")
         require_stack()  # Leaving needs room too.
         self._state = state
-        ENTERED_GROUPS.set((*ENTERED_GROUPS.get(), state))
+        ENTERED_GROUPS.set((state, ENTERED_GROUPS.get()))
 
     def _fence(self) -> GroupFence:
         assert self._state is not None
@@ -114,10 +119,8 @@ class Group:
     def _leave(self, error: BaseException | None) -> None:
         scheduler, state = self._scheduler, self._state
         assert state is not None
-        state.closed = True
-        ENTERED_GROUPS.set(tuple(other for other in ENTERED_GROUPS.get() if other is not state))
-        unreported = scheduler.lock.read(tuple, scheduler.unreported.failures)
-        own = tuple(filter(state.owns, unreported))
+        leave_group(state)
+        own = scheduler.lock.read(state.close)
         taken, outside = dict(state.taken), tuple(state.outside)
         state.taken.clear()
         if error is not None:

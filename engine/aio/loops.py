@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..core.groups import ENTERED_GROUPS, GroupState
@@ -9,6 +10,7 @@ from ..core.process import SETUP_LOCK
 from .wakers import in_trio
 
 if TYPE_CHECKING:
+    from ..core.lock import ThreadState
     from ..core.scheduler import Scheduler
     from .executor import LoopExecutor
     from .trio_loop import OwnTrioExecutor
@@ -27,11 +29,13 @@ class Loops:
         self._scheduler = scheduler
         self._own: list[OwnTrioExecutor] = []  # It has one entry at most.
         self._inherited: list[OwnTrioExecutor] = []  # A forked child must not close these.
+        self._open_groups: dict[ThreadState, int] = {}  # This counts ``async with`` blocks.
 
     def executor_for(self, group: GroupState | None) -> LoopExecutor:
-        for outer in () if group is None else group.nesting:
-            if isinstance(outer, LoopGroup) and outer.executor is not None:
-                return outer.executor
+        while group is not None:
+            if isinstance(group, LoopGroup) and group.executor is not None:
+                return group.executor
+            group = group.outer()
         if not self._own:
             with SETUP_LOCK:
                 from .trio_loop import OwnTrioExecutor
@@ -51,6 +55,21 @@ class Loops:
         group.executor = executor
         return group
 
+    def count_in(self, thread: ThreadState) -> None:
+        """This thread's loop has entered a group, so its pushes must not block. Hold the lock."""
+        self._open_groups[thread] = self._open_groups.get(thread, 0) + 1
+        if self._open_groups[thread] == 1:
+            self._scheduler.nonblocking_threads.append(thread)
+
+    def count_out(self, thread: ThreadState) -> None:
+        """Hold the lock."""
+        count = self._open_groups.pop(thread, 0)  # After a fork the group is no longer counted.
+        if count > 1:
+            self._open_groups[thread] = count - 1
+        elif count:
+            with suppress(ValueError):  # An interrupt has cut `count_in` short.
+                self._scheduler.nonblocking_threads.remove(thread)
+
     def stop(self) -> None:
         for executor in self._own:
             executor.stop()
@@ -65,6 +84,9 @@ class Loops:
     def after_fork(self) -> None:
         self._inherited += self._own
         self._own = []
-        for group in ENTERED_GROUPS.get():
+        self._open_groups.clear()
+        entered = ENTERED_GROUPS.get()
+        while entered:
+            group, entered = entered
             if isinstance(group, LoopGroup):
                 group.executor = None

@@ -10,7 +10,8 @@ from .overlap cimport overlaps
 
 @cython.final
 cdef class FailedRange(Footprint):
-    cdef public tuple failures, suspects
+    cdef public tuple failures
+    cdef public dict suspects
     cdef public long long seq, generation
     cdef public object owner_id
     cdef public FailedRange origin
@@ -22,11 +23,18 @@ cdef class FailedRange(Footprint):
     cdef Footprint _as_footprint(self)
 
 @cython.final
+cdef class Summary(Footprint):
+    cdef public tuple failures
+    cdef public long long seq, generation
+
+@cython.final
 cdef class FailedRanges:
     cdef Lock _lock
     cdef Index _index
     cdef readonly dict owners, polled
     cdef Py_ssize_t _credit
+    cdef dict _whole, _by_generation
+    cdef long long _oldest_generation
 
     @cython.locals(failed=FailedRange, origin=FailedRange, of_pieces=Difference)
     cdef clear(self, Claim claim)
@@ -35,4 +43,5 @@ cdef class FailedRanges:
     cdef FailedRange _add(self, Footprint place, owner, seq, generation)
     cdef _remove(self, FailedRange failed)
     cdef list _touching(self, Footprint place, Claim claim)
+    cdef bint _is_met_by(self, FailedRange failed, Claim claim) except -1
     cdef dict _affecting(self, Claim claim, OpNode op)

@@ -18,7 +18,7 @@ import weakref
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..core.failures import merge
+from ..core.failures import merge, most_relevant
 from ..core.lock import Lock
 from ..core.node import OpNode
 from .claims import Claim
@@ -31,11 +31,12 @@ if TYPE_CHECKING:
     from ..core.failures import Failure
 
 _MOST_BOUNDS, _MOST_PIECES_IN_BOUND = 4, 64
+_LEAST_SUMMARISED, _MOST_SUMMARIES = 64, 8
 
 
 class FailedRange(Footprint):
     failures: tuple[Failure, ...]
-    suspects: tuple[Failure, ...]  # These skip no op, but a wait for the bytes raises them.
+    suspects: dict[Failure, None]  # These skip no op, but a wait for the bytes raises them.
     seq: int
     generation: int  # How many times all failures had been cleared before the op's push.
     owner_id: int  # Not the owner itself, as the collector cannot see the cycles in an index.
@@ -76,6 +77,14 @@ class FailedRange(Footprint):
         return footprint
 
 
+class Summary(Footprint):
+    """The failures of a view that meets many ranges, kept so that each op need not search them."""
+
+    failures: tuple[Failure, ...]
+    seq: int  # This is the newest of those ranges.
+    generation: int
+
+
 class Owner:
     """The failed ranges in one object's memory, which must not pass to a new object there."""
 
@@ -84,6 +93,7 @@ class Owner:
         self.held = held  # This is None while `ref` watches the object instead.
         self.ref: weakref.ref[Any] | None = None
         self.ranges: dict[FailedRange, None] = {}
+        self.summaries: list[Summary] = []  # They are dropped whenever one of its ranges is.
         self.is_borrowed = False
         self.extent: Footprint | None = None  # As in the claim that failed first.
         self.is_mixed = False  # Its ranges come from before and after a resize.
@@ -117,18 +127,37 @@ class FailedRanges:
         self.owners: dict[int, Owner] = {}
         self.polled: dict[Owner, None] = {}  # These owners refuse weak references.
         self._credit = 0
+        self._whole: dict[object, FailedRange] = {}  # These ranges are not pieces. See `_key`.
+        self._by_generation: dict[int, dict[FailedRange, None]] = {}
+        self._oldest_generation = 0
 
     def failures_on(self, claim: Claim, op: OpNode) -> tuple[Failure, ...]:
-        failures: tuple[Failure, ...] = ()
-        for failed in self._affecting(claim, op):
-            failures = merge(failures, failed.failures)
+        owner = self._summarising_owner(claim)
+        for summary in () if owner is None else owner.summaries:
+            is_current = summary.generation == op.generation and summary.seq <= op.seq
+            if is_current and summary.is_same(claim):
+                return summary.failures
+        ranges = [failed for failed in self._affecting(claim, op) if failed.failures]
+        if len(ranges) < 2:
+            return ranges[0].failures if ranges else ()
+        failures = most_relevant([one for failed in ranges for one in failed.failures])
+        if owner is not None and len(ranges) >= _LEAST_SUMMARISED:
+            _summarise(owner, claim, ranges, failures)
         return failures
+
+    def _summarising_owner(self, claim: Claim) -> Owner | None:
+        """The claim's owner, if it has many ranges and the claim is one view at a fixed address."""
+        if self._index.size < _LEAST_SUMMARISED or claim.parts or claim.extent is not None:
+            return None
+        owner = self.owners.get(id(claim.anchor()))
+        return None if owner is None or owner.is_freed() else owner
 
     def failures_for_wait(self, claim: Claim, fence: OpNode) -> tuple[Failure, ...]:
         failures: list[Failure] = []
         for failed in self._affecting(claim, fence):
-            failed.suspects = tuple([one for one in failed.suspects if not one.is_reported()])
-            failures += failed.failures + failed.suspects
+            failed.suspects = {one: None for one in failed.suspects if not one.is_reported()}
+            failures += failed.failures
+            failures += failed.suspects
             if not (failed.failures or failed.suspects):
                 self._remove(failed)
         return tuple(failures)
@@ -140,16 +169,15 @@ class FailedRanges:
         if (resized := self._resized_owner(claim)) is not None:
             resized.is_mixed = True
         for part in claim.parts or (claim,):
-            for failed in self._touching(part, claim):
-                is_alike = failed.generation == generation and bool(failed.failures) == writes
-                if is_alike and failed.origin is None and failed.is_same(part):
-                    break
-            else:
-                failed = self._add(part, self._owner_of(claim), seq, generation)
+            key = _key(part, generation, writes)
+            failed = self._whole.get(key)
+            if failed is None or not self._is_met_by(failed, claim):
+                failed = self._whole[key] = self._add(part, self._owner_of(claim), seq, generation)
             if writes:
                 failed.failures = merge(failed.failures, failures)
+                _add_to_summaries(self.owners[failed.owner_id], failed)
             else:
-                failed.suspects += failures
+                failed.suspects.update(dict.fromkeys(failures))
 
     def clear(self, claim: Claim) -> None:
         parts = None if claim.owns_gaps else claim.parts
@@ -181,10 +209,10 @@ class FailedRanges:
         self._remove(failed)
 
     def forget_before(self, generation: int) -> None:
-        for owner in list(self.owners.values()):
-            for failed in list(owner.ranges):
-                if failed.generation < generation:
-                    self._remove(failed)
+        while self._oldest_generation < generation:
+            for failed in list(self._by_generation.get(self._oldest_generation, ())):
+                self._remove(failed)
+            self._oldest_generation += 1
 
     def sweep(self, credit: int) -> BaseException | None:
         """Release the owners that nothing else holds. Call it without the lock.
@@ -236,10 +264,11 @@ class FailedRanges:
     def _add(self, place: Footprint, owner: Owner, seq: int, generation: int) -> FailedRange:
         failed = FailedRange()
         failed.set_place(place.start, place.layout)
-        failed.failures, failed.suspects, failed.origin = (), (), None
+        failed.failures, failed.suspects, failed.origin = (), {}, None
         failed.seq, failed.generation, failed.owner_id = seq, generation, owner.id
         failed.entry = self._index.add(failed)
         owner.ranges[failed] = None
+        self._by_generation.setdefault(generation, {})[failed] = None
         return failed
 
     def _remove(self, failed: FailedRange) -> None:
@@ -247,6 +276,13 @@ class FailedRanges:
         self._index.remove(failed.entry)
         failed.entry = None  # type: ignore[assignment]
         del owner.ranges[failed]
+        owner.summaries.clear()
+        key = _key(failed, failed.generation, bool(failed.failures))
+        if self._whole.get(key) is failed:
+            del self._whole[key]
+        del self._by_generation[failed.generation][failed]
+        if not self._by_generation[failed.generation]:
+            del self._by_generation[failed.generation]
         self._lock.drop((failed, owner.held))
         if not owner.ranges:
             del self.owners[owner.id]
@@ -264,13 +300,12 @@ class FailedRanges:
         found: list[Any] = []
         if not place.layout.is_empty:
             self._index.search(place, found)
-        touching = []
-        for failed in found:
-            owner = self.owners[failed.owner_id]
-            # The callback of a freed owner may still be waiting for the lock.
-            if not (owner.is_freed() or owner.is_stranger_to(claim)):
-                touching.append(failed)
-        return touching
+        return [failed for failed in found if self._is_met_by(failed, claim)]
+
+    def _is_met_by(self, failed: FailedRange, claim: Claim) -> bool:
+        owner = self.owners[failed.owner_id]
+        # The callback of a freed owner may still be waiting for the lock.
+        return not (owner.is_freed() or owner.is_stranger_to(claim))
 
     def _affecting(self, claim: Claim, op: OpNode) -> dict[FailedRange, None]:
         found = [
@@ -282,3 +317,28 @@ class FailedRanges:
         if (resized := self._resized_owner(claim)) is not None:
             found += resized.ranges
         return {one: None for one in found if one.generation == op.generation and one.seq <= op.seq}
+
+
+def _key(place: Footprint, generation: int, is_written: bool) -> object:
+    """Failures with equal keys share a range."""
+    return place.start, place.layout.run, place.layout.dims, generation, is_written
+
+
+def _summarise(
+    owner: Owner, place: Footprint, ranges: list[FailedRange], failures: tuple[Failure, ...]
+) -> None:
+    summary = Summary()
+    summary.set_place(place.start, place.layout)
+    summary.failures, summary.seq, summary.generation = failures, 0, ranges[0].generation
+    for failed in ranges:
+        if failed.owner_id != owner.id:
+            return  # Clearing that range would not drop the summary.
+        summary.seq = max(summary.seq, failed.seq)
+    owner.summaries = [summary, *owner.summaries[: _MOST_SUMMARIES - 1]]
+
+
+def _add_to_summaries(owner: Owner, failed: FailedRange) -> None:
+    for summary in owner.summaries:
+        if summary.generation == failed.generation and overlaps(summary, failed):
+            summary.failures = merge(summary.failures, failed.failures)
+            summary.seq = max(summary.seq, failed.seq)

@@ -32,8 +32,10 @@ def cancel_op(op: OpNode, running: list[OpNode]) -> None:
 
 
 def cancel_group(scheduler: Scheduler, group: GroupState) -> None:
-    group.cancelled = True
-    _cancel_many(scheduler, list(group.ops), True)
+    if not group.closed:
+        group.cancelled.add(group)
+    since, group.cancelled_before = group.cancelled_before, scheduler.graph.pushes
+    _cancel_many(scheduler, group.members(since), True)
 
 
 def cancel_pending(scheduler: Scheduler) -> None:

@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
-from .epochs import Epochs
+from typing import Any
+
+from .epochs import AllFence, Epochs
 from .errors import DeadlockError
-from .failures import Failure, raised
-from .fences import Fence
+from .failures import Failure, by_push_order, raised
+from .fences import BatchFence, Fence
 from .graph import DependencyGraph
+from .groups import GroupState
 from .lock import raise_if_any
 from .node import OpNode
+from .scope import Scope
 from .waiter import Waiter
 
 # This maps each op that a target needs to the op that it directly holds up.
 Needs = dict[OpNode, OpNode | None]
+
+_FIRST_STEPS, _UNLIMITED = 32, 2**62
+
+
+class Budget:
+    """The steps that a search may still take. Below zero, the search has given up."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+
+    def spend(self, steps: int) -> bool:
+        self.steps -= steps
+        return self.steps >= 0
 
 
 def upstream(graph: DependencyGraph, target: OpNode) -> Needs:
@@ -20,12 +37,23 @@ def upstream(graph: DependencyGraph, target: OpNode) -> Needs:
 
     An op needs its predecessors and whatever it is waiting for. A fence also needs its set.
     """
+    return _search_upstream(graph, target, Budget(_UNLIMITED))
+
+
+def _search_upstream(graph: DependencyGraph, target: OpNode, budget: Budget) -> Needs:
     found: Needs = {target: None}
     fresh = [target]
-    while fresh:
-        reached = _with_ancestors(fresh, found)
+    widest = -1  # A fence for all covers the members of those that are older.
+    while fresh and budget.spend(len(fresh)):
+        reached = _with_ancestors(fresh, found, budget)
         fresh = []
         for op in reached:
+            if isinstance(op, AllFence) and op.blockers:
+                if op.seq < widest:
+                    continue
+                widest = op.seq
+            if isinstance(op, Fence) and not budget.spend(op.cost_of_members()):
+                break
             for needed in op.members(graph.newest) if isinstance(op, Fence) else _awaited_by(op):
                 if needed not in found:
                     found[needed] = op
@@ -37,7 +65,7 @@ def _awaited_by(op: OpNode) -> list[OpNode]:
     return [awaited for awaited in op.awaited() if not awaited.phase.is_done]
 
 
-def _with_ancestors(ops: list[OpNode], found: Needs) -> list[OpNode]:
+def _with_ancestors(ops: list[OpNode], found: Needs, budget: Budget) -> list[OpNode]:
     # Ops do not list their predecessors, but they count them, and all are older. So go back in
     # push order until the counts are used up, which is not far if an op waits for its children.
     reached = dict.fromkeys(ops)
@@ -47,9 +75,9 @@ def _with_ancestors(ops: list[OpNode], found: Needs) -> list[OpNode]:
         missing += op.predecessors
         if cursor is None or op.seq > cursor.seq:
             cursor = op
-    while missing and cursor is not None:
+    while missing and cursor is not None and budget.spend(1):
         edge = cursor.first_edge
-        while edge is not None:
+        while edge is not None and budget.spend(1):
             if edge.successor in reached:
                 missing -= 1
                 if cursor not in found:
@@ -82,24 +110,69 @@ def deadlock_error(subject: str, path: list[OpNode]) -> DeadlockError:
 
 
 def could_hold_up(epochs: Epochs, ops: list[OpNode], target: OpNode) -> bool:
-    """Whether anything at all needs these ops. This quick test spares most waits the search."""
+    """Whether `target` may need one of these ops. Only a false answer is certain."""
+    found = _upstream_unless_apart(epochs, ops, target)
     for op in ops:
-        in_groups = [] if op.group is None else op.group.fences()
-        for needed in [op, *_fences_over(epochs, op), *in_groups]:
-            if needed is target or _holds_up_an_op(needed):
-                return True
+        if op in found:
+            return True
     return False
 
 
-def _holds_up_an_op(op: OpNode) -> bool:
-    for listener in op.listeners or ():
-        if isinstance(listener, Waiter) and listener.ops:
+def _upstream_unless_apart(epochs: Epochs, sources: list[Any], target: OpNode) -> Needs:
+    """Return what `upstream` would, or nothing if `target` needs none of `sources`.
+
+    Either side of the graph may be huge, so the searches from both take turns, with ever more
+    steps. The cost is then that of the smaller side.
+    """
+    steps = _FIRST_STEPS
+    while True:
+        budget = Budget(steps)
+        if _leads_to(epochs, sources, target, budget):
+            return upstream(epochs.graph, target)
+        if budget.steps >= 0:
+            return {}
+        budget = Budget(steps)
+        found = _search_upstream(epochs.graph, target, budget)
+        if budget.steps >= 0:
+            return found
+        steps *= 4
+
+
+def _leads_to(epochs: Epochs, sources: list[Any], target: OpNode, budget: Budget) -> bool:
+    """Search what needs `sources`, which are ops, or the scopes, groups and batches of ops."""
+    fresh, seen = list(sources), set()
+    while fresh:
+        item = fresh.pop()
+        if item is target:
             return True
-    return op.first_edge is not None
+        if item is None or item in seen:
+            continue
+        if not budget.spend(1):
+            break
+        seen.add(item)
+        if isinstance(item, OpNode):
+            _add_dependants(item, fresh, budget)
+            continue
+        fences = epochs.fences_of(item) if isinstance(item, Scope) else item.fences()
+        if budget.spend(len(fences)):
+            fresh.extend(fences)
+        if isinstance(item, Scope):
+            fresh.append(item.outer)
+        elif isinstance(item, GroupState):
+            fresh.append(item.outer())
+    return False
 
 
-def _fences_over(epochs: Epochs, op: OpNode) -> list[OpNode]:
-    return epochs.fences_over(op.scope) + ([] if op.batch is None else op.batch.fences())
+def _add_dependants(op: OpNode, fresh: list[Any], budget: Budget) -> None:
+    fresh.extend((op.scope, op.group, op.batch))
+    if op.listeners is not None and budget.spend(len(op.listeners)):
+        for listener in op.listeners:
+            if isinstance(listener, Waiter):
+                fresh.extend(listener.ops)
+    edge = op.first_edge
+    while edge is not None and budget.spend(1):
+        fresh.append(edge.successor)
+        edge = edge.next
 
 
 def fence_in_cycle(
@@ -109,13 +182,18 @@ def fence_in_cycle(
 
     Return the fence, and the ops that lead from `op` to it.
     """
-    at_risk = [fence for fence in _fences_over(epochs, op) if _holds_up_an_op(fence)]
-    if at_risk:
-        found = upstream(graph, op)
-        for fence in at_risk:
-            if fence in found and isinstance(fence, Fence):
-                return fence, path_to(found, fence)
-    return None
+    found = _upstream_unless_apart(epochs, [op.scope, op.batch], op)
+    fences = [one for one in found if isinstance(one, Fence) and _waits_for(one, op)]
+    if not fences:
+        return None
+    fence = min(fences, key=by_push_order)
+    return fence, path_to(found, fence)
+
+
+def _waits_for(fence: Fence, op: OpNode) -> bool:
+    if isinstance(fence, AllFence):
+        return fence.covers(op)
+    return isinstance(fence, BatchFence) and fence.watched_batch is op.batch
 
 
 def add_cycle_failure(fence: Fence, path: list[OpNode], failures: list[Failure]) -> None:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .scheduler import Scheduler
 
 _MOST_LINES = 24
+_FREE_OPS, _OPS_PER_SECOND = 256, 1_000_000
 
 
 def describe_all(scheduler: Scheduler, brief: bool = False) -> str:
@@ -25,8 +26,12 @@ def describe_all(scheduler: Scheduler, brief: bool = False) -> str:
     return "\n".join([f"{len(ops)} unfinished op(s):", *_lines(ops, holders, brief)])
 
 
-def describe_wait(target: OpNode) -> str:
+def describe_wait(target: OpNode, seconds: float | None = None) -> str:
+    """The search may cover the whole graph, so it is left out if it would outlast the wait."""
     scheduler = scheduler_of(target)
+    unfinished = scheduler.counters.unfinished
+    if seconds is not None and unfinished > _FREE_OPS + max(seconds, 0) * _OPS_PER_SECOND:
+        return f"{unfinished} ops are unfinished, and the engine's describe() says why"
     found = upstream(scheduler.graph, target)
     ops = [op for op in found if not isinstance(op, Fence)]
     holders = {dependant: op for op, dependant in found.items() if dependant is not None}
@@ -40,7 +45,8 @@ def describe_wait(target: OpNode) -> str:
     holders.update(zip(path, path[1:], strict=False))  # noqa: RUF007
     lines = ["it is stuck behind:", *_lines(path, holders, brief=True)]
     running = [op for op in scheduler.graph.ops() if op.phase.is_running]
-    if others := [op for op in running if op not in path]:
+    on_path = set(path)
+    if others := [op for op in running if op not in on_path]:
         lines += ["also running:", *_lines(others, holders, brief=True)]
     return "\n".join(lines)
 

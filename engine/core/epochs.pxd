@@ -8,7 +8,7 @@ from .scope cimport Scope
 
 @cython.final
 cdef class Epochs:
-    cdef DependencyGraph _graph
+    cdef readonly DependencyGraph graph
     cdef Scope _sealed
     cdef readonly Scope open
     cdef dict _fences
@@ -20,7 +20,7 @@ cdef class Epochs:
     @cython.locals(sealed=Scope)
     cdef Scope watch(self, OpNode fence)
     cdef unwatch(self, OpNode fence, Scope scope)
-    cdef list fences_over(self, Scope scope)
+    cdef fences_of(self, Scope scope)
     @cython.locals(inner=Scope, outer=Scope)
     cdef _unlink_if_empty(self, Scope scope)
 
@@ -30,7 +30,9 @@ cdef class AllFence(Fence):
     cdef UnreportedFailures _unreported
     cdef Scope _watched_scope
     cdef long long _epoch
+    cdef bint _is_withdrawn
 
     cdef bint watch_set(self) except -1
     cdef unwatch_set(self)
+    cpdef bint covers(self, OpNode op) except -1
     cdef tuple final_failures(self)

@@ -9,25 +9,27 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .failures import UnreportedFailures
+from .failures import MOST_CAUSES, UnreportedFailures
 from .fences import Fence, ops_up_to
 from .graph import DependencyGraph
 from .node import OpNode
 from .scope import Scope
 
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
     from .failures import Failure
 
 
 class Epochs:
     def __init__(self, owner: object, graph: DependencyGraph) -> None:
-        self._graph = graph
+        self.graph = graph
         self.restart(owner, 0)
 
     def restart(self, owner: object, first: int) -> None:
         self.open = Scope(owner, first)
         self._sealed = Scope(owner, first - 1)
-        self._fences: dict[Scope, list[OpNode]] = {}
+        self._fences: dict[Scope, dict[OpNode, None]] = {}
 
     def enter(self, inherited: Scope | None) -> Scope:
         """Count one more member of the inherited scope if that is unfinished, else of the open."""
@@ -46,7 +48,7 @@ class Epochs:
                 return
             if self._fences:
                 for fence in self._fences.pop(scope, ()):
-                    self._graph.unblock(fence)
+                    self.graph.unblock(fence)
             outer, scope.outer = scope.outer, None
             if outer is not None:
                 outer.inner = None
@@ -62,21 +64,18 @@ class Epochs:
             self.open.unfinished, self.open.inner = 1, sealed
         if not self._sealed.unfinished:
             return None
-        self._fences.setdefault(self._sealed, []).append(fence)
+        self._fences.setdefault(self._sealed, {})[fence] = None
         return self._sealed
 
     def unwatch(self, fence: OpNode, scope: Scope) -> None:
         if fence in self._fences.get(scope, ()):
-            self._fences[scope].remove(fence)
+            del self._fences[scope][fence]
             if not self._fences[scope]:
                 del self._fences[scope]
 
-    def fences_over(self, scope: Scope | None) -> list[OpNode]:
-        fences: list[OpNode] = []
-        while scope is not None:
-            fences += self._fences.get(scope, ())
-            scope = scope.outer
-        return fences
+    def fences_of(self, scope: Scope) -> Collection[OpNode]:
+        """The fences that wait for this very scope, and not for one around it."""
+        return self._fences.get(scope, ())
 
     def _unlink_if_empty(self, scope: Scope) -> None:
         """Take a scope out of the chain if it only passes on the end of its inner scope."""
@@ -96,6 +95,7 @@ class AllFence(Fence):
         self._epochs, self._unreported = epochs, unreported
         self._watched_scope: Scope | None = None
         self._epoch = 0
+        self._is_withdrawn = False
 
     def watch_set(self) -> bool:
         self._watched_scope = self._epochs.watch(self)
@@ -104,12 +104,27 @@ class AllFence(Fence):
 
     def unwatch_set(self) -> None:
         if self._watched_scope is not None:
+            self._is_withdrawn = self._watched_scope.unfinished > 0
             self._epochs.unwatch(self, self._watched_scope)
             self._watched_scope = None
 
     def members(self, newest: OpNode | None) -> list[OpNode]:
-        ops = ops_up_to(newest)
-        return [op for op in ops if op.scope is not None and op.scope.epoch < self._epoch]
+        return [op for op in ops_up_to(newest) if self.covers(op)]
+
+    def covers(self, op: OpNode) -> bool:
+        """Whether the fence is waiting for `op`."""
+        is_waiting = self._watched_scope is not None
+        return is_waiting and op.scope is not None and op.scope.epoch < self._epoch
+
+    def cost_of_members(self) -> int:
+        return self._epochs.graph.pushes  # The graph does not count its nodes.
 
     def final_failures(self) -> tuple[Failure, ...]:
-        return self._unreported.before(self.seq, self._epoch) if self._unreported.failures else ()
+        """Many fences may cover the same failures, so each keeps only the first few."""
+        if self._is_withdrawn or not self._unreported.failures:
+            return ()
+        return self._unreported.before(self.seq, self._epoch, MOST_CAUSES)
+
+    def unreported_failures(self) -> tuple[Failure, ...]:
+        """All that it covers, including those that it has not kept."""
+        return self._unreported.before(self.seq, self._epoch, len(self._unreported.failures))

@@ -12,3 +12,9 @@ cdef class Failure:
 @cython.final
 cdef class UnreportedFailures:
     cdef readonly dict failures
+    cdef long long _additions
+    cdef list _by_seq, _by_epoch
+
+    @cython.locals(taken=list, entry=tuple)
+    cdef _collect(self, list heap, long long end, Py_ssize_t most, dict found)
+    cdef _prune(self, list heap)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from heapq import heapify, heappop, heappush
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .errors import DependencyError
 from .spec import OpSpec
@@ -15,7 +16,10 @@ if TYPE_CHECKING:
 _NEVER = 2**62
 
 # One variable remembers this many failures. The next wait for all meets any others.
-_MOST_CAUSES = 32
+MOST_CAUSES = 32
+
+# Many ops may raise one exception object, which stops getting their notes once it has this many.
+_MOST_NOTES = 64
 
 by_push_order = attrgetter("seq")
 
@@ -34,7 +38,7 @@ class Failure:
 
         # The scheduler copies these from the op.
         self.seq = self.epoch = _NEVER
-        self.group: object = None
+        self.group: Any = None  # It is told when the failure is unreported, and when reported.
 
     def is_reported(self) -> bool:
         return self.reported_at != _NEVER
@@ -96,7 +100,8 @@ def _add_notes(
     failure: Failure, error: BaseException, explain: Callable[[BaseException], object] | None
 ) -> None:
     note = f"raised by op {failure.spec.label()}"
-    if note not in getattr(error, "__notes__", ()):
+    notes = getattr(error, "__notes__", ())
+    if len(notes) < _MOST_NOTES and note not in notes:
         error.add_note(note)
     if explain is not None:
         explain(error)
@@ -111,7 +116,15 @@ def merge(some: tuple[Failure, ...], more: tuple[Failure, ...]) -> tuple[Failure
         return more
     if not more:
         return some
-    return tuple(sorted(dict.fromkeys(some + more), key=_relevance)[:_MOST_CAUSES])
+    return most_relevant(some + more)
+
+
+def most_relevant(failures: Iterable[Failure]) -> tuple[Failure, ...]:
+    return tuple(sorted(dict.fromkeys(failures), key=_relevance)[:MOST_CAUSES])
+
+
+# This is a sort key, a number that breaks ties, and the failure.
+_Entry = tuple[int, int, Failure]
 
 
 class UnreportedFailures:
@@ -119,14 +132,41 @@ class UnreportedFailures:
 
     def __init__(self) -> None:
         self.failures: dict[Failure, None] = {}
+        self._additions = 0
+        # These heaps spare a fence the failures that come after it. They may hold reported ones.
+        self._by_seq: list[_Entry] = []
+        self._by_epoch: list[_Entry] = []
 
     def add(self, failure: Failure) -> None:
         if not failure.is_reported():
             self.failures[failure] = None
+            self._additions += 1
+            heappush(self._by_seq, (failure.seq, self._additions, failure))
+            heappush(self._by_epoch, (failure.epoch, self._additions, failure))
+            if failure.group is not None:
+                failure.group.add_unreported(failure)
 
-    def before(self, seq: int, epoch: int) -> tuple[Failure, ...]:
-        """The failures that a fence for all covers, given its place."""
-        return tuple([f for f in self.failures if f.seq < seq or f.epoch < epoch])
+    def before(self, seq: int, epoch: int, most: int) -> tuple[Failure, ...]:
+        """At most this many of the failures that a fence for all covers, given its place."""
+        found: dict[Failure, None] = {}
+        self._collect(self._by_seq, seq, most, found)
+        self._collect(self._by_epoch, epoch, most, found)
+        return tuple(found)
+
+    def _collect(self, heap: list[_Entry], end: int, most: int, found: dict[Failure, None]) -> None:
+        taken = []
+        while heap and heap[0][0] < end and len(found) < most:
+            entry = heappop(heap)
+            if entry[2] in self.failures:
+                found[entry[2]] = None
+                taken.append(entry)
+        for entry in taken:
+            heappush(heap, entry)
+
+    def _prune(self, heap: list[_Entry]) -> None:
+        if len(heap) > 2 * len(self.failures):
+            heap[:] = [entry for entry in heap if entry[2] in self.failures]
+            heapify(heap)
 
     def mark_reported(self, failures: Iterable[Failure] | None, pushes: int) -> list[Failure]:
         """Mark these, or with None all. Return those that were unreported, earliest first."""
@@ -135,6 +175,10 @@ class UnreportedFailures:
         for failure in fresh:
             failure.reported_at = pushes
             del self.failures[failure]
+            if failure.group is not None:
+                failure.group.remove_unreported(failure)
+        self._prune(self._by_seq)
+        self._prune(self._by_epoch)
         return fresh
 
     def mark_unreported(self, failures: Iterable[Failure]) -> None:

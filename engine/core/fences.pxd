@@ -35,4 +35,4 @@ cdef class BatchFence(Fence):
     cdef unwatch_set(self)
     cdef tuple final_failures(self)
 
-cpdef list ops_up_to(OpNode newest)
+cpdef list ops_up_to(OpNode newest, long long since=*)

@@ -36,6 +36,10 @@ class Fence(OpNode):
         """The ops that the set still needs, given the newest op in the graph."""
         return []
 
+    def cost_of_members(self) -> int:
+        """About how many steps `members` takes."""
+        return 0
+
     def meet(self, failures: tuple[Failure, ...]) -> None:
         if failures:
             self.met.update(dict.fromkeys(failures))
@@ -92,17 +96,27 @@ class BatchFence(Fence):
         self.watched_batch.fence = None
 
     def members(self, newest: OpNode | None) -> list[OpNode]:
-        batch = self.watched_batch
-        return [op for op in ops_up_to(newest if batch.unfinished else None) if op.batch is batch]
+        """The batch was linked just before its fence, so the search starts there."""
+        batch, ops = self.watched_batch, []
+        op = self.older if batch.fence is self else newest
+        while op is not None and len(ops) < batch.unfinished:
+            if op.batch is batch:
+                ops.append(op)
+            op = op.older
+        ops.reverse()
+        return ops
+
+    def cost_of_members(self) -> int:
+        return self.watched_batch.unfinished
 
     def final_failures(self) -> tuple[Failure, ...]:
         return tuple(self.watched_batch.failures)
 
 
-def ops_up_to(newest: OpNode | None) -> list[OpNode]:
-    """The unfinished ops that are no newer than `newest`, oldest first."""
+def ops_up_to(newest: OpNode | None, since: int = 0) -> list[OpNode]:
+    """The unfinished ops from the place `since` in push order up to `newest`, oldest first."""
     ops = []
-    while newest is not None:
+    while newest is not None and newest.seq >= since:
         ops.append(newest)
         newest = newest.older
     ops.reverse()

@@ -6,14 +6,32 @@ from .node cimport OpNode
 
 cdef class GroupState(OpSet):
     cdef readonly object owner
-    cdef readonly list nesting, waiting
-    cdef readonly dict ops, outside, taken
-    cdef public bint cancelled, closed
+    cdef tuple _outer
+    cdef readonly Py_ssize_t depth
+    cdef readonly list waiting
+    cdef readonly dict ops, busy_inner, unreported, outside, taken
+    cdef readonly set cancelled
+    cdef readonly bint closed
+    cdef public long long cancelled_before
 
-    @cython.locals(group=GroupState, cancelled=bint)
+    cpdef GroupState outer(self)
+    cdef bint is_busy(self) except -1
+    @cython.locals(group=GroupState, outer=GroupState, was_busy=bint)
     cdef bint admit(self, OpNode op) except -1
     @cython.locals(group=GroupState)
+    cdef bint _is_cancelled(self) except -1
+    @cython.locals(group=GroupState, outer=GroupState, unblocked=list)
     cdef list remove(self, OpNode op)
+    @cython.locals(group=GroupState, op=OpNode)
+    cpdef list members(self, long long since=*)
+    cpdef bint contains(self, GroupState group) except -1
+    @cython.locals(group=GroupState)
+    cpdef add_unreported(self, failure)
+    @cython.locals(group=GroupState)
+    cpdef remove_unreported(self, failure)
+
+@cython.locals(entered=tuple, group=GroupState)
+cpdef GroupState innermost_group(owner)
 
 @cython.no_gc
 cdef class GroupFence(Fence):

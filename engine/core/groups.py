@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from .failures import by_push_order
 from .fences import Fence
 from .interfaces import OpSet
 from .node import OpNode
@@ -13,62 +14,146 @@ from .phases import SKIPPED
 if TYPE_CHECKING:
     from .failures import Failure
 
-# An op runs in a copy of its pusher's context, so what it pushes joins the same groups.
-ENTERED_GROUPS: ContextVar[tuple[GroupState, ...]] = ContextVar("depengine.groups", default=())
+# This is empty, or the last group entered paired with the value before, so that entering copies
+# nothing. An op runs in a copy of its pusher's context, so what it pushes joins the same groups.
+ENTERED_GROUPS: ContextVar[tuple[Any, ...]] = ContextVar("depengine.groups", default=())
 
 
 def innermost_group(owner: object) -> GroupState | None:
     """The open group of this scheduler that the caller is in. This does not need the lock."""
-    for group in reversed(ENTERED_GROUPS.get()):
+    entered = ENTERED_GROUPS.get()
+    while entered:
+        group: GroupState = entered[0]
         if group.owner is owner and not group.closed:
             return group
+        entered = entered[1]
     return None
 
 
+def leave_group(group: GroupState) -> None:
+    """Take a group out of the caller's context. This does not need the lock."""
+    entered, later = ENTERED_GROUPS.get(), []
+    while entered and entered[0] is not group:
+        later.append(entered[0])
+        entered = entered[1]
+    if entered:
+        entered = entered[1]
+        for other in reversed(later):
+            entered = other, entered
+        ENTERED_GROUPS.set(entered)
+
+
 class GroupState(OpSet):
+    """A group is *busy* while it, or a group inside it, has an op that is not done.
+
+    Only a change between idle and busy is passed to the outer group, so an op does not pay for
+    each level of nesting.
+    """
+
     def __init__(self, owner: object, outer: GroupState | None) -> None:
         self.owner = owner
-        self.nesting: list[GroupState] = [self] if outer is None else [self, *outer.nesting]
-        self.ops: dict[OpNode, None] = {}  # These members are not done.
-        self.waiting: list[OpNode] = []  # These fences wait for them.
-        self.cancelled = False
+        # Python frees nested tuples without recursion, so a deep nest cannot overflow the C stack.
+        self._outer = (outer,)
+        self.depth: int = 0 if outer is None else outer.depth + 1
+        self.ops: dict[OpNode, None] = {}  # These are not done, and are in no inner group.
+        self.busy_inner: dict[GroupState, None] = {}
+        self.waiting: list[OpNode] = []  # These fences wait until it is idle.
         self.closed = False
+        self.cancelled_before = 0  # Its ops before this place in push order have been cancelled.
+        # All the groups under one outermost group share this set of the open, cancelled ones.
+        self.cancelled: set[GroupState] = set() if outer is None else outer.cancelled
+        self.unreported: dict[Failure, None] = {}  # This includes those of inner groups.
         self.outside: dict[Failure, None] = {}  # A member was skipped for each of these failures.
         self.taken: dict[Failure, BaseException] = {}  # Another group reported these of its own.
 
+    def outer(self) -> GroupState | None:
+        return self._outer[0]
+
+    def is_busy(self) -> bool:
+        return len(self.ops) + len(self.busy_inner) > 0
+
     def admit(self, op: OpNode) -> bool:
-        cancelled = False
-        for group in self.nesting:
-            if not group.closed:
-                group.ops[op] = None
-                cancelled = cancelled or group.cancelled
-        return cancelled
+        group, was_busy = self, self.is_busy()
+        self.ops[op] = None
+        while not was_busy and (outer := group.outer()) is not None:
+            was_busy = outer.is_busy()
+            outer.busy_inner[group] = None
+            group = outer
+        return len(self.cancelled) > 0 and self._is_cancelled()
+
+    def _is_cancelled(self) -> bool:
+        group: GroupState | None = self
+        while group is not None and group not in self.cancelled:
+            group = group.outer()
+        return group is not None
 
     def remove(self, op: OpNode) -> list[OpNode] | None:
         """A cancelled member leaves at once, though its predecessors may go on."""
         if op.phase is SKIPPED:
             self.outside.update({cause: None for cause in op.failures if not self.owns(cause)})
-        unblocked = []
-        for group in self.nesting:
-            if group.ops.pop(op, False) is None and not group.ops:
-                unblocked += group.waiting
-                group.waiting = []
+        if self.ops.pop(op, False) is not None:
+            return None
+        group, unblocked = self, []
+        while not group.is_busy():
+            unblocked += group.waiting
+            group.waiting = []
+            if (outer := group.outer()) is None:
+                break
+            del outer.busy_inner[group]
+            group = outer
         return unblocked
 
     def fences(self) -> list[OpNode]:
-        return [fence for group in self.nesting for fence in group.waiting]
+        return self.waiting
+
+    def members(self, since: int = 0) -> list[OpNode]:
+        """The ops that are not done, here and in inner groups, from a place in push order on."""
+        ops, groups = [], [self]
+        for group in groups:  # The list grows during the loop.
+            groups += group.busy_inner
+            for op in reversed(group.ops):
+                if op.seq < since:
+                    break
+                ops.append(op)
+        ops.sort(key=by_push_order)
+        return ops
 
     def close_if_empty(self) -> bool:
-        self.closed = not self.ops
+        if not self.is_busy():
+            self.close()
         return self.closed
 
+    def close(self) -> tuple[Failure, ...]:
+        """Return the failures that the group has to report. `Lock.read` may call this."""
+        self.closed = True
+        self.cancelled.discard(self)
+        return tuple(self.unreported)
+
+    def contains(self, group: GroupState | None) -> bool:
+        """Whether `group` is this one, or is inside it. This does not need the lock."""
+        while group is not None and group.depth > self.depth:
+            group = group.outer()
+        return group is self
+
     def owns(self, failure: Failure) -> bool:
-        return isinstance(failure.group, GroupState) and self in failure.group.nesting
+        return self.contains(failure.group)
+
+    def add_unreported(self, failure: Failure) -> None:
+        group: GroupState | None = self
+        while group is not None:
+            group.unreported[failure] = None
+            group = group.outer()
+
+    def remove_unreported(self, failure: Failure) -> None:
+        group: GroupState | None = self
+        while group is not None:
+            del group.unreported[failure]
+            group = group.outer()
 
     def notice_report(self, failure: Failure) -> None:
         """This thread is reporting a member's failure. This does not need the lock."""
         reporter = innermost_group(self.owner)
-        if reporter is not None and self not in reporter.nesting and reporter not in self.nesting:
+        if reporter is not None and not (self.contains(reporter) or reporter.contains(self)):
             self.taken[failure] = failure.exception()
 
 
@@ -85,13 +170,16 @@ class GroupFence(Fence):
         self._watched_group = group
 
     def watch_set(self) -> bool:
-        if self._watched_group.ops:
+        if self._watched_group.is_busy():
             self._watched_group.waiting.append(self)
-        return len(self._watched_group.ops) > 0
+        return self._watched_group.is_busy()
 
     def unwatch_set(self) -> None:
         if self in self._watched_group.waiting:
             self._watched_group.waiting.remove(self)
 
     def members(self, newest: OpNode | None) -> list[OpNode]:
-        return list(self._watched_group.ops)
+        return self._watched_group.members()
+
+    def cost_of_members(self) -> int:
+        return len(self._watched_group.ops) + len(self._watched_group.busy_inner)

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 from .epochs import AllFence
 from .errors import LOGGER
-from .failures import by_push_order
+from .failures import MOST_CAUSES, by_push_order
 from .groups import open_group_of
 from .lock import raise_if_any
 from .scheduler import scheduler_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Hashable
+    from types import TracebackType
 
     from .failures import Failure
     from .node import OpNode
@@ -44,7 +45,10 @@ def error_of(op: OpNode) -> BaseException | None:
     """What a wait that has met `op` should raise."""
     if not op.failures:
         return None
-    error = report(scheduler_of(op), op.failures)
+    scheduler, failures = scheduler_of(op), op.failures
+    if isinstance(op, AllFence) and len(failures) == MOST_CAUSES:
+        failures = scheduler.lock.read(op.unreported_failures)
+    error = report(scheduler, failures)
     if error is not None or (isinstance(op, AllFence) and op.own_failure() is None):
         return error
     return min(op.failures, key=by_push_order).dependency_error()
@@ -88,8 +92,11 @@ def _choose_error(failures: list[Failure]) -> BaseException:
 
 def _log_failures(failures: list[Failure], why: str) -> None:
     repeats: dict[Hashable, list[Failure]] = {}
+    origins: dict[TracebackType, Hashable] = {}
     for failure in failures:
-        repeats.setdefault(_identity(failure), []).append(failure)
+        # Repeats of one error have the same text, and come from the same line.
+        identity = failure.summary, failure.cause, _origin(failure.traceback, origins)
+        repeats.setdefault(identity, []).append(failure)
     for first, *same in repeats.values():
         LOGGER.error(
             "op %s %s%s (%s)",
@@ -101,10 +108,18 @@ def _log_failures(failures: list[Failure], why: str) -> None:
         )
 
 
-def _identity(failure: Failure) -> Hashable:
-    """A key that is equal for repeats of one error, with the same text from the same line."""
-    traceback = failure.traceback
-    while traceback is not None and traceback.tb_next is not None:
-        traceback = traceback.tb_next
-    origin = traceback and (traceback.tb_frame.f_code, traceback.tb_lineno)
-    return failure.summary, failure.cause, origin
+def _origin(traceback: TracebackType | None, known: dict[TracebackType, Hashable]) -> Hashable:
+    """The line where a traceback ends.
+
+    Raising an exception again extends its traceback, so the answer for each entry goes in `known`.
+    """
+    entries = []
+    while traceback is not None and traceback not in known:
+        entries.append(traceback)
+        if traceback.tb_next is None:
+            known[traceback] = traceback.tb_frame.f_code, traceback.tb_lineno
+        else:
+            traceback = traceback.tb_next
+    origin = None if traceback is None else known[traceback]
+    known.update(dict.fromkeys(entries, origin))
+    return origin

@@ -87,5 +87,5 @@ def _add_callback(op: OpNode, callback: Callback) -> None:
 def add_listener(op: OpNode, listener: Listener) -> None:
     """This needs the lock."""
     if op.listeners is None:
-        op.listeners = []
-    op.listeners.append(listener)
+        op.listeners = {}
+    op.listeners[listener] = None

@@ -46,7 +46,8 @@ cdef class RunState:
     cdef readonly bint is_urgent, cancel_requested
     cdef public bint raised_first
     cdef public OpNode outer
-    cdef readonly list awaiting, cancel_listeners
+    cdef readonly dict awaiting
+    cdef readonly list cancel_listeners
     cdef SeedSequence child_seeds
 
 @cython.final
@@ -66,7 +67,8 @@ cdef class OpNode:
     cdef readonly long long seq, generation, seed_index
     cdef readonly int blockers, predecessors
     cdef readonly Use uses
-    cdef readonly list kept, listeners
+    cdef readonly list kept
+    cdef readonly dict listeners
     cdef readonly VarNode result_var
     cdef readonly OpNode older, newer
     cdef readonly Scope scope

@@ -81,7 +81,7 @@ class RunState:
         self.input_error: BaseException | Failure | None = None  # A no_skip op runs despite it.
         self.is_urgent = False  # A blocked worker needs the op.
         self.outer: OpNode | None = None  # This op is below it on its thread's stack.
-        self.awaiting: list[OpNode] = []
+        self.awaiting: dict[Listener, OpNode] = {}  # This has the target of each of its waits.
         self.child_seeds: SeedSequence | None = None
         self.cancel_requested = False
         self.cancel_listeners: list[Listener] = []
@@ -139,7 +139,7 @@ class OpNode:
     failures: tuple[Failure, ...]  # It passes these on to what it writes.
     run: RunState | None = None
     outcome: Outcome | None = None
-    listeners: list[Listener] | None = None
+    listeners: dict[Listener, None] | None = None
 
     # The pusher calls these methods before the op is linked.
 
@@ -225,7 +225,7 @@ class OpNode:
 
     def awaited(self) -> list[OpNode]:
         """The ops that this one's function is waiting for."""
-        return [] if self.run is None else self.run.awaiting
+        return [] if self.run is None else list(self.run.awaiting.values())
 
     def take_call(self) -> Call:
         call, self.call = self.call, None

@@ -313,7 +313,7 @@ class Scheduler:
         """Start a new generation. `listener` hears when no op of an older one is left."""
         self.graph.generation += 1
         fence = self.fence_for_all()
-        fence.listeners = [listener]
+        fence.listeners = {listener: None}
         self.link(fence)
 
     def fence_for_all(self) -> AllFence:

@@ -205,7 +205,7 @@ def _register(scheduler: Scheduler, waiter: Waiter, many_are_blocked: bool) -> l
                     op.executor.promote(op)
     waiter.ops = stack
     for op in stack:
-        op.run_state().awaiting.append(target)
+        op.run_state().awaiting[waiter] = target
     add_listener(target, waiter)
     return None
 
@@ -233,10 +233,10 @@ def _unregister(scheduler: Scheduler, waiter: Waiter) -> None:
     if target is None:
         scheduler.back_pressure.remove(waiter)
     else:
-        if target.listeners is not None and waiter in target.listeners:
-            target.listeners.remove(waiter)
+        if target.listeners is not None:
+            target.listeners.pop(waiter, None)
         for op in waiter.ops:
-            op.awaited().remove(target)
+            del op.run_state().awaiting[waiter]
     if scheduler.inline_runner is not None:
         scheduler.inline_runner.remove_waiter(waiter)
 

@@ -7,7 +7,7 @@ from .spec cimport new_spec
 @cython.no_gc
 cdef class Fence(OpNode):
     cdef readonly bint waits_for_readers
-    cdef dict watched, met
+    cdef dict watched, edges_before, met
 
     cdef bint watch_set(self) except -1
     cdef unwatch_set(self)

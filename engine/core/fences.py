@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .interfaces import OpSet
-from .node import OpNode, VarNode
+from .node import Edge, OpNode, VarNode
 from .spec import new_spec
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ class Fence(OpNode):
         self.waits_for_readers = False
         # This maps each predecessor to the variables whose failures count once it has finished.
         self.watched: dict[OpNode, list[VarNode]] = {}
+        # This maps each predecessor to its edge before the one to this fence, for a quick removal.
+        self.edges_before: dict[OpNode, Edge | None] = {}
         self.met: dict[Failure, None] = {}  # Unlike an op, a fence keeps every failure.
 
     def watch_set(self) -> bool:

@@ -197,6 +197,7 @@ class DependencyGraph:
     def _watch(self, fence: Fence, op: OpNode) -> list[VarNode]:
         if op not in fence.watched:
             fence.watched[op] = []
+            fence.edges_before[op] = op.last_edge
             self._add_edge(op, fence, None)
         return fence.watched[op]
 
@@ -213,11 +214,13 @@ def _add_leader(job: Any, leader: OpNode) -> None:
     job.leaders.append(leader)
 
 
-def _remove_edge(op: OpNode, successor: OpNode) -> None:
-    previous, edge = None, op.first_edge
-    while edge is not None and edge.successor is not successor:
-        previous, edge = edge, edge.next
-    assert edge is not None
+def _remove_edge(op: OpNode, fence: Fence) -> None:
+    previous = fence.edges_before.pop(op)
+    edge = op.first_edge if previous is None else previous.next
+    assert edge is not None and edge.successor is fence
+    if edge.next is not None and isinstance(edge.next.successor, Fence):
+        following = edge.next.successor
+        following.edges_before[op] = previous
     if previous is None:
         op.first_edge = edge.next
     else:
@@ -228,6 +231,7 @@ def _remove_edge(op: OpNode, successor: OpNode) -> None:
 
 def _read_failures(fence: Fence, op: OpNode) -> None:
     # This cannot wait until the whole fence is ready, as a later write may clear the variable.
+    del fence.edges_before[op]
     for var in fence.watched.pop(op):
         fence.meet(var.failures_in(fence.generation))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .fences import BatchFence
+from .fences import BatchFence, ops_up_to
 from .node import OpNode
 from .scheduler import Scheduler, scheduler_of
 
@@ -39,7 +39,8 @@ def cancel_group(scheduler: Scheduler, group: GroupState) -> None:
 
 
 def cancel_pending(scheduler: Scheduler) -> None:
-    _cancel_many(scheduler, scheduler.graph.ops(), False)
+    since, scheduler.cancelled_before = scheduler.cancelled_before, scheduler.graph.pushes
+    _cancel_many(scheduler, ops_up_to(scheduler.graph.newest, since), False)
 
 
 def cancel_everything(scheduler: Scheduler) -> None:

@@ -28,6 +28,7 @@ cdef class Scheduler:
     cdef SeedSequence _seeds
     cdef public bint closing, closed
     cdef readonly bint cancelling
+    cdef public long long cancelled_before
     cdef public object engine_ref, inline_runner, fence_hook
     cdef public Observer observer
     cdef readonly list nonblocking_threads

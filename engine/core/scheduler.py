@@ -69,6 +69,7 @@ class Scheduler:
         self.closing = False  # Only ops and callbacks may push.
         self.closed = False
         self.cancelling = False  # After Ctrl-C, new ops are cancelled as they come.
+        self.cancelled_before = 0  # `cancel_pending` has seen the ops before this place.
 
         # Other parts of the engine plug in here.
         self.engine_ref: Callable[[], Any] = lambda: None

@@ -39,7 +39,7 @@ def check_timeout(timeout: float | None) -> None:
 def wait_for_op(op: OpNode, timeout: float | None) -> None:
     scheduler = scheduler_of(op)
     if not block(scheduler, op, timeout):
-        stuck = scheduler.lock.read(describe_wait, op)
+        stuck = scheduler.lock.read(describe_wait, op, float(min(timeout or 0, _FOR_EVER)))
         raise TimeoutError(f"the wait timed out after {timeout} s; {stuck}")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from traceback import walk_tb
 from types import CoroutineType
 
@@ -59,7 +60,8 @@ class HostExecutor(Executor):
     def explain(self, error: BaseException) -> None:
         """Add notes to what an op has raised."""
         if type(error) is TypeError:
-            is_at_call = len(list(walk_tb(error.__traceback__))) <= 2  # These are run and run_in.
+            frames = list(islice(walk_tb(error.__traceback__), 3))
+            is_at_call = len(frames) <= 2  # These are run and run_in.
             if (is_at_call and "argument" in str(error)) or "OpContext" in str(error):
                 error.add_note(
                     "an op is called as fn(op_ctx, *args), so give it a first parameter op_ctx"

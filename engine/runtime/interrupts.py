@@ -57,6 +57,7 @@ class ThreadSet:
     def __init__(self, name: str) -> None:
         self._name = name
         self._threads: dict[threading.Thread, None] = {}
+        self._prune_at = 0  # Ended threads are dropped each time that the set has doubled.
 
     def start(self, target: Callable[..., object], *args: Any) -> BaseException | None:
         """Start a thread, without the caller's context variables, and return any interrupt.
@@ -85,9 +86,11 @@ class ThreadSet:
 
     def _start(self, target: Any, args: Any, errors: list[Any], signal: SimpleQueue[None]) -> None:
         try:
-            for old in list(self._threads):
-                if old.ident is not None and not old.is_alive():
-                    self._threads.pop(old, None)
+            if len(self._threads) >= self._prune_at:
+                for old in list(self._threads):
+                    if old.ident is not None and not old.is_alive():
+                        self._threads.pop(old, None)
+                self._prune_at = 2 * len(self._threads)
             thread = threading.Thread(target=target, args=args, name=self._name, daemon=True)
             self._threads[thread] = None
             thread.start()

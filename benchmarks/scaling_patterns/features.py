@@ -16,9 +16,12 @@ from .support import held, new_engine, nothing, pattern, read, update
 
 @contextmanager
 def _traced():
-    with tempfile.TemporaryDirectory() as folder, new_engine() as engine:
-        with engine.trace(Path(folder, "trace.json")):
-            yield engine
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        new_engine() as engine,
+        engine.trace(Path(folder, "trace.json")),
+    ):
+        yield engine
 
 
 @pattern(500)

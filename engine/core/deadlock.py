@@ -110,12 +110,8 @@ def deadlock_error(subject: str, path: list[OpNode]) -> DeadlockError:
 
 
 def could_hold_up(epochs: Epochs, ops: list[OpNode], target: OpNode) -> bool:
-    """Whether `target` may need one of these ops. Only a false answer is certain."""
-    found = _upstream_unless_apart(epochs, ops, target)
-    for op in ops:
-        if op in found:
-            return True
-    return False
+    """Whether `target` needs one of these ops."""
+    return not _upstream_unless_apart(epochs, ops, target).keys().isdisjoint(ops)
 
 
 def _upstream_unless_apart(epochs: Epochs, sources: list[Any], target: OpNode) -> Needs:

@@ -99,7 +99,8 @@ class BatchFence(Fence):
 
     def members(self, newest: OpNode | None) -> list[OpNode]:
         """The batch was linked just before its fence, so the search starts there."""
-        batch, ops = self.watched_batch, []
+        batch = self.watched_batch
+        ops: list[OpNode] = []
         op = self.older if batch.fence is self else newest
         while op is not None and len(ops) < batch.unfinished:
             if op.batch is batch:

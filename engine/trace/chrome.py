@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
+from ...ctx.context import HOST
 from ..core.spec import site_of
 from ..settings import usable_cpus
 from .hazards import Hazards
@@ -31,8 +32,10 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 MOST_BYTES = 10**9  # The trace tool opens a file of this size.
 MOST_ARROWS = 250_000  # An op's own event lists all its predecessors regardless.
+_MOST_ARROWS_TO_OP = 256
 _COUNTER_POINTS = 10_000
 _SHORTEST_NS = 10  # An arrow can then end inside any slice.
+_HOST_NAME = str(HOST)
 
 
 def write_trace(
@@ -156,13 +159,16 @@ class _Writer:
             f'"dur":{(end - start) / 1000:.3f},"args":{{{args}}}}}'
         )
 
+    def _ctx(self, op: Record) -> str:
+        return _HOST_NAME if op.spec.ctx is HOST else str(op.spec.ctx)
+
     def _whose(self, thread: ThreadState, op: Record | None) -> str:
         return f'"thread":{self._thread(thread)}' if op is None else f'"parent":{self._ids[op]}'
 
     def _op(self, op: Record, ident: int, engine: int, edges: list[Any]) -> str:
         quote, lane = self._quote, _lane(op)
         args = (
-            f'"id":{ident},"engine":{engine},"state":"{op.state}","ctx":"{op.spec.ctx}",'
+            f'"id":{ident},"engine":{engine},"state":"{op.state}","ctx":"{self._ctx(op)}",'
             f'"lane":{quote(lane)},'
             f'"site":{quote(self._site(op.spec.code, op.spec.lasti))},'
             f'{self._whose(op.pusher, op.parent)},"push":{self._time(op.pushed)}'
@@ -182,7 +188,7 @@ class _Writer:
             args += f',"error":{json.dumps(op.error)}'
         after = ",".join([f'[{a},"{hazard}",{quote(name)},{n}]' for a, hazard, name, n in edges])
         sources = {edge[0] for edge in edges}
-        room = MOST_ARROWS - len(self._arrows)
+        room = min(MOST_ARROWS - len(self._arrows), _MOST_ARROWS_TO_OP)
         self._arrows += [(source, ident) for source in islice(sources, room)]
         self._dropped["arrows"] += max(len(sources) - room, 0)
         return self._slice(op, "op", *self._extents[ident], f'{args},"after":[{after}]')

@@ -98,7 +98,7 @@ class Hazards:
     def _can_list(self, width: int) -> bool:
         """Pay for going through this many predecessors, or else note that some are left out."""
         if width > _WIDE:
-            if self._allowance <= 0:
+            if self._allowance < width:
                 self._is_cut_short = True
                 return False
             self._allowance -= width

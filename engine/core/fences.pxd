@@ -1,12 +1,13 @@
 cimport cython
 
 from .interfaces cimport OpSet
-from .node cimport OpNode
+from .node cimport OpNode, VarNode
 from .spec cimport new_spec
 
 @cython.no_gc
 cdef class Fence(OpNode):
     cdef readonly bint waits_for_readers
+    cdef VarNode stands_for
     cdef dict watched, edges_before, met
 
     cdef bint watch_set(self) except -1

@@ -21,6 +21,7 @@ class Fence(OpNode):
     def __init__(self, owner: object, name: str = "fence") -> None:
         self.set_up(new_spec(owner, "fence", name))
         self.waits_for_readers = False
+        self.stands_for: VarNode | None = None  # Later fences may follow it instead of its readers.
         # This maps each predecessor to the variables whose failures count once it has finished.
         self.watched: dict[OpNode, list[VarNode]] = {}
         # This maps each predecessor to its edge before the one to this fence, for a quick removal.

@@ -47,6 +47,8 @@ cdef class DependencyGraph:
 @cython.locals(first=Job, second=Job)
 cdef bint _is_released_at_launch(OpNode before, OpNode after, VarNode var) except -1
 cdef int _add_leader(Job job, OpNode leader) except -1
+@cython.locals(fence=Fence)
+cdef Fence _fence_after(OpNode reader, VarNode var)
 @cython.locals(edge=Edge, previous=Edge, following=Fence)
 cdef _remove_edge(OpNode op, Fence fence)
 @cython.locals(var=VarNode)

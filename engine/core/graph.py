@@ -51,8 +51,13 @@ class DependencyGraph:
                 self._watch(fence, var.writer.user).append(var)
             access = var.conflicts(WRITE if fence.waits_for_readers else READ)
             while access is not None:
-                self._watch(fence, access.user)
-                access = access.older
+                earlier = _fence_after(access.user, var) if access is not var.writer else None
+                self._watch(fence, access.user if earlier is None else earlier)
+                access = access.older if earlier is None else None
+        # A fence with a handle is never withdrawn, so it outlasts what it watches.
+        is_lasting = fence.waits_for_readers and fence.outcome is not None
+        if is_lasting and fence.uses is not None and fence.uses.next is None:
+            fence.stands_for = fence.uses.var
         fence.drop_uses()
         if fence.watch_set():
             fence.blockers += 1
@@ -212,6 +217,13 @@ def _is_released_at_launch(before: OpNode, after: OpNode, var: VarNode | None) -
 def _add_leader(job: Any, leader: OpNode) -> None:
     job.leaders = job.leaders or []
     job.leaders.append(leader)
+
+
+def _fence_after(reader: OpNode, var: VarNode) -> Fence | None:
+    """A fence that waits for this reader of `var`, for all older ones, and for nothing else."""
+    last = None if reader.last_edge is None else reader.last_edge.successor
+    fence = last if isinstance(last, Fence) else None
+    return fence if fence is not None and fence.stands_for is var else None
 
 
 def _remove_edge(op: OpNode, fence: Fence) -> None:

@@ -119,8 +119,8 @@ class Group:
     def _leave(self, error: BaseException | None) -> None:
         scheduler, state = self._scheduler, self._state
         assert state is not None
-        leave_group(state)
         own = scheduler.lock.read(state.close)
+        leave_group(state)
         taken, outside = dict(state.taken), tuple(state.outside)
         state.taken.clear()
         if error is not None:

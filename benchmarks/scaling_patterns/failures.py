@@ -100,25 +100,35 @@ def failing_readers_of_one_array(n):
             fail_to_read(array)
 
 
-def _use_whole_after_rows_fail(n, task):
+def _use_whole_after_rows_fail(n, use):
     array = np.zeros((n, 2))
     with failing_engine() as engine:
         for row in array:
             fail_to_update(row)
         with suppress(Expected):
             engine.wait_for_all()
-        for _ in range(n):
-            task(array)
+        for row in array:
+            use(array, row)
 
 
 @pattern(100)
 def failed_rows_then_whole_reads(n):
-    _use_whole_after_rows_fail(n, read)
+    _use_whole_after_rows_fail(n, lambda array, row: read(array))
 
 
 @pattern(100)
 def failed_rows_then_whole_writes(n):
-    _use_whole_after_rows_fail(n, update)
+    _use_whole_after_rows_fail(n, lambda array, row: update(array))
+
+
+@pattern(100)
+def failed_rows_then_whole_waits(n):
+    _use_whole_after_rows_fail(n, lambda array, row: de.current_engine().fence(array).exception())
+
+
+@pattern(100)
+def healing_failed_rows_between_whole_reads(n):
+    _use_whole_after_rows_fail(n, lambda array, row: (read(array), overwrite(row)))
 
 
 def _heal(block, parts):

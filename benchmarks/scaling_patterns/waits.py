@@ -69,6 +69,26 @@ def async_ops_that_await_a_long_chain(n):
                 arrivals.acquire()
 
 
+@pattern(200)
+def awaits_between_two_long_chains(n):
+    async def parent(op_ctx):
+        arrivals.release()
+        await last
+
+    arrivals = threading.Semaphore(0)
+    with new_engine() as engine:
+        before, after = engine.new_var(), engine.new_var()
+        with held(engine, writes=before):
+            with held(engine, writes=after):
+                for _ in range(n):
+                    last = engine.push(nothing, writes=before)
+                    engine.push(parent, reads=after)
+                for _ in range(n):
+                    engine.push(nothing, writes=after)
+            for _ in range(n):
+                arrivals.acquire()
+
+
 @pattern(150)
 def workers_that_wait_for_one_op(n):
     def wait(op_ctx):

@@ -58,7 +58,7 @@ class Loops:
     def count_in(self, thread: ThreadState) -> None:
         """This thread's loop has entered a group, so its pushes must not block. Hold the lock."""
         self._open_groups[thread] = self._open_groups.get(thread, 0) + 1
-        if self._open_groups[thread] == 1:
+        if thread not in self._scheduler.nonblocking_threads:
             self._scheduler.nonblocking_threads.append(thread)
 
     def count_out(self, thread: ThreadState) -> None:

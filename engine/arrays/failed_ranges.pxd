@@ -24,8 +24,10 @@ cdef class FailedRange(Footprint):
 
 @cython.final
 cdef class Summary(Footprint):
+    cdef public object ranges
     cdef public tuple failures
     cdef public long long seq, generation
+    cdef public bint is_reported
 
 @cython.final
 cdef class FailedRanges:

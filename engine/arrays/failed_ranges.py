@@ -15,10 +15,12 @@ from __future__ import annotations
 
 import sys
 import weakref
+from collections import OrderedDict
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ..core.failures import merge, most_relevant
+from ..core.failures import MOST_CAUSES, merge, most_relevant
 from ..core.lock import Lock
 from ..core.node import OpNode
 from .claims import Claim
@@ -78,11 +80,36 @@ class FailedRange(Footprint):
 
 
 class Summary(Footprint):
-    """The failures of a view that meets many ranges, kept so that each op need not search them."""
+    """The many failed ranges that one view meets, kept so that each op need not search for them.
 
-    failures: tuple[Failure, ...]
-    seq: int  # This is the newest of those ranges.
-    generation: int
+    It may lack some, which is harmless, since any one is enough to skip an op or fail a wait.
+    """
+
+    def __init__(self, place: Footprint, ranges: list[FailedRange]) -> None:
+        self.set_place(place.start, place.layout)
+        self.ranges = OrderedDict.fromkeys(ranges)
+        self.generation = ranges[0].generation
+        self.seq = max([failed.seq for failed in ranges])
+        self.failures = _failures_of(ranges)  # This is empty while it is out of date.
+        self.is_reported = False  # A wait has found nothing to report here.
+
+    def causes(self) -> tuple[Failure, ...]:
+        if not self.failures:
+            self.failures = _failures_of(list(islice(self.ranges, MOST_CAUSES)))
+        return self.failures
+
+    def add(self, failed: FailedRange) -> None:
+        self.is_reported = False
+        if failed.failures:
+            self.failures = merge(self.causes(), failed.failures)
+            self.seq = max(self.seq, failed.seq)
+            self.ranges[failed] = None
+            self.ranges.move_to_end(failed, last=False)
+
+    def remove(self, failed: FailedRange) -> None:
+        if failed in self.ranges:
+            del self.ranges[failed]
+            self.failures = ()
 
 
 class Owner:
@@ -93,7 +120,7 @@ class Owner:
         self.held = held  # This is None while `ref` watches the object instead.
         self.ref: weakref.ref[Any] | None = None
         self.ranges: dict[FailedRange, None] = {}
-        self.summaries: list[Summary] = []  # They are dropped whenever one of its ranges is.
+        self.summaries: list[Summary] = []
         self.is_borrowed = False
         self.extent: Footprint | None = None  # As in the claim that failed first.
         self.is_mixed = False  # Its ranges come from before and after a resize.
@@ -132,18 +159,32 @@ class FailedRanges:
         self._oldest_generation = 0
 
     def failures_on(self, claim: Claim, op: OpNode) -> tuple[Failure, ...]:
-        owner = self._summarising_owner(claim)
-        for summary in () if owner is None else owner.summaries:
-            is_current = summary.generation == op.generation and summary.seq <= op.seq
-            if is_current and summary.is_same(claim):
-                return summary.failures
+        if (summary := self._summary_for(claim, op)) is not None:
+            return summary.causes()
         ranges = [failed for failed in self._affecting(claim, op) if failed.failures]
         if len(ranges) < 2:
             return ranges[0].failures if ranges else ()
-        failures = most_relevant([one for failed in ranges for one in failed.failures])
-        if owner is not None and len(ranges) >= _LEAST_SUMMARISED:
-            _summarise(owner, claim, ranges, failures)
-        return failures
+        self._summarise(claim, ranges)
+        return _failures_of(ranges)
+
+    def _summary_for(self, claim: Claim, op: OpNode) -> Summary | None:
+        owner = self._summarising_owner(claim)
+        for summary in () if owner is None else owner.summaries:
+            is_current = summary.generation == op.generation and summary.seq <= op.seq
+            if is_current and summary.ranges and summary.is_same(claim):
+                return summary
+        return None
+
+    def _summarise(self, claim: Claim, ranges: list[FailedRange]) -> Summary | None:
+        owner = self._summarising_owner(claim)
+        if owner is None or len(ranges) < _LEAST_SUMMARISED:
+            return None
+        own = [failed for failed in ranges if failed.owner_id == owner.id]
+        if len(own) < len(ranges):
+            return None  # The summary would not hear that another owner's range was cleared.
+        summary = Summary(claim, ranges)
+        owner.summaries = [summary, *owner.summaries[: _MOST_SUMMARIES - 1]]
+        return summary
 
     def _summarising_owner(self, claim: Claim) -> Owner | None:
         """The claim's owner, if it has many ranges and the claim is one view at a fixed address."""
@@ -153,13 +194,22 @@ class FailedRanges:
         return None if owner is None or owner.is_freed() else owner
 
     def failures_for_wait(self, claim: Claim, fence: OpNode) -> tuple[Failure, ...]:
+        summary = self._summary_for(claim, fence)
+        if summary is not None and summary.is_reported:
+            return summary.causes()
         failures: list[Failure] = []
-        for failed in self._affecting(claim, fence):
+        ranges = self._affecting(claim, fence)
+        for failed in ranges:
             failed.suspects = {one: None for one in failed.suspects if not one.is_reported()}
             failures += failed.failures
             failures += failed.suspects
             if not (failed.failures or failed.suspects):
                 self._remove(failed)
+        unreported = [one for one in failures if not one.is_reported()]
+        if len(ranges) >= _LEAST_SUMMARISED and not unreported:
+            summary = summary or self._summarise(claim, [one for one in ranges if one.failures])
+            if summary is not None:
+                summary.is_reported = True
         return tuple(failures)
 
     def poison(
@@ -175,9 +225,11 @@ class FailedRanges:
                 failed = self._whole[key] = self._add(part, self._owner_of(claim), seq, generation)
             if writes:
                 failed.failures = merge(failed.failures, failures)
-                _add_to_summaries(self.owners[failed.owner_id], failed)
             else:
                 failed.suspects.update(dict.fromkeys(failures))
+            for summary in self.owners[failed.owner_id].summaries:
+                if summary.generation == generation and overlaps(summary, failed):
+                    summary.add(failed)
 
     def clear(self, claim: Claim) -> None:
         parts = None if claim.owns_gaps else claim.parts
@@ -276,7 +328,10 @@ class FailedRanges:
         self._index.remove(failed.entry)
         failed.entry = None  # type: ignore[assignment]
         del owner.ranges[failed]
-        owner.summaries.clear()
+        if failed.origin is not None and failed.origin.bounds:
+            owner.summaries.clear()  # A new bound may have cleared other pieces too.
+        for summary in owner.summaries:
+            summary.remove(failed)
         key = _key(failed, failed.generation, bool(failed.failures))
         if self._whole.get(key) is failed:
             del self._whole[key]
@@ -324,21 +379,5 @@ def _key(place: Footprint, generation: int, is_written: bool) -> object:
     return place.start, place.layout.run, place.layout.dims, generation, is_written
 
 
-def _summarise(
-    owner: Owner, place: Footprint, ranges: list[FailedRange], failures: tuple[Failure, ...]
-) -> None:
-    summary = Summary()
-    summary.set_place(place.start, place.layout)
-    summary.failures, summary.seq, summary.generation = failures, 0, ranges[0].generation
-    for failed in ranges:
-        if failed.owner_id != owner.id:
-            return  # Clearing that range would not drop the summary.
-        summary.seq = max(summary.seq, failed.seq)
-    owner.summaries = [summary, *owner.summaries[: _MOST_SUMMARIES - 1]]
-
-
-def _add_to_summaries(owner: Owner, failed: FailedRange) -> None:
-    for summary in owner.summaries:
-        if summary.generation == failed.generation and overlaps(summary, failed):
-            summary.failures = merge(summary.failures, failed.failures)
-            summary.seq = max(summary.seq, failed.seq)
+def _failures_of(ranges: list[FailedRange]) -> tuple[Failure, ...]:
+    return most_relevant([one for failed in ranges for one in failed.failures])

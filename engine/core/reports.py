@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from .epochs import AllFence
 from .errors import LOGGER
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from .failures import Failure
     from .node import OpNode
     from .scheduler import Scheduler
+
+T = TypeVar("T")
 
 _NAMED_IN_NOTES = 3
 
@@ -47,11 +49,17 @@ def error_of(op: OpNode) -> BaseException | None:
         return None
     scheduler, failures = scheduler_of(op), op.failures
     if isinstance(op, AllFence) and len(failures) == MOST_CAUSES:
-        failures = scheduler.lock.read(op.unreported_failures)
+        failures = _call_locked(scheduler, op.unreported_failures)
     error = report(scheduler, failures)
     if error is not None or (isinstance(op, AllFence) and op.own_failure() is None):
         return error
     return min(op.failures, key=by_push_order).dependency_error()
+
+
+def _call_locked(scheduler: Scheduler, fn: Callable[..., T], *args: object) -> T:
+    """A broken engine still reports the failures that it has."""
+    lock = scheduler.lock
+    return lock.call(fn, *args) if lock.error is None else lock.read(fn, *args)
 
 
 def _tell(
@@ -59,15 +67,13 @@ def _tell(
     failures: tuple[Failure, ...] | None,
     tell: Callable[[list[Failure]], BaseException | None],
 ) -> BaseException | None:
-    # A broken engine still reports the failures that it has.
-    call = scheduler.lock.call if scheduler.lock.error is None else scheduler.lock.read
-    fresh = call(scheduler.mark_reported, failures)
+    fresh = _call_locked(scheduler, scheduler.mark_reported, failures)
     if not fresh:
         return None
     try:
         error = tell(fresh)
     except BaseException:  # After Ctrl-C while logging, the next wait tells instead.
-        call(scheduler.unreported.mark_unreported, fresh)
+        _call_locked(scheduler, scheduler.unreported.mark_unreported, fresh)
         raise
     for failure in fresh:
         if (group := open_group_of(failure)) is not None:

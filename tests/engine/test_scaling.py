@@ -75,7 +75,8 @@ def use_an_array_of_failed_rows(engine, n):
     for row in array:
         engine.push(boom, writes=row)
     for _ in range(n):
-        engine.push(nothing, writes=array)
+        engine.push(nothing, reads=array)
+        assert engine.fence(array).exception() is not None
 
 
 def heal_a_strided_block(engine, n):
@@ -148,7 +149,7 @@ def lines_per_op(program, n):
     with no_collection():
         sys.settrace(lambda frame, *_: count if is_ours(frame) else None)
         try:
-            with suppress(Boom, TypeError), de.Engine(mode="serial") as engine:
+            with suppress(Boom, TypeError, de.DependencyError), de.Engine(mode="serial") as engine:
                 program(engine, n)
         finally:
             sys.settrace(old)
@@ -174,7 +175,7 @@ def lines_per_op(program, n):
     ],
 )
 def test_the_work_for_an_op_does_not_grow_with_the_job(program):
-    assert 0 < lines_per_op(program, 210) < 1.2 * lines_per_op(program, 70)
+    assert 0 < lines_per_op(program, 210) < 1.03 * lines_per_op(program, 70)
 
 
 def test_idle_engines_add_no_rounds_to_the_exit():
@@ -227,8 +228,20 @@ def test_reads_of_many_failed_rows_see_each_change(make_engine):
     assert engine.push(nothing, reads=array).exception().args == ("new",)
     for row in array:
         assert engine.push(nothing, reads=array).exception() is not None
+        assert engine.fence(array).exception() is not None
         engine.push(nothing, overwrites=row)
     assert engine.push(nothing, reads=array).exception() is None
+    assert engine.fence(array).exception() is None
+
+
+def test_a_wait_for_many_reported_rows_raises_a_new_failure(make_engine):
+    engine, array = make_engine(mode="serial"), np.zeros((100, 2))
+    for row in array[1:]:
+        engine.push(boom, writes=row).exception()
+    for _ in range(2):
+        assert type(engine.fence(array).exception()) is de.DependencyError
+    engine.push(boom, "new", writes=array[0])
+    assert engine.fence(array).exception().args == ("new",)
 
 
 def test_fences_for_readers_share_their_edges(threaded):

@@ -12,9 +12,8 @@ _EXITING = """
 import atexit, sys, threading, time
 atexit.register(lambda: print(time.process_time() - start))
 import depengine as de
-de.Engine(1).close()
-start = time.process_time()
 engines = [de.Engine(1) for _ in range(int(sys.argv[1]))]
+start = time.process_time()
 """
 _KEEP_PUSHING = """
 busy = de.Engine(1, max_pending=4)

@@ -33,7 +33,7 @@ def cancel_op(op: OpNode, running: list[OpNode]) -> None:
 
 def cancel_group(scheduler: Scheduler, group: GroupState) -> None:
     if not group.closed:
-        group.cancelled.add(group)
+        group.cancelled[group] = None
     since, group.cancelled_before = group.cancelled_before, scheduler.graph.pushes
     _cancel_many(scheduler, group.members(since), True)
 

@@ -12,6 +12,7 @@ cdef class Failure:
 @cython.final
 cdef class UnreportedFailures:
     cdef readonly dict failures
+    cdef dict _unsorted
     cdef long long _additions
     cdef list _by_seq, _by_epoch
 

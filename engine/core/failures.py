@@ -132,6 +132,7 @@ class UnreportedFailures:
 
     def __init__(self) -> None:
         self.failures: dict[Failure, None] = {}
+        self._unsorted: dict[Failure, None] = {}  # These enter the heaps when a fence next asks.
         self._additions = 0
         # These heaps spare a fence the failures that come after it. They may hold reported ones.
         self._by_seq: list[_Entry] = []
@@ -140,14 +141,17 @@ class UnreportedFailures:
     def add(self, failure: Failure) -> None:
         if not failure.is_reported():
             self.failures[failure] = None
-            self._additions += 1
-            heappush(self._by_seq, (failure.seq, self._additions, failure))
-            heappush(self._by_epoch, (failure.epoch, self._additions, failure))
+            self._unsorted[failure] = None
             if failure.group is not None:
                 failure.group.add_unreported(failure)
 
     def before(self, seq: int, epoch: int, most: int) -> tuple[Failure, ...]:
         """At most this many of the failures that a fence for all covers, given its place."""
+        for failure in self._unsorted:
+            self._additions += 1
+            heappush(self._by_seq, (failure.seq, self._additions, failure))
+            heappush(self._by_epoch, (failure.epoch, self._additions, failure))
+        self._unsorted.clear()
         found: dict[Failure, None] = {}
         self._collect(self._by_seq, seq, most, found)
         self._collect(self._by_epoch, epoch, most, found)
@@ -175,6 +179,7 @@ class UnreportedFailures:
         for failure in fresh:
             failure.reported_at = pushes
             del self.failures[failure]
+            self._unsorted.pop(failure, None)
             if failure.group is not None:
                 failure.group.remove_unreported(failure)
         self._prune(self._by_seq)

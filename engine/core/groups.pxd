@@ -8,9 +8,7 @@ cdef class GroupState(OpSet):
     cdef readonly object owner
     cdef tuple _outer
     cdef readonly Py_ssize_t depth
-    cdef readonly list waiting
-    cdef readonly dict ops, busy_inner, unreported, outside, taken
-    cdef readonly set cancelled
+    cdef readonly dict ops, busy_inner, waiting, cancelled, unreported, outside, taken
     cdef readonly bint closed
     cdef public long long cancelled_before
 

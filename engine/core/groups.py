@@ -53,15 +53,15 @@ class GroupState(OpSet):
     def __init__(self, owner: object, outer: GroupState | None) -> None:
         self.owner = owner
         # Python frees nested tuples without recursion, so a deep nest cannot overflow the C stack.
-        self._outer = (outer,)
+        self._outer: tuple[GroupState | None] = (None,) if outer is None else (outer,)
         self.depth: int = 0 if outer is None else outer.depth + 1
         self.ops: dict[OpNode, None] = {}  # These are not done, and are in no inner group.
         self.busy_inner: dict[GroupState, None] = {}
-        self.waiting: list[OpNode] = []  # These fences wait until it is idle.
+        self.waiting: dict[OpNode, None] = {}  # These fences wait until it is idle.
         self.closed = False
         self.cancelled_before = 0  # Its ops before this place in push order have been cancelled.
         # All the groups under one outermost group share this set of the open, cancelled ones.
-        self.cancelled: set[GroupState] = set() if outer is None else outer.cancelled
+        self.cancelled: dict[GroupState, None] = {} if outer is None else outer.cancelled
         self.unreported: dict[Failure, None] = {}  # This includes those of inner groups.
         self.outside: dict[Failure, None] = {}  # A member was skipped for each of these failures.
         self.taken: dict[Failure, BaseException] = {}  # Another group reported these of its own.
@@ -93,10 +93,11 @@ class GroupState(OpSet):
             self.outside.update({cause: None for cause in op.failures if not self.owns(cause)})
         if self.ops.pop(op, False) is not None:
             return None
-        group, unblocked = self, []
+        group = self
+        unblocked: list[OpNode] = []
         while not group.is_busy():
             unblocked += group.waiting
-            group.waiting = []
+            group.waiting.clear()
             if (outer := group.outer()) is None:
                 break
             del outer.busy_inner[group]
@@ -104,7 +105,7 @@ class GroupState(OpSet):
         return unblocked
 
     def fences(self) -> list[OpNode]:
-        return self.waiting
+        return list(self.waiting)
 
     def members(self, since: int = 0) -> list[OpNode]:
         """The ops that are not done, here and in inner groups, from a place in push order on."""
@@ -126,7 +127,7 @@ class GroupState(OpSet):
     def close(self) -> tuple[Failure, ...]:
         """Return the failures that the group has to report. `Lock.read` may call this."""
         self.closed = True
-        self.cancelled.discard(self)
+        self.cancelled.pop(self, None)
         return tuple(self.unreported)
 
     def contains(self, group: GroupState | None) -> bool:
@@ -171,12 +172,11 @@ class GroupFence(Fence):
 
     def watch_set(self) -> bool:
         if self._watched_group.is_busy():
-            self._watched_group.waiting.append(self)
+            self._watched_group.waiting[self] = None
         return self._watched_group.is_busy()
 
     def unwatch_set(self) -> None:
-        if self in self._watched_group.waiting:
-            self._watched_group.waiting.remove(self)
+        self._watched_group.waiting.pop(self, None)
 
     def members(self, newest: OpNode | None) -> list[OpNode]:
         return self._watched_group.members()

@@ -312,6 +312,17 @@ def test_a_second_cancel_of_a_group_reaches_what_the_first_spared(make_engine):
         assert child.state == "cancelled"
 
 
+def test_a_very_deep_nest_of_groups_can_be_freed():
+    run_script("""
+        from depengine.engine.core.groups import GroupState
+
+        group = None
+        for _ in range(300_000):
+            group = GroupState(None, group)
+        del group
+    """)
+
+
 @pytest.mark.parametrize("rows_first", [True, False])
 def test_a_trace_cuts_repeated_wide_lists_short_and_says_so(make_engine, file, rows_first):
     engine, array = make_engine(mode="serial"), np.zeros((300, 2))

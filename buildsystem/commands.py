@@ -6,7 +6,8 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,15 @@ from setuptools.errors import CCompilerError, ExecError, PlatformError
 
 from .cache import cached
 from .layout import find_compiled_modules
+from .linking import (
+    LIBRARY_MODULE,
+    Program,
+    init_function,
+    inline_names,
+    library_source,
+    loader_source,
+    with_inlining,
+)
 from .staging import stage
 from .translation import SUPPORT_MODULE, translate
 
@@ -33,21 +43,21 @@ def c_flags() -> list[str]:
     set_up = '-DCYTHON_SMALL_CODE=__attribute__((optimize("O0")))'
     # The engine makes its records with `__new__`, which this option would send through a wrapper.
     direct_new = "-DCYTHON_VECTORCALL_TPNEW=0"
-    return [level, set_up, direct_new, "-g0", "-fno-plt", *errors]
+    return [level, set_up, direct_new, "-g0", "-fno-plt", "-fvisibility=hidden", *errors]
+
+
+def inlining_flags(compiler: str) -> list[str]:
+    """Only GCC is sure to have a linker that can optimise."""
+    if os.environ.get("DEPENGINE_QUICK_BUILD") == "1" or not compiler.endswith("gcc"):
+        return []
+    # Forced inlining would use up the default limits, and leave small helpers as calls.
+    return ["-flto=auto", "--param=large-function-insns=100000", "--param=inline-unit-growth=150"]
 
 
 def extensions() -> list[Extension]:
-    """The longest come first, so that no core is left alone with a long one at the end."""
-    modules = find_compiled_modules(Path())
-    names = sorted(modules, key=lambda name: -modules[name].stat().st_size)
-    return [Extension(SUPPORT_MODULE, []), *(_extension(name, modules[name]) for name in names)]
-
-
-def _extension(name: str, source: Path) -> Extension:
-    """A .pxd file may include C files from its own folder."""
-    declarations = source.with_suffix(".pxd").read_text("utf-8")
-    included = [str(c) for c in sorted(source.parent.glob("*.c")) if f'"{c.name}"' in declarations]
-    return Extension(name, [], include_dirs=[str(source.parent)], depends=included)
+    """The library holds the code of all modules, and each module's own file only loads it."""
+    names = [SUPPORT_MODULE, LIBRARY_MODULE, *find_compiled_modules(Path())]
+    return [Extension(name, []) for name in names]
 
 
 class BuildAfresh(build):
@@ -74,40 +84,84 @@ class BuildAllOrNone(build_ext):
             self.extensions = []
 
     def build_extensions(self) -> None:
+        self._cache = Path(os.environ.get("DEPENGINE_BUILD_CACHE") or "build/cache").resolve()
         jobs = int(self.parallel or min(os.cpu_count() or 1, 16))
+        sources = find_compiled_modules(Path())
+        # The longest come first, so that no core is left alone with a long one at the end.
+        modules = sorted(sources, key=lambda name: -sources[name].stat().st_size)
+        # A missing compiler shows here, before the slow translation.
+        with ThreadPoolExecutor(jobs) as threads:
+            list(threads.map(self._build_loader, modules))
+        support, *texts = self._translate([SUPPORT_MODULE, *modules], jobs)
+        self._link(SUPPORT_MODULE, [self._compile(SUPPORT_MODULE, support)])
+
+        inlining = inlining_flags(getattr(self.compiler, "compiler_so", [""])[0])
+        program = Program(texts)
+        c_files = {file for source in sources.values() for file in source.parent.glob("*.c")}
+
+        def compile_module(module: str, text: str) -> Path:
+            renaming = f"#define PyInit_{module.rpartition('.')[2]} {init_function(module)}\n"
+            text = _with_c_files(program.with_direct_calls(text), c_files)
+            names = inline_names(sources[module].with_suffix(".pxd").read_text("utf-8"))
+            if names and inlining:
+                return self._compile(module, renaming + with_inlining(text, names), inlining)
+            return self._compile(module, renaming + text)
+
+        with ThreadPoolExecutor(jobs) as threads:
+            # The first error cancels the modules that have not started.
+            objects = list(threads.map(compile_module, modules, texts))
+        objects.append(self._compile(LIBRARY_MODULE, library_source(sorted(modules))))
+        self._link(LIBRARY_MODULE, sorted(objects), inlining)
+
+    def _build_loader(self, module: str) -> None:
+        self._link(module, [self._compile(f"the loader of {module}", loader_source(module))])
+
+    def _translate(self, modules: list[str], jobs: int) -> list[str]:
         spawn = multiprocessing.get_context("spawn")
         with tempfile.TemporaryDirectory() as staged:
             stage(Path(), Path(staged))
-            with (
-                ProcessPoolExecutor(jobs, spawn, os.chdir, (staged,)) as translators,
-                ThreadPoolExecutor(jobs) as threads,
-            ):
-                # The first error cancels the extensions that have not started.
-                list(threads.map(partial(self._build, translators), self.extensions))
+            with ProcessPoolExecutor(jobs, spawn, os.chdir, (staged,)) as translators:
+                c_files = translators.map(partial(translate, cache=self._cache), modules)
+                return [c_file.read_text("utf-8") for c_file in c_files]
 
-    def _build(self, translators: Executor, extension: Extension) -> None:
-        cache = Path(os.environ.get("DEPENGINE_BUILD_CACHE") or "build/cache").resolve()
-        c_file = translators.submit(translate, extension.name, cache).result()
-        target = Path(self.get_ext_fullpath(extension.name))
+    def _settings(self, flags: Sequence[str]) -> str:
         tools = [getattr(self.compiler, tool, None) for tool in ("compiler_so", "linker_so")]
-        inputs = [sys.version, sysconfig.get_path("include"), repr([tools, c_flags()])]
-        inputs += [file.read_text("utf-8") for file in (c_file, *map(Path, extension.depends))]
-        library = cached(cache, target.name, inputs, partial(self._compile, extension, c_file))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(library, target)
+        return repr([sys.version, sysconfig.get_path("include"), tools, c_flags(), flags])
 
-    def _compile(self, extension: Extension, c_file: Path, library: Path) -> None:
-        # `print` writes the newline separately, which would let two threads share a line.
-        sys.stdout.write(f"compiling {extension.name}\n")
-        objects = self.compiler.compile(
-            [str(c_file)],
-            output_dir=str(library.parent),
-            include_dirs=extension.include_dirs,
-            extra_postargs=c_flags(),
-        )
-        self.compiler.link_shared_object(
-            objects,
-            str(library),
-            libraries=self.get_libraries(extension),
-            export_symbols=self.get_export_symbols(extension),  # type: ignore[no-untyped-call]
-        )
+    def _compile(self, title: str, text: str, flags: Sequence[str] = ()) -> Path:
+        def make(target: Path) -> None:
+            # `print` writes the newline separately, which would let two threads share a line.
+            sys.stdout.write(f"compiling {title}\n")
+            c_file = target.with_name(f"{title.split()[-1]}.c")
+            c_file.write_text(text, "utf-8")
+            (made,) = self.compiler.compile(
+                [str(c_file)], output_dir=str(target.parent), extra_postargs=[*c_flags(), *flags]
+            )
+            Path(made).replace(target)
+
+        name = f"module{self.compiler.obj_extension}"
+        return cached(self._cache, name, [self._settings(flags), text], make)
+
+    def _link(self, module: str, objects: list[Path], flags: Sequence[str] = ()) -> None:
+        extension, target = Extension(module, []), Path(self.get_ext_fullpath(module))
+
+        def make(library: Path) -> None:
+            self.compiler.link_shared_object(
+                [str(file) for file in objects],
+                str(library),
+                libraries=self.get_libraries(extension),
+                export_symbols=self.get_export_symbols(extension),  # type: ignore[no-untyped-call]
+                extra_postargs=[*c_flags(), *flags],
+            )
+
+        # An object's folder is named after the hash of its inputs.
+        inputs = [self._settings(flags), *(file.parent.name for file in objects)]
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(cached(self._cache, target.name, inputs, make), target)
+
+
+def _with_c_files(text: str, c_files: set[Path]) -> str:
+    """A .pxd file may include C files. Pasted in, they count for the cache."""
+    for c_file in c_files:
+        text = text.replace(f'#include "{c_file.name}"', c_file.read_text("utf-8"))
+    return text

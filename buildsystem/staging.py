@@ -21,10 +21,12 @@ def stage(root: Path, destination: Path) -> None:
     for module, source in find_compiled_modules(root).items():
         declarations = source.with_suffix(".pxd").read_text("utf-8")
         copy = destination.joinpath(*module.split("."))
-        copy.with_suffix(".pxd").write_text(declarations, "utf-8")
+        # Cython could inline only within a module, so `linking` does that instead.
+        copy.with_suffix(".pxd").write_text(declarations.replace("def inline ", "def "), "utf-8")
         text = with_no_gc(source, _NO_GC_CLASS.findall(declarations))
         # The interpreted build's checks would slow the compiled one even if they never ran.
-        text = text.replace(b"if INTERPRETED:", b"if False:")
+        text = re.sub(rb"\bif INTERPRETED\b", b"if False", text)
+        text = re.sub(rb"\bif COMPILED\b", b"if True", text)
         copy.with_suffix(".py").write_bytes(without_defaults(text, _C_CLASS.findall(declarations)))
 
 

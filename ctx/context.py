@@ -96,6 +96,7 @@ class Context:
         return f"{self.device_type.name.lower()}({self.device_id})"
 
     def __enter__(self) -> Context:
+        ENTERED_ANY.add(True)
         ENTERED.set(Entered(self, ENTERED.get()))
         return self
 
@@ -112,6 +113,8 @@ class Entered(NamedTuple):
 
 
 ENTERED: ContextVar[Entered | None] = ContextVar("depengine.context", default=None)
+# A context variable that is unset is slow to read, so pushes skip that while this is empty.
+ENTERED_ANY: set[bool] = set()
 HOST = Context(DeviceType.CPU)
 
 

@@ -24,6 +24,7 @@ from .runtime.cpython cimport (
 
 cdef object _NORMAL, _NOTHING, _ZERO, _ENTERED
 cdef object _HOST, _FUNCTION, _PARAM
+cdef set _ENTERED_ANY
 cdef type _OP
 cdef int _LAZY_FLAGS, _COROUTINE_FLAG
 cdef long long _BURST
@@ -41,24 +42,21 @@ cdef class Pusher:
 
     cpdef _refuse_in_capture(self, str what)
     cdef Fence _new_fence(self, tuple targets, bint waits_for_readers)
-    @cython.final
     @cython.locals(flags=int, op=OpNode)
-    cdef OpNode _new_op(self, str kind, fn, tuple args, name)
+    cdef inline OpNode _new_op(self, str kind, fn, tuple args, name)
     @cython.locals(op=OpNode)
-    cdef OpNode _new_node(self, str kind, name, bint is_coroutine)
+    cdef inline OpNode _new_node(self, str kind, name, bint is_coroutine)
     cdef _join_group(self, OpNode op)
-    @cython.final
-    cdef _declare(self, OpNode op, reads, writes, overwrites)
+    cdef inline _declare(self, OpNode op, reads, writes, overwrites)
     @cython.locals(is_host=bint)
-    cdef _place(self, OpNode op, ctx, priority, prop, requests)
+    cdef inline _place(self, OpNode op, ctx, priority, prop, requests)
     @cython.locals(thread=ThreadState, bulk=Bulk)
     cdef _submit(self, OpNode op)
-    @cython.final
-    cdef int _yield_gil(self, ThreadState thread) except -1
+    cdef inline int _yield_gil(self, ThreadState thread) except -1
 
 @cython.locals(handle=Outcome)
-cpdef attach_handle(OpNode op)
-cpdef note_push_site(OpSpec spec, ThreadState thread)
-cdef int _refuse_params(tuple args) except -1
+cpdef inline attach_handle(OpNode op)
+cpdef inline note_push_site(OpSpec spec, ThreadState thread)
+cdef inline int _refuse_params(tuple args) except -1
 cdef int _set_flags(OpSpec spec, is_train, need_grad, no_skip) except -1
 cdef _wait_and_raise(Fence fence, timeout)

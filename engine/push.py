@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from ..ctx.context import ENTERED, HOST, Context, as_context
+from ..ctx.context import ENTERED, ENTERED_ANY, HOST, Context, as_context
 from ..ctx.errors import EngineError
 from ..ctx.resources import Resource, ResourceRequest
-from .arrays.regions import Regions, claims_of_op, gpu_of_targets
+from .arrays.region_set import claims_of_op
+from .arrays.regions import Regions, gpu_of_targets
 from .core.access import OVERWRITE, READ, WRITE
 from .core.bulk import Bulk
 from .core.fences import Fence, TargetFence
@@ -38,6 +38,7 @@ from .runtime.cpython import (
     require_stack,
     value_of,
 )
+from .runtime.free_lists import use_free_lists
 from .settings import FnProperty, integer
 
 if TYPE_CHECKING:
@@ -58,7 +59,10 @@ _BURST = 600  # The records of this many pushes fill a core's cache.
 _NORMAL = FnProperty.NORMAL
 _NOTHING = ()
 _ZERO = 0
-_OP, _HOST, _ENTERED, _FUNCTION, _PARAM = Op, HOST, ENTERED, FunctionType, Param
+_OP, _HOST, _FUNCTION, _PARAM = Op, HOST, FunctionType, Param
+_ENTERED, _ENTERED_ANY = ENTERED, ENTERED_ANY
+
+use_free_lists(Op)
 
 _READS = Declaration("reads", READ)
 _WRITES = Declaration("writes", WRITE)
@@ -128,7 +132,7 @@ class Pusher:
         An ``async def`` function runs as a trio task, and occupies no worker.
         """
         op = self._new_op("op", fn, args, name)
-        if is_train or need_grad or no_skip:
+        if is_train is not False or need_grad is not False or no_skip is not False:
             _set_flags(op.spec, is_train, need_grad, no_skip)
         self._declare(op, reads, writes, overwrites)
         self._place(op, ctx, priority, prop, requests)
@@ -159,7 +163,7 @@ class Pusher:
         if op.spec.is_coroutine:
             raise TypeError("fn is an async function, so use push: it finishes when it returns")
         op.spec.needs_completion = True
-        if is_train or need_grad or no_skip:
+        if is_train is not False or need_grad is not False or no_skip is not False:
             _set_flags(op.spec, is_train, need_grad, no_skip)
         self._declare(op, reads, writes, overwrites)
         self._place(op, ctx, priority, prop, requests)
@@ -268,7 +272,7 @@ class Pusher:
     def _place(self, op: OpNode, ctx: Any, priority: Any, prop: Any, requests: Any) -> None:
         if ctx is None and op.targets is not None:
             ctx = gpu_of_targets(op)
-        is_host = ctx is _HOST or (ctx is None and value_of(_ENTERED) is None)
+        is_host = ctx is _HOST or (ctx is None and (not _ENTERED_ANY or value_of(_ENTERED) is None))
         ctx = op.spec.ctx = _HOST if is_host else as_context(ctx)
         if ctx is _HOST and prop is _NORMAL and not op.spec.is_coroutine:
             op.route(self._normal, None)
@@ -304,19 +308,17 @@ class Pusher:
                 wait_for_room(self._scheduler)
             self._yield_gil(thread)
             return handle
-        except BaseException:
+        finally:
             if op.seq < 0 and thread.lock is None and not op.phase.is_captured:
                 op.discard()
-            raise
-        finally:
             del handle  # An op that ran inside the push has this frame in its traceback.
 
     def _yield_gil(self, thread: ThreadState) -> None:
-        """Let a woken worker have the GIL, which it would otherwise get only after 5 ms."""
+        """Let the workers have the GIL, which they would otherwise get only after 5 ms."""
         if self._scheduler.counters.pushes_since_start >= _BURST and thread.lock is None:
             self._scheduler.counters.pushes_since_start = 0
-            if self._pool is not None and self._pool.workers.searching:
-                time.sleep(1e-5)  # With 0, this thread would take the GIL straight back.
+            if self._pool is not None:
+                self._pool.let_catch_up(thread)
 
 
 def attach_handle(op: OpNode) -> Any:

@@ -77,14 +77,15 @@ def main():
             for batch in np.array_split(order, len(order) // BATCH):
                 network.train(images[batch], labels[batch])
             de.wait()
-            gc.collect()  # which also empties the free lists
+            gc.collect()
             blocks.append(sys.getallocatedblocks())
         predicted = network(ops.tensor(images[is_test])).numpy().argmax(1)
         checksum = zlib.crc32(b"".join(weight.numpy().tobytes() for weight in network.weights))
 
     print(f"test accuracy: {(predicted == labels[is_test]).mean():.1%}")
     print(f"weights' checksum: {checksum:08x}")
-    print(f"objects alive: {blocks[1]} after the second epoch, {blocks[-1]} after the last")
+    # A leak shows in every epoch, whereas free lists grow only when the queue is longer than ever.
+    print(f"objects gained in a typical epoch: {np.median(np.diff(blocks)):.0f}")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,19 @@ def nodes(engine):
     return scheduler.lock.read(scheduler.graph.ops)
 
 
+def ancestors(engine, ops):
+    """For each of these unfinished ops, the places in `ops` of all that it follows."""
+    places = {op._node: place for place, op in enumerate(ops)}
+    found = {node: set() for node in nodes(engine)}
+    for node, before in found.items():
+        passed_on = before | {places[node]} if node in places else before
+        edge = node.first_edge
+        while edge is not None:
+            found[edge.successor] |= passed_on
+            edge = edge.next
+    return [found[op._node] for op in ops]
+
+
 def while_locked(engine, fn):
     """Call `fn` as a finaliser that interrupts the engine would be called."""
     engine._scheduler.lock.read(fn)
@@ -132,7 +145,7 @@ def check_invariants(engine):
 
 def _check_invariants(scheduler):
     ops = scheduler.graph.ops()
-    assert not scheduler.graph.unblocked
+    assert not scheduler.graph.unblocked.size
     assert [op.seq for op in ops] == sorted({op.seq for op in ops})
     predecessors, blockers = dict.fromkeys(ops, 0), dict.fromkeys(ops, 0)
     for op in ops:

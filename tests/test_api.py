@@ -9,7 +9,7 @@ from tests.support import FREE_THREADED, run_script
 from tests.surface import surface
 
 REFERENCE = Path(__file__).parents[1] / "docs/reference.md"
-SUPPORT = "_cython_support"  # The build generates this extension, so it has no source.
+GENERATED = {"_cython_support", "_library"}  # The build makes these, so they have no source.
 
 
 def test_the_public_names_and_their_signatures_are_those_of_the_reference():
@@ -33,7 +33,7 @@ def test_compiled_modules_come_with_their_source_for_editors():
     assert (package / "py.typed").exists()
     for file in package.rglob("*.so"):
         name = file.name.split(".")[0]
-        assert name == SUPPORT or file.with_name(f"{name}.py").exists()
+        assert name in GENERATED or file.with_name(f"{name}.py").exists()
 
 
 def test_every_error_is_an_engine_error():
@@ -61,7 +61,7 @@ def test_the_hot_path_is_compiled_whole_or_not_at_all():
         file.relative_to(package).with_name(file.name.split(".")[0])
         for file in package.rglob("*.so")
     }
-    assert built == ({*declared, Path(SUPPORT)} if de.COMPILED else set())
+    assert built == ({*declared, *map(Path, GENERATED)} if de.COMPILED else set())
 
 
 @pytest.mark.skipif(not FREE_THREADED, reason="needs a free-threaded Python")

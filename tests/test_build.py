@@ -1,4 +1,4 @@
-"""The build, run on a project of three small modules."""
+"""The build, run on a project of a few small modules."""
 
 import os
 import re
@@ -73,7 +73,7 @@ def built_once(tmp_path_factory):
     for name, text in FILES.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    assert Project(root).build() == {"_cython_support", "alone", "box", "inner.box"}
+    assert Project(root).build() == {"_cython_support", "_library", "alone", "box", "inner.box"}
     return root
 
 
@@ -99,7 +99,7 @@ def test_a_new_field_compiles_the_modules_that_cimport_its_class(project):
 def test_a_deleted_module_leaves_nothing_behind(project):
     for suffix in ("py", "pxd"):
         (project.root / f"api/alone.{suffix}").unlink()
-    assert project.build() == set()
+    assert project.build() == {"_library"}
     assert project.built("alone*") == []
 
 
@@ -112,6 +112,38 @@ def test_a_failed_compilation_leaves_everything_interpreted(project, compiler):
         project.build()
     assert project.built("*.so") == []
     assert project.output_of("from depengine import alone; print(alone.VALUE)") == "1\n"
+
+
+def test_calls_between_modules_are_inlined_and_still_reach_overrides(project):
+    shapes = {
+        "shape.pxd": "cdef class Shape:\n    cpdef sides(self)\n    cpdef inline twice(self)\n",
+        "shape.py": (
+            "class Shape:\n    def sides(self):\n        return 0\n\n"
+            "    def twice(self):\n        return 2 * self.sides()\n"
+        ),
+        "square.pxd": (
+            "from .shape cimport Shape\n"
+            "cdef class Square(Shape):\n    cpdef sides(self)\n"
+            "cpdef inline count(Shape shape)\n"
+        ),
+        "square.py": (
+            "from .shape import Shape\n\n\n"
+            "class Square(Shape):\n    def sides(self):\n        return 4\n\n\n"
+            "def count(shape):\n    return shape.twice()\n"
+        ),
+    }
+    for name, text in shapes.items():
+        (project.root / "api" / name).write_text(text)
+    project.build(DEPENGINE_QUICK_BUILD="0")
+    output = project.output_of(
+        "from depengine.shape import Shape\n"
+        "from depengine.square import Square, count\n"
+        "class Triangle(Square):\n"
+        "    def sides(self): return 3\n"
+        "    def twice(self): return 'an inline method was overridden'\n"
+        "print(count(Shape()), count(Square()), count(Triangle()))"
+    )
+    assert output == "0 8 6\n"
 
 
 def test_a_mistake_in_a_pxd_fails_the_build(project):

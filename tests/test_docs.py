@@ -110,5 +110,4 @@ def test_train_digits():
     results = [example("train_digits.py", "--mode", mode) for mode in MODES]
     assert len({re.search(r"checksum: (\w+)", output)[1] for output in results}) == 1
     assert float(re.search(r"accuracy: ([\d.]+)%", results[0])[1]) >= 95
-    first, last = map(int, re.search(r"(\d+) after the second epoch, (\d+)", results[0]).groups())
-    assert last < first + 500
+    assert int(re.search(r"typical epoch: (-?\d+)", results[0])[1]) < 25

@@ -13,7 +13,8 @@ from ...ctx.errors import EngineError
 from .claims import Claim
 from .contents import claim_whole, claims_of
 from .index import Index
-from .regions import Regions, claims_of_op
+from .region_set import claims_of_op
+from .regions import Regions
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

@@ -1,8 +1,8 @@
 cimport cython
 
 from ..core.access cimport AccessMode
-from ..runtime.cpython cimport address_of_array, simple_owner_of_array
-from .footprint cimport Footprint, Layout, layout_of
+from ..runtime.ndarrays cimport address_of_array, simple_owner_of_array
+from .footprint cimport Footprint, Layout, layout_of, layout_of_ndarray
 
 cdef AccessMode _READ
 cdef long long _BEYOND_MEMORY
@@ -19,16 +19,16 @@ cdef class Claim(Footprint):
     cdef public Claim twin
     cdef public Footprint extent
 
-    cdef set_up(self, holder, long long address, Layout layout)
     @cython.locals(claim=Claim)
     cdef Claim repeat(self, holder)
 
 @cython.locals(claim=Claim)
-cdef Claim _new_claim(holder, long long address, Layout layout)
+cdef inline Claim _new_claim(holder, long long address, Layout layout)
 @cython.locals(claim=Claim)
 cpdef Claim claim_object(thing)
-@cython.locals(address=cython.longlong, claim=Claim)
+@cython.locals(claim=Claim)
 cpdef Claim claim_ndarray(array)
+cdef Claim _with_fields_and_keeper(Claim claim, array)
 @cython.locals(claim=Claim)
 cpdef Claim claim_array(array)
 cdef Claim _with_keeper(Claim claim, keeper)

@@ -13,10 +13,11 @@ from typing import Any
 import numpy
 
 from ...ctx.cuda.devices import gpu_of, load_cupy
-from ..core.access import READ
-from ..runtime.cpython import address_of_array, simple_owner_of_array
+from ..core.access import READ, AccessMode
+from ..runtime.free_lists import use_free_lists
+from ..runtime.ndarrays import address_of_array, simple_owner_of_array
 from ..runtime.private import is_ctypes_owner
-from .footprint import Footprint, Layout, layout_of
+from .footprint import Footprint, Layout, layout_of, layout_of_ndarray
 
 _READ = READ
 _NDARRAY = numpy.ndarray
@@ -30,25 +31,22 @@ _MOST_BASES = 64
 class Claim(Footprint):
     """One mention of an array or object by an op. It keeps `holder` alive until the op retires."""
 
+    holder: Any
+    keeper: object = None  # What keeps the memory alive, if that is not the holder.
+    is_borrowed = False  # Whether the memory might outlive its keeper.
     # Where all of the owner's memory was at the push, if the owner can be resized.
     extent: Footprint | None = None
+    parts: list[Claim] | None = None  # The fields, if the dtype leaves gaps between them.
     owns_gaps = False  # The gaps between its parts are padding, and not the fields of another view.
-
-    def set_up(self, holder: Any, address: int, layout: Layout) -> None:
-        self.set_place(address + layout.offset, layout)
-        self.holder = holder
-        self.keeper: object = None  # What keeps the memory alive, if that is not the holder.
-        self.is_borrowed = False  # Whether the memory might outlive its keeper.
-        self.parts: list[Claim] | None = None  # The fields, if the dtype leaves gaps between them.
-        self.on_host = True  # A GPU op's work on host memory shows only once it has finished.
-        self.gpu: int | None = None  # The device of a CuPy array.
-        self.argument = ""
-        self.mode = _READ
-        self.is_suspect = False  # Its op failed by writing to this or another read-only view.
-        self.twin: Claim | None = None  # A claim by identity, if the memory can move.
-        self.only_orders = False
-        self.region: Any = None
-        self.writes_before = 0  # How many writes had been pushed before its op.
+    on_host: bool  # A GPU op's work on host memory shows only once it has finished.
+    gpu: int | None = None  # The device of a CuPy array.
+    argument: str
+    mode: AccessMode
+    is_suspect = False  # Its op failed by writing to this or another read-only view.
+    twin: Claim | None = None  # A claim by identity, if the memory can move.
+    only_orders = False
+    region: Any = None
+    writes_before = 0  # How many writes had been pushed before its op.
 
     def repeat(self, holder: Any) -> Claim:
         """Return a claim on the same array or object, for another op."""
@@ -83,7 +81,9 @@ class Claim(Footprint):
 
 def _new_claim(holder: Any, address: int, layout: Layout) -> Claim:
     claim = Claim.__new__(Claim)
-    claim.set_up(holder, address, layout)
+    claim.set_place(address + layout.offset, layout)
+    claim.holder = holder
+    claim.on_host, claim.argument, claim.mode = True, "", _READ
     return claim
 
 
@@ -99,11 +99,13 @@ def claim_object(thing: object) -> Claim:
 
 
 def claim_ndarray(array: Any) -> Claim:
-    address, owner = address_of_array(array), simple_owner_of_array(array, _NDARRAY)
-    claim = _new_claim(array, address, layout_of(array.shape, array.strides, array.itemsize))
-    if owner is not None:
-        claim.keeper = owner
-        return claim
+    claim = _new_claim(array, address_of_array(array), layout_of_ndarray(array))
+    claim.keeper = simple_owner_of_array(array)
+    return claim if claim.keeper is not None else _with_fields_and_keeper(claim, array)
+
+
+def _with_fields_and_keeper(claim: Claim, array: Any) -> Claim:
+    address = address_of_array(array)
     if array.dtype.names and (fields := _fields_of(array.dtype)) != [(0, (), (), array.itemsize)]:
         claim.parts = [
             _new_claim(None, address + at, layout_of(array.shape + shape, array.strides + steps, n))
@@ -256,3 +258,6 @@ def _claim_cuda_array(array: Any, interface: dict[str, Any]) -> Claim:
     claim = _new_claim(array, interface["data"][0], layout_of(shape, tuple(strides), itemsize))
     claim.on_host, claim.is_borrowed = False, True
     return claim
+
+
+use_free_lists(Claim)

@@ -5,7 +5,8 @@ from ..core.node cimport OpNode
 from .claims cimport Claim
 from .difference cimport Difference
 from .footprint cimport Footprint
-from .index cimport Entry, Index
+from .index cimport Index
+from .table cimport Entry
 from .overlap cimport overlaps
 
 @cython.final

@@ -26,8 +26,9 @@ from ..core.node import OpNode
 from .claims import Claim
 from .difference import Difference
 from .footprint import Footprint
-from .index import Entry, Index
+from .index import Index
 from .overlap import overlaps
+from .table import Entry
 
 if TYPE_CHECKING:
     from ..core.failures import Failure

@@ -7,9 +7,15 @@ multiplies or divides numbers of over 30 bits.
 
 from __future__ import annotations
 
+from typing import Any
+
+from ..runtime.cpython import identity
+from ..runtime.ndarrays import axes_of, dtype_of_array, has_axes, hash_of_axes
+
 _MOST_LAYOUTS = 4096
 _MOST_SPAN = 2**60  # A sum of a few spans still fits a C integer.
 _layouts: dict[object, Layout] = {}
+_recent: list[_Recent | None] = [None] * 1024
 
 
 class Layout:
@@ -50,7 +56,8 @@ class Layout:
             width = self.span - stride * (size - 1)
             if width <= stride:
                 self.pitch, self.rows, self.width = stride, size, width
-        self.size_class = (self.pitch, _bits(self.rows), _bits(self.width))
+        self.row_bits, self.width_bits = _bits(self.rows), _bits(self.width)
+        self.size_class = _pack(self.pitch, self.row_bits, self.width_bits)
 
     def width_at(self, pitch: int) -> int:
         """Count the columns that this covers when memory is cut into rows of `pitch` bytes."""
@@ -65,6 +72,11 @@ class Layout:
 
 def _bits(size: int) -> int:
     return max(size - 1, 0).bit_length()
+
+
+def _pack(pitch: int, row_bits: int, width_bits: int) -> int:
+    """A number is quicker to look up than a tuple."""
+    return pitch << 16 | row_bits << 8 | width_bits
 
 
 def gcd(a: int, b: int) -> int:
@@ -88,6 +100,24 @@ def _check_span(shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
     span = sum([abs(stride) * (size - 1) for stride, size in zip(strides, shape, strict=True)])
     if span > _MOST_SPAN and 0 not in shape:
         raise ValueError(f"an array of shape {shape} and strides {strides} cannot fit in memory")
+
+
+class _Recent:
+    """The layout of the NumPy arrays that have this dtype, shape and strides."""
+
+    def __init__(self, array: Any) -> None:
+        self.dtype, self.axes = array.dtype, axes_of(array)
+        self.layout = layout_of(array.shape, array.strides, array.itemsize)
+
+
+def layout_of_ndarray(array: Any) -> Layout:
+    """As `layout_of`, but without making and hashing tuples if a like array came recently."""
+    dtype = dtype_of_array(array)
+    slot = (hash_of_axes(array) + (identity(dtype) >> 4)) & (len(_recent) - 1)
+    recent = _recent[slot]
+    if recent is None or recent.dtype is not dtype or not has_axes(array, recent.axes):
+        recent = _recent[slot] = _Recent(array)
+    return recent.layout
 
 
 class Footprint:

@@ -8,58 +8,39 @@ from __future__ import annotations
 
 from .footprint import Footprint, Layout
 from .overlap import overlaps
+from .table import Entry, Table
 
 _MOST_IDLE_GRIDS = 32
+_ANY_CELL = -(2**63)
 
 
-class Entry:
-    footprint: Footprint
-    grid: Grid
-    cell: int
-    previous: Entry | None
-    next: Entry | None
+class Grid(Table):
+    """Its keys are the numbers of its cells."""
 
-
-class Grid:
-    def __init__(self, size_class: tuple[int, int, int]) -> None:
-        self.size_class = size_class
-        self.pitch, self.row_bits, self.column_bits = size_class
+    def __init__(self, layout: Layout) -> None:
+        Table.__init__(self)
+        self.size_class = layout.size_class
+        self.pitch, self.row_bits, self.column_bits = (
+            layout.pitch,
+            layout.row_bits,
+            layout.width_bits,
+        )
         self.columns = (self.pitch >> self.column_bits) + 1
-        self.cells: dict[int, Entry] = {}
         # Bounds on what it has held since it was last empty.
         self.lowest = self.highest = self.span = self.width = 0
 
     def add(self, footprint: Footprint) -> Entry:
         start = footprint.start
-        if not self.cells:
+        if not self.size:
             self.lowest = self.highest = start
             self.span = self.width = 0
         self.lowest, self.highest = min(self.lowest, start), max(self.highest, start)
         self.span = max(self.span, footprint.layout.span)
         self.width = max(self.width, footprint.layout.width)
-
-        entry = Entry.__new__(Entry)
-        entry.footprint, entry.grid, entry.previous = footprint, self, None
-        if self.pitch:
-            entry.cell = self._row(start) * self.columns + (start % self.pitch >> self.column_bits)
-        else:
-            entry.cell = start >> self.column_bits
-        entry.next = self.cells.get(entry.cell)
-        if entry.next is not None:
-            entry.next.previous = entry
-        self.cells[entry.cell] = entry
-        return entry
-
-    def remove(self, entry: Entry) -> None:
-        if entry.next is not None:
-            entry.next.previous = entry.previous
-        if entry.previous is not None:
-            entry.previous.next = entry.next
-        elif entry.next is not None:
-            self.cells[entry.cell] = entry.next
-        else:
-            del self.cells[entry.cell]
-        entry.previous = entry.next = None
+        if not self.pitch:
+            return self.insert(start >> self.column_bits, footprint)
+        column = start % self.pitch >> self.column_bits
+        return self.insert(self._row(start) * self.columns + column, footprint)
 
     def search(self, footprint: Footprint, found: list[Footprint]) -> None:
         first = max(footprint.start - self.span + 1, self.lowest)
@@ -92,19 +73,21 @@ class Grid:
         left: int,
         count: int,
     ) -> None:
-        if bottom - top + 1 > len(self.cells) // count:
-            for entry in self.cells.values():
-                _search_chain(entry, footprint, found)
+        if bottom - top + 1 > len(self.buckets) // count:
+            for entry in self.buckets:
+                _search_chain(entry, _ANY_CELL, footprint, found)
             return
         for row in range(top, bottom + 1):
             for column in range(left, left + count):
                 cell = row * self.columns + column % self.columns if self.pitch else column
-                _search_chain(self.cells.get(cell), footprint, found)
+                _search_chain(self.chain(cell), cell, footprint, found)
 
 
-def _search_chain(entry: Entry | None, footprint: Footprint, found: list[Footprint]) -> None:
+def _search_chain(
+    entry: Entry | None, cell: int, footprint: Footprint, found: list[Footprint]
+) -> None:
     while entry is not None:
-        if overlaps(entry.footprint, footprint):
+        if cell in (entry.key, _ANY_CELL) and overlaps(entry.footprint, footprint):
             found.append(entry.footprint)
         entry = entry.next
 
@@ -112,25 +95,31 @@ def _search_chain(entry: Entry | None, footprint: Footprint, found: list[Footpri
 class Index:
     def __init__(self) -> None:
         self.size = 0
-        self._grids: dict[tuple[int, int, int], Grid] = {}
+        self._grids: list[Grid] = []
+        self._places: dict[int, int] = {}  # Each size class has its grid at this place in the list.
 
     def add(self, footprint: Footprint) -> Entry:
-        size_class = footprint.layout.size_class
-        grid = self._grids.get(size_class)
-        if grid is None:
-            grid = self._grids[size_class] = Grid(size_class)
+        place = self._places.get(footprint.layout.size_class)
+        if place is None:
+            self._grids.append(Grid(footprint.layout))
+            place = self._places[footprint.layout.size_class] = len(self._grids) - 1
         self.size += 1
+        grid: Grid = self._grids[place]
         return grid.add(footprint)
 
     def remove(self, entry: Entry) -> None:
         self.size -= 1
-        entry.grid.remove(entry)
-        if not entry.grid.cells and len(self._grids) > _MOST_IDLE_GRIDS:
-            del self._grids[entry.grid.size_class]
+        grid: Grid = entry.table  # type: ignore[assignment]
+        grid.remove(entry)
+        if not grid.size and len(self._grids) > _MOST_IDLE_GRIDS:
+            place = self._places[grid.size_class]
+            last = self._grids[place] = self._grids[-1]
+            self._places[last.size_class] = place
+            del self._places[grid.size_class], self._grids[-1]
 
     def search(self, footprint: Footprint, found: list[Footprint]) -> None:
         """Append what overlaps `footprint` to `found`."""
         if self.size:
-            for grid in self._grids.values():
-                if grid.cells:
+            for grid in self._grids:
+                if grid.size:
                     grid.search(footprint, found)

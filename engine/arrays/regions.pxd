@@ -3,26 +3,17 @@ cimport cython
 from ..core.access cimport AccessMode
 from ..core.fences cimport Fence
 from ..core.graph cimport DependencyGraph, clears_failure
-from ..core.interfaces cimport Targets
-from ..core.node cimport OpNode, Outcome, VarNode, new_var_node
+from ..core.node cimport OpNode, Outcome
 from ..core.scheduler cimport Scheduler
 from ..core.targets cimport Resolver
 from ..runtime.cpython cimport gc_untrack
 from .claims cimport Claim, claim_array
 from .failed_ranges cimport FailedRanges
-from .footprint cimport Footprint
-from .index cimport Entry, Index
-from .overlap cimport overlaps
+from .late_reads cimport WriteLog
+from .neighbours cimport Neighbours
+from .region_set cimport Claimant, Region, RegionSet
 
 cdef class Regions
-
-@cython.final
-@cython.no_gc
-cdef class Region(Footprint):
-    cdef readonly VarNode var
-    cdef object key
-    cdef Py_ssize_t claims
-    cdef Entry as_read, as_written
 
 @cython.final
 cdef class ConsumedResult:
@@ -30,9 +21,9 @@ cdef class ConsumedResult:
     cdef readonly list scans
 
 @cython.no_gc
-cdef class OpClaims(Targets):
+cdef class OpClaims(Claimant):
     cdef Regions regions
-    cdef list claims, consumed, consumers
+    cdef list consumed, consumers
 
     cpdef resolve(self, OpNode op)
     @cython.locals(failed=FailedRanges, claim=Claim, failures=tuple)
@@ -44,52 +35,33 @@ cdef class Regions(Resolver):
     cdef readonly FailedRanges failed
     cdef readonly long long writes
     cdef DependencyGraph _graph
-    cdef dict _by_key
-    cdef Index _read, _written
-    cdef list _found
+    cdef RegionSet _set
+    cdef Neighbours _neighbours
+    cdef WriteLog _write_log
 
     cpdef bint declare(self, OpNode op, target, argument, AccessMode mode) except -1
-    cpdef add_claim(self, OpNode op, Claim claim, argument, AccessMode mode)
+    cpdef inline add_claim(self, OpNode op, Claim claim, argument, AccessMode mode)
     @cython.locals(targets=OpClaims)
     cpdef consume(self, OpNode op, Outcome handle)
     @cython.locals(targets=OpClaims)
-    @cython.final
-    cdef OpClaims _targets_of(self, OpNode op)
+    cdef inline OpClaims _targets_of(self, OpNode op)
 
-    @cython.locals(
-        claims=list,
-        claim=Claim,
-        twin=Claim,
-        writes=cython.longlong,
-        result=ConsumedResult,
-        producer=OpClaims,
-        region=Region,
-    )
-    @cython.final
-    cdef resolve(self, OpNode op, OpClaims targets)
-    @cython.final
-    cdef list _search(self, Claim claim, bint with_readers)
-    @cython.locals(region=Region, other=Region, key=object, since=cython.longlong, writer=OpNode)
-    @cython.final
-    cdef _use(self, OpNode op, Claim claim)
+    @cython.locals(claims=list, claim=Claim, writes=cython.longlong)
+    cdef inline resolve(self, OpNode op, OpClaims targets)
+    @cython.locals(result=ConsumedResult, producer=OpClaims)
+    cdef _resolve_results(self, OpNode op, OpClaims targets, list results)
     @cython.locals(region=Region)
-    @cython.final
-    cdef Region _new_region(self, Claim claim)
-    @cython.final
-    cdef _join(self, Claim claim, Region region)
-    @cython.final
-    cdef _unlist(self, Region region)
+    cdef inline int _use(self, OpNode op, Claim claim) except -1
+    @cython.locals(region=Region)
+    cdef _watch(self, Fence fence, Claim claim)
 
-    @cython.locals(claim=Claim, region=Region)
-    @cython.final
-    cdef retire(self, OpNode op, OpClaims targets)
-    @cython.locals(consumer=OpNode, result=ConsumedResult, claim=Claim)
+    @cython.locals(claim=Claim)
+    cdef inline retire(self, OpNode op, OpClaims targets)
+    @cython.locals(consumer=OpNode, result=ConsumedResult, claim=Claim, shared=dict)
     cdef serve_consumers(self, OpNode producer, OpClaims targets)
-    @cython.locals(other=OpNode, region=Region)
-    cdef _read_late(self, OpNode consumer, Claim claim, OpNode producer)
+    @cython.locals(other=Region, writer=OpNode, has_later_writer=bint)
+    cdef _read_late(self, OpNode consumer, Claim claim, OpNode producer, Region region)
 
-@cython.locals(targets=OpClaims)
-cpdef list claims_of_op(OpNode op)
 @cython.locals(targets=OpClaims)
 cpdef list producers_of_op(OpNode op)
 @cython.locals(targets=OpClaims, claim=Claim)

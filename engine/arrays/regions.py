@@ -18,30 +18,23 @@ from ..core.access import READ, AccessMode
 from ..core.failures import merge
 from ..core.fences import Fence
 from ..core.graph import DependencyGraph, clears_failure
-from ..core.interfaces import Listener, Targets
-from ..core.node import OpNode, Outcome, VarNode, new_var_node
+from ..core.interfaces import Listener
+from ..core.node import OpNode, Outcome
 from ..core.scheduler import Scheduler
 from ..core.targets import Resolver
 from ..runtime.cpython import gc_untrack
+from ..runtime.free_lists import use_free_lists
 from .claims import Claim, claim_array
 from .contents import claims_of
 from .failed_ranges import FailedRanges
-from .footprint import Footprint
-from .index import Entry, Index
-from .overlap import overlaps
+from .late_reads import WriteLog
+from .neighbours import Neighbours
+from .region_set import Claimant, Region, RegionSet
 
 if TYPE_CHECKING:
     from ..core.failures import Failure
 
 _CREDIT_PER_CLAIM, _CREDIT_PER_WAIT = 8, 4096  # Each pays for that many checks in a sweep.
-
-
-class Region(Footprint):
-    var: VarNode
-    key: int | None = None
-    claims = 0
-    as_read: Entry | None = None
-    as_written: Entry | None = None
 
 
 class ConsumedResult:
@@ -59,11 +52,10 @@ class ConsumedResult:
         self.scans.append(claims)
 
 
-class OpClaims(Targets):
+class OpClaims(Claimant):
     """One op's claims, and the results that it consumes."""
 
     regions: Regions
-    claims: list[Claim]
     consumed: list[ConsumedResult] | None = None
     consumers: list[tuple[OpNode, ConsumedResult]] | None = None  # These wait for its result.
 
@@ -108,10 +100,9 @@ class Regions(Resolver):
         self.failed = FailedRanges(scheduler.lock)
         self.writes = 0  # This many writes have been pushed.
         self._graph: DependencyGraph = scheduler.graph
-        self._by_key: dict[int, Region] = {}  # This is a short cut, as the indexes find any region.
-        self._read = Index()
-        self._written = Index()
-        self._found: list[Any] = []
+        self._set = RegionSet(scheduler)
+        self._neighbours = Neighbours(scheduler.graph, self._set)
+        self._write_log: WriteLog | None = None
 
     # The pusher calls these methods without the lock.
 
@@ -122,7 +113,8 @@ class Regions(Resolver):
         return claim is not None
 
     def add_claim(self, op: OpNode, claim: Claim, argument: str, mode: AccessMode) -> None:
-        claim.argument, claim.mode = argument, mode
+        claim.argument = argument
+        claim.mode = mode
         self._targets_of(op).claims.append(claim)
 
     def consume(self, op: OpNode, handle: Outcome) -> None:
@@ -151,83 +143,48 @@ class Regions(Resolver):
 
     def writers_of(self, claim: Claim) -> list[OpNode]:
         found: list[Any] = []
-        self._written.search(claim, found)
+        self._set.search(claim, False, found)
         return [region.var.writer.user for region in found if region.var.writer is not None]
 
     def resolve(self, op: OpNode, targets: OpClaims) -> None:
+        if targets.consumed is not None:
+            self._resolve_results(op, targets, targets.consumed)
         claims, writes = targets.claims, self.writes
-        for result in targets.consumed or ():
-            if result.scans:
-                claims += result.scans[0]
-            elif not result.producer.phase.is_done:
-                producer = self._targets_of(result.producer)
-                producer.consumers = producer.consumers or []
-                producer.consumers.append((op, result))
         for claim in claims:  # The list may grow during the loop.
             claim.writes_before = writes
-            if (twin := claim.twin) is not None:
-                twin.argument, twin.mode = claim.argument, claim.mode
-                claims.append(twin)
+            if claim.twin is not None:
+                claim.twin.argument, claim.twin.mode = claim.argument, claim.mode
+                claims.append(claim.twin)
             if claim.layout.is_empty:
                 continue
             if op.spec.is_op or not isinstance(op, Fence):
                 self._use(op, claim)
-                continue
-            for region in self._search(claim, op.waits_for_readers):
-                op.add_use(region.var, READ)
-            self._found.clear()
+            else:
+                self._watch(op, claim)
 
-    def _search(self, claim: Claim, with_readers: bool) -> list[Region]:
-        """Return the regions that overlap `claim`, in a shared list that the caller must clear."""
-        self._written.search(claim, self._found)
-        if with_readers:
-            self._read.search(claim, self._found)
-        return self._found
+    def _resolve_results(
+        self, op: OpNode, targets: OpClaims, results: list[ConsumedResult]
+    ) -> None:
+        for result in results:
+            if result.scans:
+                targets.claims += result.scans[0]
+            elif not result.producer.phase.is_done:
+                producer = self._targets_of(result.producer)
+                producer.consumers = producer.consumers or []
+                producer.consumers.append((op, result))
 
     def _use(self, op: OpNode, claim: Claim) -> None:
-        key = claim.start + claim.layout.span * 7919 + claim.layout.run * 31
-        region = self._by_key.get(key)
-        if region is None:
-            region = self._by_key[key] = self._new_region(claim)
-            region.key = key
-        elif not region.is_same(claim):
-            region = self._new_region(claim)
-
-        # The region's writer already follows whatever came before it.
-        writer: OpNode | None = region.var.last_writer()
-        since = -1 if writer is None else writer.seq
-        for other in self._search(claim, claim.mode.writes):
-            if other is not region:
-                self._graph.follow(op, other.var, claim.mode, since)
-                if claim.mode.writes and claim.covers(other) and not other.covers(claim):
-                    self._unlist(other)  # Later ops will find this op's region instead.
-        self._found.clear()
-        self._join(claim, region)
+        region = self._set.region_for(claim)
+        self._neighbours.follow(op, claim, region)
+        self._set.join(claim, region)
+        self.writes += claim.mode.writes
         op.add_use(region.var, claim.mode)
 
-    def _new_region(self, claim: Claim) -> Region:
-        region = Region.__new__(Region)
-        region.set_place(claim.start, claim.layout)
-        region.var = new_var_node(self.scheduler, claim.argument, False)
-        region.var.is_on_host = claim.on_host
-        return region
-
-    def _join(self, claim: Claim, region: Region) -> None:
-        claim.region = region
-        region.claims += 1
-        if claim.mode.writes:
-            self.writes += 1
-            if region.as_written is None:
-                region.as_written = self._written.add(region)
-        elif region.as_read is None:
-            region.as_read = self._read.add(region)
-
-    def _unlist(self, region: Region) -> None:
-        if region.as_read is not None:
-            self._read.remove(region.as_read)
-        if region.as_written is not None:
-            self._written.remove(region.as_written)
-        region.as_read = region.as_written = None
+    def _watch(self, fence: Fence, claim: Claim) -> None:
+        found: list[Any] = []
+        self._set.search(claim, fence.waits_for_readers, found)
+        for region in found:
+            fence.add_use(region.var, READ)
 
     # Finishing
 
@@ -241,12 +198,10 @@ class Regions(Resolver):
                 self.failed.poison(claim, op.failures, op.seq, op.generation)
             elif self.failed.owners and clears_failure(op, claim.mode):
                 self.failed.clear(claim)
-            region, claim.region = claim.region, None
-            region.claims -= 1
-            if not region.claims:
-                self._unlist(region)
-                if region.key is not None:
-                    del self._by_key[region.key]
+            self._set.leave(claim)
+        if self._write_log is not None and self._set.is_empty():
+            self._write_log.clear()
+            self._write_log = None
         if self.failed.polled:
             self.scheduler.lock.defer(partial(self.sweep, _CREDIT_PER_CLAIM * len(targets.claims)))
 
@@ -256,37 +211,30 @@ class Regions(Resolver):
     def serve_consumers(self, producer: OpNode, targets: OpClaims) -> None:
         """Make the consumers that were pushed before the result was known read its arrays."""
         consumers, targets.consumers = targets.consumers, None
+        shared: dict[tuple[int, object], Region] = {}
         for consumer, result in consumers or ():
             for claim in result.scans[0] if result.scans and not producer.failures else ():
                 if consumer.targets is not None and not claim.layout.is_empty:
-                    self._read_late(consumer, claim, producer)
+                    # A variable lists its readers in push order, so these need their own region.
+                    if (key := (claim.start, claim.layout)) not in shared:
+                        shared[key] = self._set.new_region(claim)
+                    self._read_late(consumer, claim, producer, shared[key])
         self.scheduler.lock.drop(consumers)
 
-    def _read_late(self, consumer: OpNode, claim: Claim, producer: OpNode) -> None:
-        if self.writers_of(claim):
-            # The producer returned an array that it wrote, so the later writers are behind it.
-            other = producer.newer
-            while other is not None:
-                if other is not consumer and other.blockers and _writes_to(other, claim):
-                    self._graph.order(other, consumer)
-                other = other.newer
-        # The read gets a region of its own, as a variable lists its readers in push order.
-        region = self._new_region(claim)
-        self._join(claim, region)
+    def _read_late(self, consumer: OpNode, claim: Claim, producer: OpNode, region: Region) -> None:
+        found: list[Any] = []
+        self._set.search(claim, False, found)
+        has_later_writer = False
+        for other in found:
+            other.has_neighbours, other.write_search = True, None  # Its next write must search.
+            writer = other.var.last_writer()
+            has_later_writer |= writer is not None and writer.seq > producer.seq
+        if has_later_writer:
+            self._write_log = self._write_log or WriteLog(self._graph)
+            self._write_log.order(consumer, claim, producer)
+        self._set.join(claim, region)
         self._targets_of(consumer).claims.append(claim)
         self._graph.add_reader(consumer, region.var)
-
-
-def _writes_to(op: OpNode, target: Claim) -> bool:
-    for claim in claims_of_op(op):
-        if claim.mode.writes and claim.region is not None and overlaps(claim, target):
-            return True
-    return False
-
-
-def claims_of_op(op: OpNode) -> list[Claim]:
-    targets: OpClaims | None = op.targets  # type: ignore[assignment]
-    return [] if targets is None else targets.claims
 
 
 def failed_claims(op: OpNode) -> tuple[Failure, ...]:
@@ -307,7 +255,12 @@ def gpu_of_targets(op: OpNode) -> Context | None:
     for claim in targets.claims:
         if claim.gpu is not None and (claim.mode.writes or found is None):
             found = claim.gpu
-    for result in targets.consumed or ():
+    if targets.consumed is None:
+        return None if found is None else gpu(found)
+    for result in targets.consumed:
         if (ctx := result.producer.spec.ctx) is not None and ctx.device_type is DeviceType.GPU:
             ran_on = ctx
     return ran_on if found is None else gpu(found)
+
+
+use_free_lists(OpClaims)

@@ -14,7 +14,8 @@ import numpy
 from ..arrays.claims import Claim, claim_array, claim_ndarray
 from ..arrays.contents import claims_of, is_value, replace_leaves
 from ..arrays.overlap import overlaps
-from ..arrays.regions import claims_of_op, failed_claims
+from ..arrays.region_set import claims_of_op
+from ..arrays.regions import failed_claims
 from ..core.node import Outcome
 from ..core.scheduler import scheduler_of
 from ..tasks.arguments import Argument

@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from ..arrays.claims import Claim
-from ..arrays.regions import claims_of_op
+from ..arrays.region_set import claims_of_op
 from ..core.failures import raised
 from ..core.fences import BatchFence, Fence, TargetFence
 from ..core.groups import GroupFence

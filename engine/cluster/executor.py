@@ -6,7 +6,8 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..arrays.regions import Regions, claims_of_op, failed_claims
+from ..arrays.region_set import claims_of_op
+from ..arrays.regions import Regions, failed_claims
 from ..core.interfaces import Job
 from ..core.scheduler import scheduler_of
 from ..executors.pool import ThreadPool

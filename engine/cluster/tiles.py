@@ -17,7 +17,8 @@ import numpy
 from ...ctx.errors import EngineError
 from ..arrays.claims import Claim, claim_footprint
 from ..arrays.footprint import Footprint
-from ..arrays.index import Entry, Index
+from ..arrays.index import Index
+from ..arrays.table import Entry
 from ..core.access import WRITE
 from ..core.failures import Failure, raised
 from .remote import FailedOutputs, Outputs

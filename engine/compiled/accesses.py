@@ -9,7 +9,7 @@ from .overlaps import Target, find_overlaps, untracked_list
 
 if TYPE_CHECKING:
     from ..arrays.claims import Claim
-    from ..core.node import VarNode
+    from ..core.access import VarNode
     from ..replay.plan import Step
 
 # A step whose argument may be a view of more locations runs alone, which takes fewer edges.

@@ -1,7 +1,7 @@
 cimport cython
 
 from ..arrays.footprint cimport Footprint
-from ..core.access cimport Access, AccessMode, History
+from ..core.access cimport Use, AccessMode, History
 
 ctypedef long long wide
 
@@ -29,9 +29,9 @@ cdef class Edges:
 
     @cython.locals(location=Location, users=set)
     cdef _add_step(self, wide step, list reads, list writes)
-    @cython.locals(access=Access, neighbour=Location, since=wide)
+    @cython.locals(access=Use, neighbour=Location, since=wide)
     cdef _follow(self, Location location, AccessMode mode, set users)
-    @cython.locals(access=Access, found=list)
+    @cython.locals(access=Use, found=list)
     cdef _follow_neighbour(self, History history, AccessMode mode, wide since, set users)
     cdef Py_ssize_t _place_of(self, wide user) except? -1
     cdef _join(self, list users)

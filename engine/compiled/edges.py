@@ -18,7 +18,7 @@ from array import array
 import numpy
 
 from ..arrays.footprint import Footprint
-from ..core.access import READ, WRITE, Access, AccessMode, History
+from ..core.access import READ, WRITE, AccessMode, History, Use
 
 _MOST_UNJOINED = 8
 
@@ -92,7 +92,7 @@ class Edges:
         _record(reads, writes, step)
 
     def _follow(self, location: Location, mode: AccessMode, users: set[int]) -> None:
-        access: Access | None = location.history.conflicts(mode)
+        access: Use | None = location.history.conflicts(mode)
         while access is not None:
             users.add(access.user)
             access = access.older
@@ -112,7 +112,7 @@ class Edges:
         self, history: History, mode: AccessMode, since: int, users: set[int]
     ) -> None:
         found: list[int] = []
-        access: Access | None = history.conflicts(mode)
+        access: Use | None = history.conflicts(mode)
         while access is not None and self._place_of(access.user) > since:
             found.append(access.user)
             access = access.older

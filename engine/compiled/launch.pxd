@@ -1,10 +1,10 @@
 cimport cython
 
 from ..arrays.claims cimport Claim
-from ..core.access cimport AccessMode
+from ..core.access cimport AccessMode, VarNode
 from ..core.interfaces cimport Job, Listener
 from ..core.lock cimport Lock, ThreadState, this_thread
-from ..core.node cimport OpNode, Outcome, VarNode
+from ..core.node cimport OpNode, Outcome
 from ..core.scheduler cimport Scheduler, scheduler_of
 from ..executors.pool cimport ThreadPool
 from ..executors.teams cimport Team

@@ -18,14 +18,14 @@ from ...ctx.errors import EngineError
 from ...ctx.resources import Resource, ResourceRequest
 from ..arrays.check import STILL_RUNNING
 from ..arrays.claims import Claim
-from ..core.access import WRITE, AccessMode
+from ..core.access import WRITE, AccessMode, VarNode, new_var_node
 from ..core.callbacks import Callback
 from ..core.cancelling import add_cancel_listener, finish_cancelled
 from ..core.errors import LOGGER
 from ..core.failures import Failure, raised
 from ..core.interfaces import Job, Listener
 from ..core.lock import ThreadState, this_thread
-from ..core.node import OpNode, Outcome, VarNode, new_var_node
+from ..core.node import OpNode, Outcome
 from ..core.scheduler import Scheduler, scheduler_of
 from ..executors.pool import ThreadPool
 from ..executors.teams import Team

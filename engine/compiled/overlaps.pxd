@@ -1,7 +1,8 @@
 cimport cython
 
 from ..arrays.claims cimport Claim
-from ..arrays.index cimport Entry, Index
+from ..arrays.index cimport Index
+from ..arrays.table cimport Entry
 from ..core.access cimport AccessMode
 from ..runtime.cpython cimport gc_untrack
 from .edges cimport Location

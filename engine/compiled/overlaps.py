@@ -10,7 +10,8 @@ import sys
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from ..arrays.index import Entry, Index
+from ..arrays.index import Index
+from ..arrays.table import Entry
 from ..runtime.cpython import gc_untrack
 from .edges import Location
 

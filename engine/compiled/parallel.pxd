@@ -1,7 +1,7 @@
 cimport cython
 
 from ..core.lock cimport ThreadState
-from ..runtime.cpython cimport address_of_array
+from ..runtime.ndarrays cimport address_of_array
 from .launch cimport Runner
 from .steps cimport Run
 

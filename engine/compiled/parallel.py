@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.lock import ThreadState
 from ..native.calls import kernel_error
-from ..runtime.cpython import address_of_array
+from ..runtime.ndarrays import address_of_array
 from .launch import Runner
 from .steps import Run
 

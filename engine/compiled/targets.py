@@ -18,8 +18,7 @@ from .overlaps import NEVER
 if TYPE_CHECKING:
     from ..arrays.claims import Claim
     from ..arrays.footprint import Footprint
-    from ..core.access import AccessMode
-    from ..core.node import VarNode
+    from ..core.access import AccessMode, VarNode
     from .accesses import Accesses
     from .overlaps import Target
 

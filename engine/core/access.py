@@ -1,11 +1,17 @@
-"""Access modes, and the one rule that says which accesses conflict.
+"""Variables, their uses, and the one rule that says which uses conflict.
 
 The graph, the plan of a replay and the trace each keep a `History` for every variable.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from ..runtime.cpython import IS_ATOMIC
+from ..runtime.free_lists import use_free_lists
+
+if TYPE_CHECKING:
+    from .failures import Failure
 
 
 class AccessMode:
@@ -22,26 +28,31 @@ WRITE = AccessMode("writes", reads=True, writes=True)
 OVERWRITE = AccessMode("overwrites", reads=False, writes=True)
 
 
-class Access:
-    """One use of a variable. Its `user` is None unless it is in a history."""
+class Use:
+    """One mention of a variable. Its `user` is None unless it is in a history."""
 
     mode: AccessMode
     user: Any = None
-    older: Access | None = None  # These two chain the readers.
-    newer: Access | None = None
+    older: Use | None = None  # These two chain the readers.
+    newer: Use | None = None
+
+    # Only the uses of an op have these.
+    var: VarNode
+    next: Use | None = None  # This is the same op's next use.
+    is_ordered = False  # Its edges were planned. So were those of the uses after it in the chain.
 
 
 class History:
     """A variable's last writer, and the readers since.
 
-    The garbage collector does not see its accesses, so it must be emptied before it is dropped.
+    The garbage collector does not see its uses, so it must be emptied before it is dropped.
     """
 
-    writer: Access | None = None
-    readers: Access | None = None  # The newest.
+    writer: Use | None = None
+    readers: Use | None = None  # The newest.
 
-    def conflicts(self, mode: AccessMode) -> Access | None:
-        """The accesses that a new one must follow, chained from newest to oldest by `older`.
+    def conflicts(self, mode: AccessMode) -> Use | None:
+        """The uses that a new one must follow, chained from newest to oldest by `older`.
 
         A reader follows the writer. A writer follows the readers, or the writer if there are none:
         no op finishes before its predecessors, so the readers stand for their writer.
@@ -51,40 +62,101 @@ class History:
     def last_writer(self) -> Any:
         return None if self.writer is None else self.writer.user
 
-    def add(self, access: Access, user: object) -> None:
-        if access.mode.writes:
+    def add(self, use: Use, user: object) -> None:
+        if use.mode.writes:
             self.clear()
-            self.writer = access
+            self.writer = use
         else:
-            access.older = self.readers
             if self.readers is not None:
-                self.readers.newer = access
-            self.readers = access
-        access.user = user
+                use.older = self.readers
+                self.readers.newer = use
+            self.readers = use
+        use.user = user
 
     def record(self, mode: AccessMode, user: object) -> None:
-        """As `add`, for a user that will not remove its access."""
-        access = Access.__new__(Access)
-        access.mode = mode
-        self.add(access, user)
+        """As `add`, for a user that will not remove its use."""
+        use = Use.__new__(Use)
+        use.mode = mode
+        self.add(use, user)
 
-    def remove(self, access: Access) -> None:
-        if access is self.writer:
+    def remove(self, use: Use) -> None:
+        if use is self.writer:
             self.writer = None
         else:
-            if access.older is not None:
-                access.older.newer = access.newer
-            if access.newer is not None:
-                access.newer.older = access.older
+            if use.older is not None:
+                use.older.newer = use.newer
+            if use.newer is not None:
+                use.newer.older = use.older
             else:
-                self.readers = access.older
-            access.older = access.newer = None
-        access.user = None
+                self.readers = use.older
+            use.older = use.newer = None
+        use.user = None
+
+    def clear_readers(self) -> None:
+        while self.readers is not None:
+            use = self.readers
+            self.readers = use.older
+            use.user = use.older = use.newer = None
 
     def clear(self) -> None:
-        while (access := self.readers) is not None:
-            self.readers = access.older
-            access.user = access.older = access.newer = None
+        self.clear_readers()
         if self.writer is not None:
             self.writer.user = None
             self.writer = None
+
+
+class VarNode(History):
+    """A variable: its unfinished users, and what the finished ones left behind."""
+
+    owner: object  # This is the scheduler.
+    name: str | None
+    carries_failure: bool
+    failures: tuple[Failure, ...]
+    failed_generation = 0
+    version = 0
+    version_seq = 0  # This op last raised `version`. An op may list a variable twice.
+    is_on_host = False  # So what a device does to it shows only once that has finished.
+    is_result = False  # It stands for an Op that is used as a target.
+    deleted = False
+
+    def failures_in(self, generation: int) -> tuple[Failure, ...]:
+        """The failures that an op meets here, if that many ``clear_failure()`` calls precede it."""
+        return self.failures if self.failed_generation == generation or self.is_result else ()
+
+
+def new_var_node(owner: object, name: str | None, carries_failure: bool) -> VarNode:
+    var = VarNode.__new__(VarNode)
+    var.owner, var.name, var.carries_failure = owner, name, carries_failure
+    var.failures, var.version_seq = (), -1
+    return var
+
+
+_spare: Use | None = None  # The spare uses are chained by `next`.
+_spares, _MOST_SPARES = 0, 4096
+
+
+def new_use(var: VarNode, mode: AccessMode, following: Use | None) -> Use:
+    global _spare, _spares
+    if _spare is None:
+        use = Use.__new__(Use)
+    else:
+        use = _spare
+        _spare = use.next
+        _spares -= 1
+    use.var = var
+    use.mode = mode
+    use.next = following
+    return use
+
+
+def recycle_use(use: Use) -> None:
+    """Keep a use that is in no history and no chain, as it is quicker to fill than a new one."""
+    global _spare, _spares
+    if IS_ATOMIC and _spares < _MOST_SPARES:
+        use.var = None  # type: ignore[assignment]
+        use.next = _spare
+        _spare = use
+        _spares += 1
+
+
+use_free_lists(VarNode)

@@ -10,7 +10,7 @@ cdef class Counters:
     cdef readonly long long unfinished, running, succeeded, failed, skipped, cancelled
     cdef public long long pushes_since_start
 
-    cdef void count_done(self, Phase phase) noexcept
+    cdef inline void count_done(self, Phase phase) noexcept
     cpdef long long progress(self) noexcept
 
 @cython.final
@@ -20,9 +20,10 @@ cdef class BackPressure:
     cdef long long _low_water
     cdef readonly list threads
     cdef readonly object tasks
+    cdef bint _had_task
 
-    cpdef bint is_full(self) noexcept
+    cpdef inline bint is_full(self) noexcept
     cdef add(self, Waiter waiter)
     cdef remove(self, Waiter waiter)
     @cython.locals(waiter=Waiter)
-    cpdef wake_pushers(self)
+    cpdef inline wake_pushers(self)

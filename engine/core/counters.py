@@ -54,6 +54,7 @@ class BackPressure:
         self._low_water = self.max_pending // 2
         self.threads: list[Waiter] = []
         self.tasks: OrderedDict[Waiter, None] = OrderedDict()
+        self._had_task = False  # This is quicker to test than `tasks`.
 
     def is_full(self) -> bool:
         return self._counters.unfinished >= self.max_pending
@@ -63,7 +64,7 @@ class BackPressure:
         if waiter.is_thread and self._counters.unfinished > self._low_water:
             self.threads.append(waiter)
         elif not waiter.is_thread and self.is_full():
-            self.tasks[waiter] = None
+            self.tasks[waiter], self._had_task = None, True
         else:
             waiter.is_over = True
 
@@ -78,5 +79,5 @@ class BackPressure:
             for waiter in self.threads:
                 waiter.notify(None)
             self.threads = []
-        if self.tasks and not self.is_full():
+        if self._had_task and self.tasks and not self.is_full():
             self.tasks.popitem(last=False)[0].notify(None)

@@ -89,12 +89,17 @@ def _with_ancestors(ops: list[OpNode], found: Needs, budget: Budget) -> list[OpN
     return list(reached)
 
 
+def is_shown(op: OpNode) -> bool:
+    """Messages leave out fences and joins, since the user did not push them."""
+    return not (isinstance(op, Fence) or op.spec.kind == "join")
+
+
 def path_to(found: Needs, start: OpNode) -> list[OpNode]:
-    """The ops that lead from the target of `found` to `start`, without fences."""
+    """The ops that lead from the target of `found` to `start`."""
     ops = []
     op: OpNode | None = start
     while op is not None:
-        if not isinstance(op, Fence):
+        if is_shown(op):
             ops.append(op)
         op = found[op]
     ops.reverse()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .deadlock import path_to, upstream
+from .deadlock import is_shown, path_to, upstream
 from .fences import Fence
 from .scheduler import scheduler_of
 
@@ -18,8 +18,11 @@ _FREE_OPS, _OPS_PER_SECOND = 256, 1_000_000
 
 def describe_all(scheduler: Scheduler, brief: bool = False) -> str:
     everything = scheduler.graph.ops()
-    holders = {successor: op for op in everything for successor in op.successors()}
-    ops = [op for op in everything if not (isinstance(op, Fence) or op.phase.is_done)]
+    holders: dict[OpNode, OpNode] = {}
+    for op in everything:
+        for successor in op.successors():
+            holders[successor] = holders.get(op, op) if op.spec.kind == "join" else op
+    ops = [op for op in everything if is_shown(op) and not op.phase.is_done]
     if not ops:
         return "no unfinished ops"
     ops.sort(key=lambda op: not op.phase.is_running)
@@ -33,7 +36,7 @@ def describe_wait(target: OpNode, seconds: float | None = None) -> str:
     if seconds is not None and unfinished > _FREE_OPS + max(seconds, 0) * _OPS_PER_SECOND:
         return f"{unfinished} ops are unfinished, and the engine's describe() says why"
     found = upstream(scheduler.graph, target)
-    ops = [op for op in found if not isinstance(op, Fence)]
+    ops = [op for op in found if is_shown(op)]
     holders = {dependant: op for op, dependant in found.items() if dependant is not None}
     if not ops and scheduler.fence_hook is not None:
         return "data is being fetched, or a callback is still running"

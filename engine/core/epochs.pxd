@@ -14,9 +14,9 @@ cdef class Epochs:
     cdef dict _fences
 
     @cython.locals(scope=Scope)
-    cdef Scope enter(self, Scope inherited)
+    cdef inline Scope enter(self, Scope inherited)
     @cython.locals(outer=Scope)
-    cdef leave(self, Scope scope)
+    cdef inline leave(self, Scope scope)
     @cython.locals(sealed=Scope)
     cdef Scope watch(self, OpNode fence)
     cdef unwatch(self, OpNode fence, Scope scope)

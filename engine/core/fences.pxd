@@ -1,7 +1,8 @@
 cimport cython
 
+from .access cimport VarNode
 from .interfaces cimport OpSet
-from .node cimport OpNode, VarNode
+from .node cimport OpNode
 from .spec cimport new_spec
 
 @cython.no_gc

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .access import VarNode
 from .interfaces import OpSet
-from .node import Edge, OpNode, VarNode
+from .node import Edge, OpNode
 from .spec import new_spec
 
 if TYPE_CHECKING:

@@ -7,22 +7,27 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .access import READ, WRITE, Access, AccessMode
+from .access import READ, WRITE, AccessMode, Use, VarNode, recycle_use
 from .failures import merge
 from .fences import Fence, ops_up_to
-from .node import Edge, OpNode, Use, VarNode
+from .fifo import Fifo
+from .node import Edge, OpNode, as_node, new_node, recycle_edge
 from .phases import BLOCKED
+from .spec import new_spec
 
 if TYPE_CHECKING:
     from .failures import Failure
+
+MOST_EDGES = 32  # Where many ops would each follow more ops than this, a join goes between them.
 
 
 class DependencyGraph:
     def __init__(self) -> None:
         self.pushes = 0
+        self.size = 0  # This many nodes have not retired.
         self.generation = 0  # All failures have been cleared this many times.
         self.newest: OpNode | None = None  # All unfinished ops are in a list that ends here.
-        self.unblocked: list[OpNode] = []
+        self.unblocked = Fifo()
         self._has_seen_failure = False  # Until this is set, no variable is failed.
 
     def ops(self) -> list[OpNode]:
@@ -69,9 +74,20 @@ class DependencyGraph:
 
         Those that were pushed up to `since` are known to precede it anyway.
         """
+        before = op.predecessors
         self._follow(op, var, mode, since, None if var.is_on_host else var)
+        if op.predecessors - before > MOST_EDGES:
+            self._join_readers(var)
 
-    def put_after(self, op: OpNode, before: OpNode, var: VarNode) -> None:
+    def _join_readers(self, var: VarNode) -> None:
+        """Replace a variable's readers with one, since more ops may come to follow them all."""
+        join = new_join(var.owner)
+        self._follow(join, var, WRITE, -1, None)
+        var.clear_readers()
+        join.add_use(var, READ)
+        self.link(join)
+
+    def put_after(self, op: OpNode, before: OpNode, var: VarNode | None) -> None:
         """Add a planned edge to an op that is about to be linked."""
         if not before.phase.is_retired:
             self._add_edge(before, op, var)
@@ -128,20 +144,23 @@ class DependencyGraph:
         """Take a finished op out, and pass on what it did to its variables."""
         if op.failures:
             self._has_seen_failure = True
-        use = op.uses
-        while use is not None:
+        while op.uses is not None:
+            use = op.uses
+            op.uses = use.next
             if use.user is not None:
                 use.var.remove(use)
             if use.mode.writes:
                 _publish_write(op, use)
-            use = use.next
-        op.drop_uses()
+            if not use.is_ordered:
+                recycle_use(use)
         if op.result_var is not None:
             op.result_var.clear()
             op.result_var.failures = op.failures
 
-        edge, op.first_edge, op.last_edge = op.first_edge, None, None
-        while edge is not None:
+        op.last_edge = None
+        while op.first_edge is not None:
+            edge = op.first_edge
+            op.first_edge = edge.next
             successor = edge.successor
             successor.predecessors -= 1
             if not successor.spec.is_op and isinstance(successor, Fence):
@@ -150,7 +169,7 @@ class DependencyGraph:
                 self.unblock(successor)
             elif successor.phase.has_ended and not successor.predecessors:
                 self.unblocked.append(successor)
-            edge = edge.next
+            recycle_edge(edge)
         self._unlink(op)
 
     def unblock(self, op: OpNode) -> None:
@@ -163,12 +182,14 @@ class DependencyGraph:
         op.seq = self.pushes
         op.generation = self.generation
         self.pushes += 1
+        self.size += 1
         op.older = self.newest
         if self.newest is not None:
             self.newest.newer = op
         self.newest = op
 
     def _unlink(self, op: OpNode) -> None:
+        self.size -= 1
         if op.older is not None:
             op.older.newer = op.newer
         if op.newer is not None:
@@ -182,9 +203,9 @@ class DependencyGraph:
     def _follow(
         self, op: OpNode, var: VarNode, mode: AccessMode, since: int, through: VarNode | None
     ) -> None:
-        access: Access | None = var.conflicts(mode)
+        access: Use | None = var.conflicts(mode)
         while access is not None:
-            other: OpNode = access.user
+            other = as_node(access.user)
             if other.seq <= since:
                 break
             if other is not op:
@@ -193,8 +214,7 @@ class DependencyGraph:
 
     def _add_edge(self, before: OpNode, after: OpNode, var: VarNode | None) -> None:
         at_launch = after.job is not None and _is_released_at_launch(before, after, var)
-        last = before.last_edge
-        if last is None or last.successor is not after or last.at_launch != at_launch:
+        if not before.has_last_edge(after, at_launch):
             before.add_edge(after, at_launch)
             if at_launch:
                 _add_leader(after.job, before)
@@ -205,6 +225,11 @@ class DependencyGraph:
             fence.edges_before[op] = op.last_edge
             self._add_edge(op, fence, None)
         return fence.watched[op]
+
+
+def new_join(owner: object) -> OpNode:
+    """A node that runs nothing, and stands for its predecessors."""
+    return new_node(new_spec(owner, "join", "join"))
 
 
 def _is_released_at_launch(before: OpNode, after: OpNode, var: VarNode | None) -> bool:

@@ -7,6 +7,7 @@ from ..runtime.cpython cimport (
     require_stack_for_lock,
     resume_collector,
     thread_locals,
+    thread_number,
 )
 from .node cimport OpNode
 from .scope cimport Scope
@@ -17,6 +18,7 @@ cdef class Lock
 
 @cython.final
 cdef class ThreadState:
+    cdef long long number
     cdef readonly Lock lock
     cdef public bint is_blocked, in_callback, has_deferred, is_guarded
     cdef public int waits
@@ -40,19 +42,22 @@ cdef class Lock:
     cdef readonly dict listeners
     cdef bint _has_paused_collector
 
-    cdef bint acquire(self, ThreadState thread) except -1
-    cdef release(self, ThreadState thread)
-    cdef int _lock(self, ThreadState thread) except -1
-    cdef int _unlock(self, ThreadState thread) except -1
-    cpdef ThreadState held_by(self)
-    cpdef drop(self, thing)
+    cdef inline bint acquire(self, ThreadState thread) except -1
+    cdef inline release(self, ThreadState thread)
+    cdef inline int _lock(self, ThreadState thread) except -1
+    cdef inline int _unlock(self, ThreadState thread) except -1
+    cpdef inline ThreadState held_by(self)
+    cpdef inline drop(self, thing)
     cpdef defer(self, action)
-    cdef ThreadState _deferring(self)
+    cdef inline ThreadState _deferring(self)
     cpdef refuse_if_broken(self)
     cpdef hold_across_fork(self, ThreadState thread)
 
+cdef ThreadState _latest, _NOBODY
+
+cpdef inline ThreadState this_thread()
 @cython.locals(state=ThreadState)
-cpdef ThreadState this_thread()
+cdef ThreadState _look_up_thread()
 cpdef raise_if_any(error)
 @cython.locals(is_paused=bint)
 cdef _call_without_finalisers(fn, tuple args)

@@ -26,6 +26,7 @@ from ..runtime.cpython import (
     require_stack_for_lock,
     resume_collector,
     thread_locals,
+    thread_number,
 )
 from .errors import LOGGER, broken_error
 from .node import OpNode
@@ -52,6 +53,7 @@ class ThreadState:
     """What one thread is doing for any engine. Only that thread touches it."""
 
     def __init__(self) -> None:
+        self.number = -1
         self.reset()
 
     def reset(self) -> None:
@@ -105,11 +107,23 @@ class ThreadState:
                 lock.fail(error)
 
 
+# Under the GIL, the thread that asked last is most likely to ask next.
+_NOBODY = _latest = ThreadState()
+
+
 def this_thread() -> ThreadState:
+    return _latest if IS_ATOMIC and _latest.number == thread_number() else _look_up_thread()
+
+
+def _look_up_thread() -> ThreadState:
+    global _latest
     state: ThreadState | None = thread_locals().get("depengine")
     if state is None:
         # A finaliser that runs while this one is being made may make a state first.
         state = thread_locals().setdefault("depengine", ThreadState())
+    if IS_ATOMIC:
+        state.number = thread_number()
+        _latest = state
     return state
 
 
@@ -325,6 +339,7 @@ class Lock:
 
     def guard(self, fn: Callable[..., object], *args: Any) -> None:
         """Run the body of one of the engine's threads, whose death would leave waits hanging."""
+        global _latest
         try:
             thread = this_thread()
             thread.is_guarded = True
@@ -333,6 +348,8 @@ class Lock:
             self.fail(error)
             thread = this_thread()
         thread.is_guarded = False  # The program's own trio loop comes here too.
+        if IS_ATOMIC:
+            _latest = _NOBODY  # Otherwise the thread's state would keep its engine alive.
 
     def refuse_if_broken(self) -> None:
         if self.error is not None:

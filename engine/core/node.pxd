@@ -1,7 +1,7 @@
 cimport cython
 
 from ..runtime.cpython cimport gc_track, memory_barrier
-from .access cimport Access, AccessMode, History
+from .access cimport AccessMode, Use, VarNode, new_use
 from .failures cimport Failure
 from .phases cimport Phase
 from .scope cimport Scope
@@ -10,25 +10,16 @@ from .spec cimport Call, OpSpec, flag, new_call
 
 cdef Phase NEW
 
+cdef class Edge
 cdef class OpNode
 cdef class Outcome
 
-@cython.final
-@cython.no_gc
-cdef class VarNode(History):
-    cdef readonly object owner, name
-    cdef readonly tuple failures
-    cdef readonly long long version, version_seq, failed_generation
-    cdef readonly flag carries_failure, is_on_host, is_result, deleted
+cdef extern from *:
+    OpNode cast_to_node "(void *) Py_NewRef"(object)
 
-    cpdef tuple failures_in(self, long long generation)
-
-@cython.final
-@cython.no_gc
-cdef class Use(Access):
-    cdef readonly VarNode var
-    cdef public Use next
-    cdef public flag is_ordered
+cdef bint IS_ATOMIC
+cdef Edge _spare
+cdef int _spares, _MOST_SPARES
 
 @cython.final
 @cython.no_gc
@@ -78,30 +69,26 @@ cdef class OpNode:
     cdef readonly RunState run
     cdef readonly Outcome outcome
 
-    @cython.final
-    cdef void set_up(self, OpSpec spec) noexcept
-    cpdef set_call(self, fn, tuple args, context_vars)
-    cpdef route(self, executor, job)
-    cpdef join_batch(self, batch)
-    @cython.locals(use=Use)
-    cpdef int add_use(self, VarNode var, AccessMode mode) except -1
-    cpdef share_uses(self, Use ordered)
-    cpdef set_targets(self, targets)
+    cdef inline void set_up(self, OpSpec spec) noexcept
+    cpdef inline set_call(self, fn, tuple args, context_vars)
+    cpdef inline route(self, executor, job)
+    cpdef inline join_batch(self, batch)
+    cpdef inline int add_use(self, VarNode var, AccessMode mode) except -1
+    cpdef inline share_uses(self, Use ordered)
+    cpdef inline set_targets(self, targets)
     cpdef keep(self, target)
-    cpdef attach(self, Outcome outcome)
-    @cython.final
-    cdef void move_to(self, Phase phase) noexcept
-    @cython.final
+    cpdef inline attach(self, Outcome outcome)
+    cdef inline void move_to(self, Phase phase) noexcept
     @cython.locals(edge=Edge)
-    cdef int add_edge(self, OpNode successor, bint at_launch) except -1
+    cdef inline int add_edge(self, OpNode successor, bint at_launch) except -1
+    cdef inline bint has_last_edge(self, OpNode successor, bint at_launch) noexcept
     cpdef RunState run_state(self)
-    cpdef Failure own_failure(self)
+    cpdef inline Failure own_failure(self)
     @cython.locals(call=Call)
-    cpdef Call take_call(self)
+    cpdef inline Call take_call(self)
     @cython.locals(use=Use)
     cpdef list all_uses(self)
-    @cython.final
-    cdef void drop_uses(self) noexcept
+    cdef inline void drop_uses(self) noexcept
 
 cdef class Outcome:
     cdef readonly OpNode _node
@@ -111,8 +98,10 @@ cdef class Outcome:
     cdef list _inspectors
     cdef object __weakref__
 
-cpdef set_result(Outcome outcome, value)
-@cython.locals(var=VarNode)
-cpdef VarNode new_var_node(owner, name, bint carries_failure)
+cpdef inline set_result(Outcome outcome, value)
 @cython.locals(op=OpNode)
-cpdef OpNode new_node(OpSpec spec)
+cpdef inline OpNode new_node(OpSpec spec)
+cpdef inline OpNode as_node(thing)
+@cython.locals(edge=Edge)
+cdef inline Edge _new_edge()
+cpdef inline void recycle_edge(Edge edge) noexcept

@@ -1,4 +1,4 @@
-"""The graph's records of ops and variables.
+"""The graph's records of ops. Those of variables are in `access`.
 
 Users hold an `Op` or a `Var`, never a node. A finished node keeps none of their objects, so the
 engine may leave one in a queue or a frame without keeping data alive.
@@ -12,8 +12,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..runtime.cpython import INTERPRETED, gc_track, memory_barrier
-from .access import Access, AccessMode, History
+from ..runtime.cpython import COMPILED, INTERPRETED, IS_ATOMIC, gc_track, memory_barrier
+from ..runtime.free_lists import use_free_lists
+from .access import AccessMode, Use, VarNode, new_use
 from .phases import CAPTURED, NEW, SUCCEEDED, Phase, check_transition
 from .scope import Scope
 from .seeds import SeedSequence
@@ -29,40 +30,6 @@ if TYPE_CHECKING:
     from .interfaces import Executor, Job, Listener, OpSet, Targets
 
 
-class VarNode(History):
-    """A variable: its unfinished users, and what the finished ones left behind."""
-
-    owner: object  # This is the scheduler.
-    name: str | None
-    carries_failure: bool
-    failures: tuple[Failure, ...]
-    failed_generation = 0
-    version = 0
-    version_seq = 0  # This op last raised `version`. An op may list a variable twice.
-    is_on_host = False  # So what a device does to it shows only once that has finished.
-    is_result = False  # It stands for an Op that is used as a target.
-    deleted = False
-
-    def failures_in(self, generation: int) -> tuple[Failure, ...]:
-        """The failures that an op meets here, if that many ``clear_failure()`` calls precede it."""
-        return self.failures if self.failed_generation == generation or self.is_result else ()
-
-
-def new_var_node(owner: object, name: str | None, carries_failure: bool) -> VarNode:
-    var = VarNode.__new__(VarNode)
-    var.owner, var.name, var.carries_failure = owner, name, carries_failure
-    var.failures, var.version_seq = (), -1
-    return var
-
-
-class Use(Access):
-    """One mention of a variable by an op."""
-
-    var: VarNode
-    next: Use | None  # This is the same op's next use.
-    is_ordered = False  # Its edges were planned. So were those of the uses after it in the chain.
-
-
 class Edge:
     """Keeps a successor from finishing before its predecessor, and at first from starting."""
 
@@ -70,6 +37,31 @@ class Edge:
     at_launch: bool  # The predecessor's launch lets the successor start.
     blocks: bool  # It still counts among the successor's blockers.
     next: Edge | None = None  # This is the same predecessor's next edge.
+
+
+_spare: Edge | None = None  # The spare edges are chained by `next`.
+_spares, _MOST_SPARES = 0, 4096
+
+
+def _new_edge() -> Edge:
+    global _spare, _spares
+    if _spare is None:
+        return Edge.__new__(Edge)
+    edge = _spare
+    _spare = edge.next
+    _spares -= 1
+    edge.next = None
+    return edge
+
+
+def recycle_edge(edge: Edge) -> None:
+    """Keep an edge that is in no chain, as it is quicker to fill than a new one."""
+    global _spare, _spares
+    if IS_ATOMIC and _spares < _MOST_SPARES:
+        edge.successor = None  # type: ignore[assignment]
+        edge.next = _spare
+        _spare = edge
+        _spares += 1
 
 
 class RunState:
@@ -144,7 +136,9 @@ class OpNode:
     # The pusher calls these methods before the op is linked.
 
     def set_up(self, spec: OpSpec) -> None:
-        self.spec, self.phase, self.seq, self.failures = spec, NEW, -1, ()
+        self.spec = spec
+        self.phase = NEW
+        self.seq, self.failures = -1, ()
 
     def set_call(self, fn: Any, args: tuple[Any, ...], context_vars: ContextVars) -> None:
         self.call = new_call(fn, args, context_vars)
@@ -162,9 +156,7 @@ class OpNode:
         self.bulk = slot
 
     def add_use(self, var: VarNode, mode: AccessMode) -> None:
-        use = Use.__new__(Use)
-        use.var, use.mode, use.next = var, mode, self.uses
-        self.uses = use
+        self.uses = new_use(var, mode, self.uses)
 
     def share_uses(self, ordered: Use | None) -> None:
         """Start from a chain of ordered uses, which other ops may have too."""
@@ -184,9 +176,11 @@ class OpNode:
 
     def capture(self) -> None:
         self.move_to(CAPTURED)
+        gc_track(self.outcome)
 
     def succeed_unpushed(self) -> None:
         self.move_to(SUCCEEDED)
+        gc_track(self.outcome)
         self.outcome = None
 
     def discard(self) -> None:
@@ -204,8 +198,9 @@ class OpNode:
         self.phase = phase
 
     def add_edge(self, successor: OpNode, at_launch: bool) -> None:
-        edge = Edge.__new__(Edge)
-        edge.successor, edge.at_launch = successor, at_launch
+        edge = _new_edge()
+        edge.successor = successor
+        edge.at_launch = at_launch
         edge.blocks = not (at_launch and self.phase.is_launched)
         if self.last_edge is None:
             self.first_edge = edge
@@ -214,6 +209,11 @@ class OpNode:
         self.last_edge = edge
         successor.predecessors += 1
         successor.blockers += edge.blocks
+
+    def has_last_edge(self, successor: OpNode, at_launch: bool) -> bool:
+        if self.last_edge is None:
+            return False
+        return self.last_edge.successor is successor and self.last_edge.at_launch == at_launch
 
     def run_state(self) -> RunState:
         if self.run is None:
@@ -269,6 +269,11 @@ def new_node(spec: OpSpec) -> OpNode:
     return op
 
 
+def as_node(thing: Any) -> OpNode:
+    """Compiled, this skips the type check that an assignment would make."""
+    return cast_to_node(thing) if COMPILED else thing  # type: ignore[name-defined,no-any-return]  # noqa: F821
+
+
 class Outcome:
     """The base of `Op`: what an op leaves to its handle. The node holds it until the op is done."""
 
@@ -296,3 +301,6 @@ def set_result(outcome: Outcome, value: object) -> None:
     memory_barrier()
     while outcome._inspectors:
         outcome._inspectors.pop()(value)
+
+
+use_free_lists(OpNode)

@@ -138,8 +138,9 @@ class Retirement:
             op.listeners = None
 
     def _leave_set(self, members: OpSet, op: OpNode) -> None:
-        for fence in members.remove(op) or ():
-            self._graph.unblock(fence)
+        if (fences := members.remove(op)) is not None:
+            for fence in fences:
+                self._graph.unblock(fence)
 
     def _release(self, op: OpNode) -> None:
         lock = self._lock

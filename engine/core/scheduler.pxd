@@ -1,6 +1,7 @@
 cimport cython
 
 from ..runtime.cpython cimport gc_track, gc_untrack
+from .access cimport Use, VarNode, new_var_node
 from .counters cimport BackPressure, Counters
 from .epochs cimport Epochs
 from .failures cimport Failure, UnreportedFailures
@@ -8,7 +9,7 @@ from .fences cimport Fence
 from .graph cimport DependencyGraph
 from .interfaces cimport Executor, Listener, Observer, OpSet, Targets
 from .lock cimport Lock, ThreadState, raise_if_any
-from .node cimport OpNode, Outcome, RunState, Use, VarNode, new_var_node
+from .node cimport OpNode, Outcome, RunState
 from .phases cimport Phase
 from .retirement cimport Retirement
 from .scope cimport Scope
@@ -28,6 +29,7 @@ cdef class Scheduler:
     cdef SeedSequence _seeds
     cdef public bint closing, closed
     cdef readonly bint cancelling
+    cdef bint _has_deleted
     cdef public long long cancelled_before
     cdef public object engine_ref, inline_runner, fence_hook
     cdef public Observer observer
@@ -35,30 +37,31 @@ cdef class Scheduler:
 
     @cython.locals(lock=Lock)
     cpdef bint accept(self, OpNode op, ThreadState thread) except -1
-    cdef bint must_wait(self, OpNode op, ThreadState thread) except -1
+    cdef inline bint must_wait(self, OpNode op, ThreadState thread) except -1
     cdef bint may_block(self, ThreadState thread) except -1
-    cdef bint is_refused(self, OpNode op, ThreadState thread) except -1
-    cdef bint _is_closed_to(self, OpNode op, ThreadState thread) noexcept
+    cdef inline bint is_refused(self, OpNode op, ThreadState thread) except -1
+    cdef inline bint _is_closed_to(self, OpNode op, ThreadState thread) noexcept
     cpdef _link_late(self, OpNode op)
     @cython.locals(thread=ThreadState, targets=Targets, is_cancelled=bint, is_clean_up=bint)
     cdef link(self, OpNode op)
-    cdef bint _admit(self, OpNode op, ThreadState thread) except -1
+    cdef inline bint _admit(self, OpNode op, ThreadState thread) except -1
     @cython.locals(run=RunState)
-    cdef SeedSequence _seeds_of(self, OpNode parent)
+    cdef inline SeedSequence _seeds_of(self, OpNode parent)
     cdef _break_cycles(self, OpNode op)
     cpdef _fail_fence(self, OpNode op, Fence fence, Failure failure)
-    @cython.locals(op=OpNode, unblocked=list)
-    cpdef drain(self)
+    cpdef inline drain(self)
+    @cython.locals(op=OpNode)
+    cdef int _drain(self) except -1
     @cython.locals(executor=Executor, causes=tuple)
-    cdef _dispatch(self, OpNode op)
+    cdef inline _dispatch(self, OpNode op)
 
-    cpdef start(self, OpNode op)
+    cpdef inline start(self, OpNode op)
     cpdef await_completion(self, OpNode op)
-    cpdef complete(self, OpNode op, Failure failure)
+    cpdef inline complete(self, OpNode op, Failure failure)
     cpdef launch(self, OpNode op, bint may_release)
-    cpdef finish(self, OpNode op, Failure failure)
+    cpdef inline finish(self, OpNode op, Failure failure)
     cpdef finish_unrun(self, OpNode op, Failure failure)
-    cpdef end(self, OpNode op, Failure failure)
+    cpdef inline end(self, OpNode op, Failure failure)
     cdef _set_failure(self, OpNode op, Failure failure)
 
     @cython.locals(fence=OpNode)
@@ -67,6 +70,6 @@ cdef class Scheduler:
     cdef VarNode _new_result_var(self, OpNode op)
     cpdef swap_outcome(self, OpNode op, Outcome outcome)
 
-cpdef Scheduler scheduler_of(OpNode op)
-cdef bint _join_set(OpSet members, OpNode op) except -1
-cpdef Use deleted_use(Use use)
+cpdef inline Scheduler scheduler_of(OpNode op)
+cdef inline bint _join_set(OpSet members, OpNode op) except -1
+cpdef inline Use deleted_use(Use use)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ..runtime.cpython import INTERPRETED, gc_track, gc_untrack, require_stack
 from ..runtime.interrupts import retry_on_interrupt
-from .access import WRITE
+from .access import WRITE, Use, VarNode, new_var_node
 from .counters import BackPressure, Counters
 from .deadlock import add_cycle_failure, fence_in_cycle
 from .epochs import AllFence, Epochs
@@ -26,7 +26,7 @@ from .fences import Fence
 from .graph import DependencyGraph
 from .interfaces import Executor, Listener, Observer, OpSet, Targets
 from .lock import Lock, ThreadState, raise_if_any
-from .node import OpNode, Outcome, Use, VarNode, new_var_node
+from .node import OpNode, Outcome
 from .phases import (
     AWAITING_COMPLETION,
     ENDED,
@@ -68,6 +68,7 @@ class Scheduler:
         self._seeds = SeedSequence(seed)
         self.closing = False  # Only ops and callbacks may push.
         self.closed = False
+        self._has_deleted = False  # Until this is set, no variable is deleted.
         self.cancelling = False  # After Ctrl-C, new ops are cancelled as they come.
         self.cancelled_before = 0  # `cancel_pending` has seen the ops before this place.
 
@@ -111,7 +112,8 @@ class Scheduler:
         return is_outside and thread not in self.nonblocking_threads
 
     def is_refused(self, op: OpNode, thread: ThreadState) -> bool:
-        return self._is_closed_to(op, thread) or deleted_use(op.uses) is not None
+        is_closed = self._is_closed_to(op, thread)
+        return is_closed or (self._has_deleted and deleted_use(op.uses) is not None)
 
     def check(self, op: OpNode, thread: ThreadState) -> None:
         """Raise the reason for which `op` is refused, if it is. This does not need the lock."""
@@ -169,7 +171,7 @@ class Scheduler:
                 op.bulk.join = None  # The block holds its last op, so this would form a cycle.
                 join(op)
         elif op.spec.kind == "delete" and op.uses is not None:
-            op.uses.var.deleted = True
+            op.uses.var.deleted = self._has_deleted = True
         if op.spec.is_counted:
             self.counters.unfinished += 1
             self.counters.pushes_since_start += 1
@@ -204,15 +206,16 @@ class Scheduler:
 
     def drain(self) -> None:
         """Send each unblocked op to its executor or, if it has nothing to run, retire it."""
-        unblocked = self.graph.unblocked
-        if not unblocked:
-            return
-        for op in unblocked:  # The list grows during the loop.
+        if self.graph.unblocked.size:  # Only this test is inlined.
+            self._drain()
+
+    def _drain(self) -> None:
+        while self.graph.unblocked.size:
+            op = self.graph.unblocked.pop()
             if not op.phase.has_ended:
                 self._dispatch(op)
             if op.phase.has_ended and not op.predecessors and not op.phase.is_retired:
                 self.retirement.retire(op, self.observer)
-        unblocked.clear()
 
     def _dispatch(self, op: OpNode) -> None:
         if op.call is None:
@@ -336,6 +339,7 @@ class Scheduler:
         var = new_var_node(self, op.spec.name, True)
         var.is_result, var.version_seq = True, op.seq
         var.deleted = op.phase.is_captured  # So only its own capture accepts it.
+        self._has_deleted |= var.deleted
         if op.phase.is_retired:
             var.failures = op.failures
         elif op.outcome is not None or not op.phase.is_captured:

@@ -6,5 +6,5 @@ cdef class SeedSequence:
     cdef long long pushes, draws
 
     @cython.locals(index=cython.longlong)
-    cdef long long number(self, tuple resources) except? 0
+    cdef inline long long number(self, tuple resources) except? 0
     cdef SeedSequence spawn(self, long long index)

@@ -20,7 +20,7 @@ cdef class Call:
     cdef public tuple args
 
 @cython.locals(spec=OpSpec)
-cpdef OpSpec new_spec(owner, str kind, name)
+cpdef inline OpSpec new_spec(owner, str kind, name)
 @cython.locals(call=Call)
-cpdef Call new_call(fn, tuple args, context_vars)
-cpdef plain_name(name)
+cpdef inline Call new_call(fn, tuple args, context_vars)
+cpdef inline plain_name(name)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..runtime.free_lists import use_free_lists
+
 if TYPE_CHECKING:
     from collections.abc import Callable
     from contextvars import Context as ContextVars
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
 
     from ...ctx.context import Context
 
-Kind = Literal["op", "delete", "clear", "fence"]
+Kind = Literal["op", "delete", "clear", "fence", "join"]
 
 
 class OpSpec:
@@ -82,3 +84,6 @@ def plain_name(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, not {name!r}")
     return name if type(name) is str else str.__str__(name)
+
+
+use_free_lists(OpSpec, Call)

@@ -1,7 +1,7 @@
 cimport cython
 
-from .access cimport AccessMode
-from .node cimport OpNode, Outcome, VarNode, new_var_node
+from .access cimport AccessMode, VarNode, new_var_node
+from .node cimport OpNode, Outcome
 from .scheduler cimport Scheduler, scheduler_of
 
 @cython.final
@@ -18,7 +18,7 @@ cdef class Declaration:
     cdef AccessMode _mode
 
     @cython.locals(listed=list)
-    cpdef add(self, OpNode op, Resolver resolver, targets)
+    cpdef inline add(self, OpNode op, Resolver resolver, targets)
     cpdef add_one(self, OpNode op, Resolver resolver, target)
     cdef inline int _add_var(self, OpNode op, Var var) except -1
     cdef bint _try(self, OpNode op, Resolver resolver, target) except -1

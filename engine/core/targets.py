@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from .access import AccessMode
-from .node import OpNode, Outcome, VarNode, new_var_node
+from .access import AccessMode, VarNode, new_var_node
+from .node import OpNode, Outcome
 from .scheduler import scheduler_of
 
 

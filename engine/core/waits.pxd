@@ -1,6 +1,7 @@
 cimport cython
 
 from ..runtime.cpython cimport require_stack, run_signal_handlers
+from ..runtime.waker cimport Waker
 from .callbacks cimport add_listener
 from .fences cimport Fence
 from .lock cimport ThreadState, refuse_if_locked, this_thread
@@ -17,6 +18,7 @@ cpdef record_wait(OpNode op)
 
 @cython.locals(
     thread=ThreadState,
+    waker=Waker,
     waiter=Waiter,
     limit=double,
     deadline=double,
@@ -24,6 +26,7 @@ cpdef record_wait(OpNode op)
     patience=double,
 )
 cpdef bint block(Scheduler scheduler, OpNode target, timeout) except -1
+cdef bint _sleep(Waker waker, double seconds) except -1
 
 cpdef begin_wait(Scheduler scheduler, Waiter waiter, ThreadState thread)
 @cython.locals(target=OpNode, op=OpNode)

@@ -6,11 +6,10 @@ Nothing here is called with the lock unless it says so.
 from __future__ import annotations
 
 import gc
-import threading
-from functools import partial
 from time import monotonic, perf_counter_ns
 
 from ..runtime.cpython import is_collector_enabled, require_stack, run_signal_handlers
+from ..runtime.waker import FOR_EVER, Waker
 from .callbacks import add_listener
 from .deadlock import could_hold_up, deadlock_error, path_to, upstream
 from .describe import describe_all, describe_wait
@@ -24,7 +23,8 @@ from .waiter import Waiter
 
 PAUSE_SECONDS = 1.0  # After this long without progress, a wait tries another way.
 STALL_SECONDS = 10.0  # After this long, it suspects that something is wrong.
-_FOR_EVER = threading.TIMEOUT_MAX
+_SPIN_SECONDS = 30e-6  # Waking a thread that sleeps would take longer than a small op.
+_SHORT_SLEEP_SECONDS = 0.02
 
 
 def check_timeout(timeout: float | None) -> None:
@@ -39,7 +39,7 @@ def check_timeout(timeout: float | None) -> None:
 def wait_for_op(op: OpNode, timeout: float | None) -> None:
     scheduler = scheduler_of(op)
     if not block(scheduler, op, timeout):
-        stuck = scheduler.lock.read(describe_wait, op, float(min(timeout or 0, _FOR_EVER)))
+        stuck = scheduler.lock.read(describe_wait, op, float(min(timeout or 0, FOR_EVER)))
         raise TimeoutError(f"the wait timed out after {timeout} s; {stuck}")
 
 
@@ -92,12 +92,10 @@ def wait_for_room(scheduler: Scheduler) -> None:
 def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) -> bool:
     """Wait for `target`, or with None for the low-water mark. Return False on a timeout."""
     thread = this_thread()
-    limit = _FOR_EVER if timeout is None else float(min(timeout, _FOR_EVER))
+    limit = FOR_EVER if timeout is None else float(min(timeout, FOR_EVER))
     deadline = monotonic() + limit
-    # On Python 3.11 a SimpleQueue would forget a timeout that passes during a signal handler.
-    waker = threading.Lock()
-    waker.acquire()
-    waiter = Waiter(scheduler.lock, target, partial(release_waker, waker), True)
+    waker = Waker()
+    waiter = Waiter(scheduler.lock, target, waker, True)
     refuse_if_locked(thread)
     require_stack()
     began = perf_counter_ns()
@@ -121,8 +119,7 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
                 patience = PAUSE_SECONDS
                 continue
             progress = scheduler.counters.progress()
-            run_signal_handlers()  # Only a signal that comes during the sleep interrupts it.
-            if not waker.acquire(True, min(remaining, patience, limit)):
+            if not _sleep(waker, min(remaining, patience, limit)):
                 if remaining <= patience:
                     break
                 waiter.is_stalled = True
@@ -138,11 +135,13 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
     return waiter.is_over
 
 
-def release_waker(waker: threading.Lock) -> None:
-    try:
-        waker.release()
-    except RuntimeError:
-        pass  # Its thread has been woken already.
+def _sleep(waker: Waker, seconds: float) -> bool:
+    """Only a signal that comes during a sleep interrupts it, so the one after the spin is short."""
+    run_signal_handlers()
+    if waker.wait(_SPIN_SECONDS, min(seconds, _SHORT_SLEEP_SECONDS)):
+        return True
+    run_signal_handlers()
+    return seconds > _SHORT_SLEEP_SECONDS and waker.wait(0, seconds - _SHORT_SLEEP_SECONDS)
 
 
 def _refuse_to_block_executor(scheduler: Scheduler, target: OpNode, thread: ThreadState) -> None:

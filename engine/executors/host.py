@@ -5,15 +5,26 @@ from __future__ import annotations
 from itertools import islice
 from traceback import walk_tb
 from types import CoroutineType
+from typing import Any
 
 from ..core.failures import Failure, raised
 from ..core.interfaces import Executor
-from ..core.lock import ThreadState
+from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, set_result
 from ..core.scheduler import Scheduler
 from ..core.spec import Call
-from ..runtime.cpython import run_in
+from ..runtime.cpython import INTERPRETED, enter_context, exit_context, run_in
 from .op_context import AsyncOpContext, OpContext, new_op_context
+
+
+class TaskFunction:
+    """The function of a task's op. It has no use for an `OpContext`, so a worker makes none."""
+
+    def __call__(self, op_ctx: object, *values: Any) -> Any:
+        return self.call(values, this_thread())
+
+    def call(self, values: tuple[Any, ...], thread: ThreadState) -> Any:
+        raise NotImplementedError
 
 
 class HostExecutor(Executor):
@@ -36,14 +47,16 @@ class HostExecutor(Executor):
         """Call this without the lock."""
         outer_scope, thread.scope = thread.scope, op.scope
         call: Call = op.take_call()
-        op_ctx: OpContext
+        op_ctx: OpContext | None = None
         if op.spec.needs_completion:
             outer_op_ctx = thread.op_context
             op_ctx = thread.op_context = AsyncOpContext(op)
-        else:
+        elif op.job is not None or not (op.spec.is_task and isinstance(call.fn, TaskFunction)):
             op_ctx = new_op_context(op)
         try:
-            if op.job is None:
+            if op_ctx is None:
+                keep_result(op, _call_task(call.fn, call, thread))  # type: ignore[arg-type]
+            elif op.job is None:
                 keep_result(op, run_in(call.context_vars, call.fn, op_ctx, call.args))
             else:
                 call.context_vars.run(op.job.run, op, call, op_ctx)
@@ -84,6 +97,16 @@ class HostExecutor(Executor):
             scheduler.retirement.record_failure(op, failure, hold)
         if hold is not None:
             scheduler.release_hold(hold)
+
+
+def _call_task(fn: TaskFunction, call: Call, thread: ThreadState) -> Any:
+    if INTERPRETED:
+        return call.context_vars.run(fn.call, call.args, thread)
+    enter_context(call.context_vars)
+    try:
+        return fn.call(call.args, thread)
+    finally:
+        exit_context(call.context_vars)
 
 
 def keep_result(op: OpNode, value: object) -> None:

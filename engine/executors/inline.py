@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from ..core.deadlock import upstream
 from ..core.failures import Failure
@@ -11,10 +11,16 @@ from ..core.node import OpNode
 from ..core.scheduler import Scheduler
 from ..core.waiter import Waiter
 from .host import HostExecutor
-from .ready import ReadyQueue
 
 if TYPE_CHECKING:
     from ..core.lock import Deferred
+
+
+class OpQueue(Protocol):
+    def add(self, op: OpNode) -> None: ...
+
+    def take(self) -> OpNode | None:
+        """Remove and return an op that is still queued, if there is one."""
 
 
 class TaskWaiter(Waiter):
@@ -28,7 +34,7 @@ class TaskWaiter(Waiter):
 class WaitPlan:
     """The ops that a wait inside an op needs to have run."""
 
-    def __init__(self, ready: ReadyQueue, pushes: int) -> None:
+    def __init__(self, ready: OpQueue, pushes: int) -> None:
         self.ready = ready
         self.blocked: list[OpNode] = []  # These were not ready when the plan was made.
         self.pushes = pushes  # There had been this many by then.
@@ -59,7 +65,7 @@ class InlineExecutor(HostExecutor):
     def describe(self) -> str:
         return "worker"
 
-    def new_queue(self) -> ReadyQueue:
+    def new_queue(self) -> OpQueue:
         raise NotImplementedError
 
     def offer(self, op: OpNode) -> None:

@@ -17,5 +17,5 @@ cdef class AsyncOpContext(OpContext):
     cdef readonly object _ending
 
 @cython.locals(op_ctx=OpContext)
-cpdef OpContext new_op_context(OpNode op)
+cpdef inline OpContext new_op_context(OpNode op)
 cdef bint _is_for(OpContext op_ctx, OpNode op) noexcept

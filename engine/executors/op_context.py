@@ -15,6 +15,7 @@ from ..core.interfaces import Job, Listener
 from ..core.lock import raise_if_any, this_thread
 from ..core.node import OpNode, set_result
 from ..core.scheduler import Scheduler, scheduler_of
+from ..runtime.free_lists import use_free_lists
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -195,3 +196,6 @@ def current_op() -> OpContext:
 
 def _is_for(op_ctx: OpContext, op: OpNode) -> bool:
     return op_ctx._op is op
+
+
+use_free_lists(OpContext)

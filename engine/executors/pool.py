@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
@@ -14,6 +13,8 @@ from ..core.scheduler import Scheduler
 from ..runtime.collector import free_dropped_objects
 from ..runtime.cpython import IS_ATOMIC
 from ..runtime.interrupts import NoThreadError, ThreadSet
+from ..runtime.waker import Waker, clock_ns
+from .durations import Durations
 from .host import HostExecutor
 from .ready import ReadyQueue
 from .sleep import Workers
@@ -24,6 +25,26 @@ if TYPE_CHECKING:
 
 # With this many workers blocked, the ops that they wait for go first.
 _MANY_BLOCKED = 16
+_YIELD_SECONDS = 1e-5  # After a shorter pause, a pusher would take the GIL straight back.
+_CATCH_UP_SECONDS = 0.005  # A thread may have to wait as long for the GIL in any case.
+
+
+class Worker:
+    """What one worker is doing in its current turn. Only its own thread touches this."""
+
+    def __init__(self, thread: ThreadState) -> None:
+        self.thread = thread
+        self.waker = Waker()
+        self.is_searching = True  # It is counted as such, or will be once it is woken.
+        self.op: OpNode | None = None
+        self.failure: Failure | None = None
+        self.is_timed = False
+        self.duration = 0  # The op took this many nanoseconds, if it was timed.
+        self.pushes = 0  # The engine had had this many when the op began.
+        self.team: Team | None = None
+        self.seat = 0
+        self.napping: Waker | None = None
+        self.started = 0  # The pool had started this many ops when the nap began.
 
 
 class ThreadPool(HostExecutor):
@@ -39,6 +60,9 @@ class ThreadPool(HostExecutor):
         self._urgent: list[OpNode] = []  # The newest goes first, so recursion goes depth first.
         self._is_stopping = self._is_paused = False
         self._teams: Teams | None = None  # It exists only while there are any.
+        self._durations = Durations()
+        self._started = 0
+        self._pushers: list[Waker] = []  # These wait for the primary.
         self.workers = Workers(limit)
         self._threads = ThreadSet(name)
 
@@ -62,11 +86,45 @@ class ThreadPool(HostExecutor):
         if self._teams is None:
             self._teams = Teams()
         self._teams.add(team, place)
+        self.workers.set_primary(None)  # A team needs all the workers that it can get.
 
     def set_paused(self, is_paused: bool) -> None:
         """Leave ready ops in the queue, or take them again. This needs the lock."""
         self._is_paused = is_paused
         self._wake_workers()
+
+    def let_catch_up(self, thread: ThreadState) -> None:
+        """Pause a pusher while short ops run, so that they run while still in the cache.
+
+        Under the GIL they could not run beside the pusher anyway. Call this without the lock.
+        """
+        if not (self.workers.searching or self.workers.has_primary):
+            return
+        waker = Waker()
+        if not (IS_ATOMIC and self.scheduler.may_block(thread)):
+            waker.wait(0, _YIELD_SECONDS)
+            return
+        started = self._started
+        self.scheduler.lock.call_soon(self._add_pusher, waker)
+        if not waker.wait(0, _CATCH_UP_SECONDS):
+            self.scheduler.lock.call_soon(self._give_up_on_primary, started)
+
+    def _add_pusher(self, waker: Waker) -> None:
+        if self.workers.searching or self.workers.has_primary:
+            self._pushers.append(waker)
+        else:
+            waker.wake()
+
+    def _wake_pushers(self) -> None:
+        for waker in self._pushers:
+            waker.wake()
+        self._pushers.clear()
+
+    def _give_up_on_primary(self, started: int) -> None:
+        self._wake_pushers()
+        if self._started == started:
+            self.workers.set_primary(None)
+            self._wake_workers()
 
     def mark_blocked(self) -> bool:
         self.scheduler.lock.call_soon(self._set_blocked, True)
@@ -81,6 +139,8 @@ class ThreadPool(HostExecutor):
         change, thread.is_blocked = is_blocked - thread.is_blocked, is_blocked
         self.workers.blocked += change
         self.workers.active -= change
+        if self.workers.primary is thread:
+            self.workers.set_primary(None)
         self._wake_workers()
 
     def stop(self) -> None:
@@ -141,61 +201,109 @@ class ThreadPool(HostExecutor):
     def _work(self) -> None:
         thread = this_thread()
         thread.blocking_hook = self
-        waker = threading.Lock()
-        waker.acquire()
         try:
             self._on_start()
         except Exception:
             LOGGER.exception("a worker could not be set up")
-        self._loop(thread, waker)
+        self._loop(Worker(thread))
 
-    def _loop(self, thread: ThreadState, waker: threading.Lock) -> None:
+    def _loop(self, worker: Worker) -> None:
         """Each turn ends one op and begins the next under a single hold of the lock."""
         lock: Lock = self.scheduler.lock
-        workers: Workers = self.workers
-        op: OpNode | None = None
-        failure: Failure | None = None
-        team: Team | None = None
-        seat, is_searching = 0, True
+        thread: ThreadState = worker.thread
         # A fork inside an op leaves the child's thread without its hook.
         while thread.blocking_hook is self and lock.acquire(thread):
-            if thread.is_blocked:  # An error has cut the end of a wait short.
-                self._set_blocked(False)
-            if not is_searching:
-                workers.searching += 1  # So the op's first successor wakes nobody.
-            next_in_bulk = None if op is None or op.bulk is None else op.bulk.next
-            if op is not None:
-                self.end(op, failure, thread)
-            elif team is not None:
-                self._teams.leave(team, seat, self.scheduler.graph.pushes)  # type: ignore[union-attr]
-            workers.searching -= 1
-            op = failure = team = None
-            is_idle = is_searching = False
+            next_in_bulk = (
+                None if worker.op is None or worker.op.bulk is None else worker.op.bulk.next
+            )
+            self._end_turn(worker)
             # Callbacks may wait for any op, so none is taken before they have run.
-            if not (thread.has_deferred and thread.callbacks):
-                team = None if self._teams is None else self._choose_team()
-                if team is None:
-                    op = self._take(next_in_bulk)
-                    is_idle = op is None and not thread.garbage  # Finalisers may wait too.
-            if op is not None:
-                self.begin(op, thread)
-            elif team is not None:
-                seat = self._teams.join(team, thread)  # type: ignore[union-attr]
-            elif is_idle:
-                workers.active -= 1
-                is_searching = not self._is_stopping and workers.become_idle(waker)
+            is_idle = not (thread.has_deferred and thread.callbacks) and (
+                not self._begin_turn(worker, next_in_bulk)
+                and not thread.garbage  # Finalisers may wait too.
+            )
+            if is_idle:
+                self._rest(worker)
             self._wake_workers()
+            if self._pushers and not self.workers.has_primary:
+                self._wake_pushers()
             lock.release(thread)
             if not (IS_ATOMIC or is_idle):
                 free_dropped_objects()  # A worker whose ops are all in C runs no other Python.
-            if op is not None:
-                failure = self.run(op, thread)
-            elif team is not None:
-                team.work(seat, thread)
-            elif is_searching:
-                workers.sleep(waker)
+            if worker.op is not None:
+                self._run(worker)
+            elif worker.team is not None:
+                worker.team.work(worker.seat, thread)
+            elif worker.napping is not None:
+                self.workers.nap(worker.napping)
+            elif worker.is_searching:
+                self.workers.sleep(worker.waker)
             elif is_idle:
                 return
+
+    def _end_turn(self, worker: Worker) -> None:
+        workers: Workers = self.workers
+        if worker.thread.is_blocked:  # An error has cut the end of a wait short.
+            self._set_blocked(False)
+        if not worker.is_searching:
+            workers.searching += 1  # So the op's first successor wakes nobody.
+        if worker.op is not None:
+            if worker.duration:
+                was_alone = self.scheduler.graph.pushes == worker.pushes
+                self._durations.record(worker.op.spec, worker.duration, was_alone)
+            self.end(worker.op, worker.failure, worker.thread)
+            worker.op = worker.failure = None
+        elif worker.team is not None:
+            self._teams.leave(worker.team, worker.seat, self.scheduler.graph.pushes)  # type: ignore[union-attr]
+            worker.team = None
+        elif worker.napping is not None:
+            workers.end_nap(worker.napping)
+            worker.napping = None
+            if self._started == worker.started:
+                workers.set_primary(None)  # Its op is not short after all.
+        if workers.primary is worker.thread:
+            workers.set_primary(None)
+        workers.searching -= 1
+        worker.is_searching = False
+
+    def _begin_turn(self, worker: Worker, next_in_bulk: OpNode | None) -> bool:
+        """Give the worker a seat in a team or an op, if there is one that it should take."""
+        if self._teams is not None and (team := self._choose_team()) is not None:
+            worker.team, worker.seat = team, self._teams.join(team, worker.thread)
+            return True
+        if self._is_left_to_primary():
+            return False
+        op = worker.op = self._take(next_in_bulk)
+        if op is None:
+            return False
+        self.begin(op, worker.thread)
+        self._started += 1
+        worker.is_timed = self._durations.needs_timing(op.spec)
+        worker.pushes = self.scheduler.graph.pushes
+        if self._teams is None and self._durations.is_short(op.spec):
+            self.workers.set_primary(worker.thread)
+        return True
+
+    def _is_left_to_primary(self) -> bool:
+        if not self.workers.has_primary or self._urgent:
+            return False
+        first = self._ready.peek()
+        return first is not None and self._durations.is_short(first.spec)
+
+    def _rest(self, worker: Worker) -> None:
+        """Make a worker that has taken nothing the standby, or else idle."""
+        if self._is_left_to_primary() and self.workers.active <= self.workers.limit:
+            worker.napping, worker.started = self.workers.become_standby(), self._started
+        if worker.napping is None:
+            self.workers.active -= 1
+        worker.is_searching = worker.napping is not None or (
+            not self._is_stopping and self.workers.become_idle(worker.waker)
+        )
+
+    def _run(self, worker: Worker) -> None:
+        began = clock_ns() if worker.is_timed else 0
+        worker.failure = self.run(worker.op, worker.thread)  # type: ignore[arg-type]
+        worker.duration = clock_ns() - began if began else 0
 
     def _choose_team(self) -> Team | None:
         if self._teams is None or self.workers.active > self.workers.limit:

@@ -2,77 +2,76 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from ..core.fifo import Fifo
 from ..core.node import OpNode
+
+_MOST_IDLE_SLOTS = 4096
 
 
 class ReadyQueue:
     """Every method needs the lock.
 
-    Most ops arrive in the right order and go through a plain list; only the rest pay for the heap.
+    Most ops arrive in the right order and go through a plain queue; only the rest pay for the heap.
     An op that is no longer queued counts as removed, and is dropped on reaching the front.
     """
 
     def __init__(self) -> None:
         self.size = 0  # This counts entries, so it may include removed ops.
-        self._in_order: list[OpNode] = []
-        self._head = 0  # The entries before this index have been taken.
-        self._heap: list[OpNode] = []
+        self._in_order = Fifo()
+        self._heap: list[Any] = []  # Its spare slots hold None, as a list is slow to resize.
+        self._heap_size = 0
 
     def add(self, op: OpNode) -> None:
         self.size += 1
-        if not self._in_order or _precedes(self._in_order[-1], op):
+        if not self._in_order.size or _precedes(self._in_order.last(), op):
             self._in_order.append(op)
         else:
             self._push_heap(op)
 
     def peek(self) -> OpNode | None:
         while self.size:
-            op = self._first()
+            op = self._heap[0] if self._is_heap_first() else self._in_order.first()
             if op.phase.is_queued:
                 return op
-            self._drop(op)
+            self._pop()
         return None
 
     def take(self) -> OpNode | None:
-        op = self.peek()
-        if op is not None:
-            self._drop(op)
-        return op
+        while self.size:
+            op = self._pop()
+            if op.phase.is_queued:
+                return op
+        return None
 
-    def _first(self) -> OpNode:
-        in_order = self._in_order
-        if self._heap and (not in_order or _precedes(self._heap[0], in_order[self._head])):
-            return self._heap[0]
-        return in_order[self._head]
+    def _is_heap_first(self) -> bool:
+        if not self._heap_size or not self._in_order.size:
+            return self._heap_size > 0
+        return _precedes(self._heap[0], self._in_order.first())
 
-    def _drop(self, first: OpNode) -> None:
+    def _pop(self) -> OpNode:
         self.size -= 1
-        if self._heap and self._heap[0] is first:
-            self._pop_heap()
-            return
-        self._head += 1
-        if self._head == len(self._in_order):
-            self._in_order.clear()
-            self._head = 0
-        elif self._head > 16 + (self.size >> 4):
-            del self._in_order[: self._head]
-            self._head = 0
+        return self._pop_heap() if self._is_heap_first() else self._in_order.pop()
 
     # heapq would need a key object for each op, and compare them as Python objects.
 
     def _push_heap(self, op: OpNode) -> None:
         heap = self._heap
-        hole = len(heap)
-        heap.append(op)
+        hole = self._heap_size
+        self._heap_size += 1
+        if hole == len(heap):
+            heap.append(None)
         while hole and _precedes(op, heap[(hole - 1) >> 1]):
             heap[hole] = heap[(hole - 1) >> 1]
             hole = (hole - 1) >> 1
         heap[hole] = op
 
-    def _pop_heap(self) -> None:
+    def _pop_heap(self) -> OpNode:
         heap = self._heap
-        op = heap.pop()
-        size = len(heap)
+        first: OpNode = heap[0]
+        size = self._heap_size = self._heap_size - 1
+        op, heap[size] = heap[size], None
         hole = 0
         child = 1
         while child < size:
@@ -85,6 +84,9 @@ class ReadyQueue:
             child = 2 * hole + 1
         if size:
             heap[hole] = op
+        elif len(heap) > _MOST_IDLE_SLOTS:
+            heap.clear()
+        return first
 
 
 def _precedes(op: OpNode, other: OpNode) -> bool:

@@ -9,7 +9,7 @@ import numpy
 from ...ctx.context import Context, DeviceType
 from ...ctx.cuda.devices import Device
 from ...ctx.resources import ResourcePool
-from ..arrays.regions import claims_of_op
+from ..arrays.region_set import claims_of_op
 from ..core.process import SETUP_LOCK
 from ..settings import FnProperty, Settings
 from .gpu import Gpu

@@ -2,9 +2,8 @@ from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler
 from .inline cimport InlineExecutor
-from .ready cimport ReadyQueue
 
-cdef class RandomQueue(ReadyQueue):
+cdef class RandomQueue:
     cdef object _random
     cdef list _ops
 

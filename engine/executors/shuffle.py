@@ -8,14 +8,12 @@ from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
 from .inline import InlineExecutor
-from .ready import ReadyQueue
 
 
-class RandomQueue(ReadyQueue):
+class RandomQueue:
     """A queue that gives its ops back in random order."""
 
     def __init__(self, random: Random) -> None:
-        ReadyQueue.__init__(self)
         self._random = random
         self._ops: list[OpNode] = []
 
@@ -51,7 +49,7 @@ class ShuffleExecutor(InlineExecutor):
         # Stale entries would form a cycle that is never collected.
         self.scheduler.lock.read(self._ready._ops.clear)
 
-    def new_queue(self) -> ReadyQueue:
+    def new_queue(self) -> RandomQueue:
         return RandomQueue(self.random)
 
     def offer(self, op: OpNode) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from ..params import Param
-from ..runtime.cpython import address_of_array
+from ..runtime.ndarrays import address_of_array
 from .dlpack import INT64, KernelArguments
 from .kernel import Kernel
 from .kernel import kernel_error as kernel_error

@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 from numpy import ndarray
 
-from ..runtime.cpython import address_of_array
+from ..runtime.ndarrays import address_of_array
 from .memory import Memory, layout_of
 
 INT64 = range(-(2**63), 2**63)

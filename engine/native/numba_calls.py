@@ -8,7 +8,7 @@ import numpy
 from numpy import ndarray
 
 from ..params import Param
-from ..runtime.cpython import address_of_array
+from ..runtime.ndarrays import address_of_array
 from .dlpack import INT64
 from .memory import layout_of
 from .overloads import Overload, find_overload

@@ -2,7 +2,7 @@ cimport cython
 
 from ..core.fences cimport BatchFence
 from ..core.lock cimport ThreadState, this_thread
-from ..core.node cimport OpNode
+from ..core.node cimport OpNode, as_node
 from ..core.scheduler cimport Scheduler
 from ..push cimport Pusher, attach_handle, note_push_site
 from .plan cimport Step
@@ -23,6 +23,6 @@ cdef class Replay:
     cpdef bint _must_wait(self, ThreadState thread) except -1
     @cython.locals(pusher=Pusher, step=Step, op=OpNode)
     cdef _make(self, list ops, batch, dict values)
-    cdef _join_groups(self, OpNode op)
+    cdef inline _join_groups(self, OpNode op)
     @cython.locals(scheduler=Scheduler, step=Step, op=OpNode, place=Py_ssize_t, earlier=Py_ssize_t)
     cpdef _link(self, list ops, BatchFence fence)

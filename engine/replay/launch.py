@@ -10,7 +10,7 @@ from ..core.counters import UNLIMITED
 from ..core.fences import Batch, BatchFence
 from ..core.groups import ENTERED_GROUPS
 from ..core.lock import ThreadState, this_thread
-from ..core.node import OpNode, new_node
+from ..core.node import OpNode, as_node, new_node
 from ..core.scheduler import Scheduler
 from ..core.spec import new_spec
 from ..core.waits import wait_for_op, wait_for_room
@@ -127,10 +127,10 @@ class Replay:
         if scheduler.is_refused(self._all, scheduler.lock.held_by()):
             return False
         for place in range(len(ops)):
-            step, op = self.steps[place], ops[place]
+            step = self.steps[place]
+            op = as_node(ops[place])
             for earlier in step.after:
-                assert step.through is not None
-                scheduler.graph.put_after(op, ops[earlier], step.through)
+                scheduler.graph.put_after(op, as_node(ops[earlier]), step.through)
             for earlier in step.reads_results:
                 op.add_use(scheduler.result_var(ops[earlier]), READ)
             scheduler.link(op)

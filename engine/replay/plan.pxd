@@ -3,8 +3,10 @@ cimport cython
 from ..arrays.claims cimport Claim
 from ..arrays.contents cimport is_container
 from ..arrays.regions cimport Regions
-from ..core.node cimport OpNode, Outcome, Use, VarNode, new_node
+from ..core.access cimport Use, VarNode
+from ..core.node cimport OpNode, Outcome, new_node
 from ..push cimport Pusher
+from ..runtime.cpython cimport copy_of_context
 
 @cython.final
 cdef class Step:
@@ -17,6 +19,6 @@ cdef class Step:
     cdef public bint needs_handle, has_params
 
     @cython.locals(model=OpNode, op=OpNode, use=Use)
-    cdef OpNode make(self, Pusher pusher, list earlier, dict places, dict values)
+    cdef inline OpNode make(self, Pusher pusher, list earlier, dict places, dict values)
     @cython.locals(claim=Claim)
-    cpdef add_claims(self, Regions regions, OpNode op)
+    cpdef inline add_claims(self, Regions regions, OpNode op)

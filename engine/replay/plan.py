@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 from ...ctx.resources import Resource
 from ..arrays.claims import Claim
 from ..arrays.contents import is_container, parts_of, replace_leaves
-from ..arrays.regions import Regions, claims_of_op, producers_of_op
-from ..core.access import History
+from ..arrays.region_set import claims_of_op
+from ..arrays.regions import Regions, producers_of_op
+from ..core.access import History, Use, VarNode
 from ..core.errors import captured_error
-from ..core.node import BulkSlot, OpNode, Outcome, Use, VarNode, new_node
+from ..core.node import BulkSlot, OpNode, Outcome, new_node
 from ..executors.op_context import StreamJob
 from ..params import Param, with_values
 from ..push import Pusher
+from ..runtime.cpython import copy_of_context
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -81,7 +83,7 @@ class Step:
             args, kept, consumed = _with_handles_of(earlier, places, (args, kept, consumed))
         op = new_node(model.spec)
         if self.context_vars is not None:
-            op.set_call(self.fn, args, self.context_vars.copy())
+            op.set_call(self.fn, args, copy_of_context(self.context_vars))
         op.share_uses(self.ordered)
         for use in self.linked:
             op.add_use(use.var, use.mode)

@@ -5,6 +5,8 @@ cdef extern from "Python.h":
     #define code_flags(code) (((PyCodeObject *) (code))->co_flags)
     #define frame_code(frame) ((PyObject *) PyFrame_GetCode((PyFrameObject *) (frame)))
     #define frame_lasti(frame) PyFrame_GetLasti((PyFrameObject *) (frame))
+    #define address_of(thing) ((long long) (Py_intptr_t) (thing))
+    #define thread_state_id() ((long long) PyThreadState_Get()->id)
     #define weak_list(thing) \\
         (*(PyObject **) ((char *) (thing) + Py_TYPE(thing)->tp_weaklistoffset) != NULL)
 
@@ -33,22 +35,6 @@ cdef extern from "Python.h":
     static inline PyObject *thread_state_dict(void) {
         PyObject *values = PyThreadState_GetDict();
         return values ? Py_NewRef(values) : PyErr_NoMemory();
-    }
-
-    /* NumPy's ABI fixes these leading fields. Its Python interface costs 2 us. */
-    typedef struct { PyObject_HEAD PyTypeObject *scalar; char kind; } dtype_head;
-    typedef struct {
-        PyObject_HEAD char *data; int nd; void *shape, *strides; PyObject *base;
-        dtype_head *dtype; int flags;
-    } ndarray_head;
-    #define ndarray_address(array) ((long long) (Py_intptr_t) ((ndarray_head *) (array))->data)
-
-    /* The plain array that owns the memory. None for records, and where it takes a search. */
-    static inline PyObject *ndarray_owner(PyObject *array, PyObject *plain) {
-        ndarray_head *head = (ndarray_head *) array;
-        PyObject *owner = head->base ? head->base : array;
-        int is_simple = head->dtype->kind != 'V' && Py_TYPE(owner) == (PyTypeObject *) plain;
-        return Py_NewRef(is_simple && ((ndarray_head *) owner)->flags & 4 ? owner : Py_None);
     }
 
     #if PY_VERSION_HEX < 0x030C0000
@@ -92,25 +78,27 @@ cdef extern from "Python.h":
     #define set_immortal(thing) ((void) 0)
     #endif
 
-    #ifdef _WIN32
-    #define spin(flag, ns) ((void) 0)
-    #else
-    #include <sched.h>
-    static inline long long spin_clock(void) {
-        struct timespec now;
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        return now.tv_sec * 1000000000LL + now.tv_nsec;
+    /* The arguments stay on the C stack, which spares a tuple. */
+    static inline PyObject *call_with_first(PyObject *fn, PyObject *first, PyObject *rest) {
+        PyObject *args[16], *method, *result;
+        Py_ssize_t count = PyTuple_GET_SIZE(rest);
+        if (count <= 14) {
+            args[1] = first;
+            for (Py_ssize_t at = 0; at < count; at++) args[2 + at] = PyTuple_GET_ITEM(rest, at);
+            return PyObject_Vectorcall(fn, args + 1, (count + 1) | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
+        }
+        if (!(method = PyMethod_New(fn, first))) return NULL;
+        result = PyObject_Call(method, rest, NULL);
+        Py_DECREF(method);
+        return result;
     }
-    static inline void spin(char *flag, long long ns) {
-        Py_BEGIN_ALLOW_THREADS
-        long long end = spin_clock() + ns;
-        while (!__atomic_load_n(flag, __ATOMIC_RELAXED) && spin_clock() < end) sched_yield();
-        Py_END_ALLOW_THREADS
-    }
-    #endif
+    #define call_with_list(fn, args) \\
+        PyObject_Vectorcall(fn, ((PyListObject *) (args))->ob_item, PyList_GET_SIZE(args), NULL)
     """
-    long long ndarray_address(object)
-    object ndarray_owner(object, object)
+    object call_with_first(object, object, object)
+    object call_with_list(object, object)
+    long long address_of(object)
+    long long thread_state_id()
     bint disable_collector()
     bint may_collect_in(object)
     void add_long_pause()
@@ -118,7 +106,6 @@ cdef extern from "Python.h":
     bint is_enabled_outside_pauses()
     void full_fence()
     void set_immortal(object)
-    void spin(char *, long long)
     object function_code(object)
     object function_name(object)
     bint weak_list(object)
@@ -140,33 +127,34 @@ cdef extern from "Python.h":
     void PyObject_GC_UnTrack(object)
     bint PyObject_GC_IsTracked(object)
 
-cdef bint _IN_C
 cdef int _FRAMES_FOR_OPS, _FRAMES_FOR_LOCK
 
-cpdef code_of_function(function)
-cpdef name_of_function(function)
-cpdef bint has_weak_references(thing) except -1
-cpdef value_of(variable)
+cpdef inline code_of_function(function)
+cpdef inline name_of_function(function)
+cpdef inline bint has_weak_references(thing) except -1
+cpdef inline value_of(variable)
 cpdef dict thread_locals()
-cpdef int flags_of_code(code) noexcept
-cpdef innermost_frame()
-cpdef code_of_frame(frame)
-cpdef int last_instruction(frame) noexcept
-cpdef copy_of_current_context()
-cpdef copy_of_context(context)
-cpdef long long address_of_array(array) except? -1
-cpdef simple_owner_of_array(array, ndarray)
-cpdef spin_until_set(bytearray flag, long long ns)
+cpdef inline int flags_of_code(code) noexcept
+cpdef inline innermost_frame()
+cpdef inline code_of_frame(frame)
+cpdef inline int last_instruction(frame) noexcept
+cpdef inline copy_of_current_context()
+cpdef inline copy_of_context(context)
+cpdef inline long long identity(thing) noexcept
+cpdef inline long long thread_number() noexcept
 cpdef run_signal_handlers()
-cpdef int require_stack() except -1
+cpdef inline int require_stack() except -1
 cpdef int require_stack_for_lock() except -1
-cpdef run_in(context, fn, first, tuple rest)
-cpdef call_in(context, fn, tuple args)
-cpdef void memory_barrier() noexcept
-cpdef bint pause_collector() noexcept
-cpdef void resume_collector() noexcept
+cpdef inline run_in(context, fn, first, tuple rest)
+cpdef inline int enter_context(context) except -1
+cpdef inline int exit_context(context) except -1
+cpdef inline call_unpacking(fn, list args)
+cpdef inline call_in(context, fn, tuple args)
+cpdef inline void memory_barrier() noexcept
+cpdef inline bint pause_collector() noexcept
+cpdef inline void resume_collector() noexcept
 cpdef bint pause_collector_for(fn) noexcept
 cpdef void end_collector_pause() noexcept
 cpdef void make_immortal(thing) noexcept
-cpdef void gc_untrack(thing) noexcept
-cpdef void gc_track(thing) noexcept
+cpdef inline void gc_untrack(thing) noexcept
+cpdef inline void gc_track(thing) noexcept

@@ -6,6 +6,7 @@ from ..arrays.regions cimport Regions
 from ..core.access cimport AccessMode
 from ..core.node cimport OpNode, Outcome
 from ..core.targets cimport Declaration, Var
+from ..runtime.ndarrays cimport read_only_view
 
 cdef object _NDARRAY
 
@@ -16,8 +17,10 @@ cdef class Argument:
     cdef readonly AccessMode mode
     cdef Declaration _declaration
 
-    cpdef declare(self, Regions regions, OpNode op, value)
+    cpdef inline declare(self, Regions regions, OpNode op, value)
+    cdef _declare_other(self, Regions regions, OpNode op, value)
     cpdef _declare_leaf(self, Regions regions, OpNode op, value)
     cdef _declare_op(self, Regions regions, OpNode op, Outcome handle)
-    cpdef prepare(self, value, dict seen)
+    cpdef inline prepare(self, value, dict seen)
+    cdef _prepare_other(self, value, dict seen)
     cpdef _prepare_leaf(self, value)

@@ -27,6 +27,7 @@ from ..core.targets import Declaration, Var
 from ..core.waits import wait_for_op
 from ..params import Param
 from ..replay.capture import open_capture
+from ..runtime.ndarrays import read_only_view
 from .marks import Mark
 
 _NDARRAY = numpy.ndarray
@@ -45,7 +46,11 @@ class Argument:
     def declare(self, regions: Regions, op: OpNode, value: Any) -> Any:
         """Return what to pass: `value`, or a copy of a container that the caller may reuse."""
         if type(value) is _NDARRAY:
-            return self._declare_leaf(regions, op, value)
+            regions.add_claim(op, claim_ndarray(value), self.name, self.mode)
+            return value
+        return self._declare_other(regions, op, value)
+
+    def _declare_other(self, regions: Regions, op: OpNode, value: Any) -> Any:
         if is_value(value):
             if self.mode.writes and isinstance(value, numpy.generic):
                 raise TypeError(f"{self.name}: a NumPy scalar cannot be written; pass a[i:i + 1]")
@@ -118,6 +123,11 @@ class Argument:
         """Replace Ops by their results, and arrays that are only read by read-only views."""
         if self.mode.writes:
             return value
+        if type(value) is _NDARRAY:
+            return read_only_view(value)
+        return value if is_value(value) else self._prepare_other(value, seen)
+
+    def _prepare_other(self, value: Any, seen: Seen) -> Any:
         value = self._prepare_leaf(value)
         if type(value) is _NDARRAY or is_value(value) or not is_container(value):
             return value
@@ -126,10 +136,7 @@ class Argument:
     def _prepare_leaf(self, value: Any) -> Any:
         if isinstance(value, Outcome):
             value = self._result_of(value)
-        if issubclass(type(value), _NDARRAY):
-            value = value.view()
-            value.setflags(False)  # This is `write`, which costs more to pass by keyword.
-        return value
+        return read_only_view(value) if issubclass(type(value), _NDARRAY) else value
 
     def _result_of(self, handle: Any) -> Any:
         phase = handle._node.phase

@@ -3,6 +3,7 @@ cimport cython
 from ..core.lock cimport ThreadState, this_thread
 from ..core.scheduler cimport scheduler_of
 from ..push cimport Pusher
+from ..runtime.cpython cimport value_of
 
 @cython.final
 cdef class CurrentEngine:
@@ -11,6 +12,6 @@ cdef class CurrentEngine:
     cdef dict _default
 
     @cython.locals(engine=Pusher, engines=tuple)
-    cdef Pusher of_thread(self, ThreadState thread)
+    cdef inline Pusher of_thread(self, ThreadState thread)
 
 cdef bint _is_over(Pusher engine) noexcept

@@ -10,6 +10,7 @@ from ..core.lock import ThreadState, this_thread
 from ..core.process import SETUP_LOCK
 from ..core.scheduler import scheduler_of
 from ..push import Pusher
+from ..runtime.cpython import value_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -43,7 +44,7 @@ class CurrentEngine:
             if engine is None:
                 raise EngineError("the engine of the running op has been dropped")
             return engine
-        if engines := self._entered.get():
+        if engines := value_of(self._entered):
             return engines[-1]
         engine = self._default.get(None)
         return self._new_default() if engine is None or _is_over(engine) else engine

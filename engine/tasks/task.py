@@ -14,15 +14,16 @@ import numpy
 
 from ...ctx.errors import EngineError
 from ..arrays.contents import is_value
-from ..arrays.regions import claims_of_op
+from ..arrays.region_set import claims_of_op
 from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, Outcome, new_node, set_result
 from ..core.spec import new_spec, plain_name
+from ..executors.host import TaskFunction
 from ..native.kernel import Kernel
 from ..op import Op
 from ..params import Param
 from ..push import Pusher, SelfPushing, attach_handle
-from ..runtime.cpython import copy_of_current_context
+from ..runtime.cpython import call_unpacking, copy_of_current_context
 from ..settings import FnProperty
 from .arguments import Argument, Seen, check_unchanged
 from .current import CURRENT
@@ -41,7 +42,7 @@ _MOST_BINDINGS = 256
 _CURRENT = CURRENT
 
 
-class CallBinding:
+class CallBinding(TaskFunction):
     """One shape of call. It is the function of each op that such a call pushes."""
 
     def __init__(self, definition: TaskDefinition, count: int, keywords: tuple[str, ...]) -> None:
@@ -62,10 +63,9 @@ class CallBinding:
             definition.parameters.require_positions(count)
             self.fn = fn._writing({at for at, one in enumerate(self.arguments) if one.mode.writes})
 
-    def __call__(self, op_ctx: object, *values: Any) -> Any:
+    def call(self, values: tuple[Any, ...], thread: ThreadState) -> Any:
         if self.is_coroutine:
             return self.run_async(values)
-        thread: ThreadState = this_thread()
         outer, thread.task = thread.task, thread.op
         try:
             return self.run(values)
@@ -94,12 +94,12 @@ class CallBinding:
         return result
 
     def start(self, values: tuple[Any, ...], seen: Seen) -> Any:
-        prepared = []
+        prepared: list[Any] = [None] * len(values)
         for index in range(len(values)):
             argument: Argument = self.arguments[index]
-            prepared.append(argument.prepare(values[index], seen))
+            prepared[index] = argument.prepare(values[index], seen)
         if not self.keywords:
-            return self.fn(*prepared)
+            return call_unpacking(self.fn, prepared)
         keywords = dict(zip(self.keywords, prepared[self.count :], strict=True))
         return self.fn(*prepared[: self.count], **keywords)
 
@@ -188,13 +188,16 @@ class TaskDefinition:
 
         pusher: Pusher = _CURRENT.of_thread(thread)
         op = pusher._new_node("op", self.name, binding.is_coroutine)
-        passed = []
+        copies: list[Any] | None = None
         for index in range(len(values)):
             argument: Argument = binding.arguments[index]
-            passed.append(argument.declare(pusher._regions, op, values[index]))
+            passed = argument.declare(pusher._regions, op, values[index])
+            if passed is not values[index]:
+                copies = copies or list(values)
+                copies[index] = passed
         for argument, value in binding.implied:
             argument.declare(pusher._regions, op, value)
-        op.set_call(binding, tuple(passed), copy_of_current_context())
+        op.set_call(binding, values if copies is None else tuple(copies), copy_of_current_context())
         op.spec.is_task, op.spec.no_skip = True, self.no_skip
         pusher._place(op, self.ctx, self.priority, self.prop, self.requests)
         return pusher._submit(op)
@@ -207,6 +210,11 @@ class TaskDefinition:
                 self.bindings.clear()
             binding = self.bindings[key] = CallBinding(self, count, tuple(keywords))
         return binding
+
+
+def _call(definition: TaskDefinition, values: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """`Task` is a Python class, whose methods have no typed variables to make this call in C."""
+    return definition.call(values, keywords)
 
 
 def finished_op(parent: OpNode, name: str, value: object) -> Outcome:
@@ -228,8 +236,7 @@ class Task(SelfPushing, Generic[T_co]):
         raise TypeError("a Task is made by de.task(fn)")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Op[T_co]:
-        definition: TaskDefinition = self._definition
-        return definition.call(args, kwargs)  # type: ignore[no-any-return]
+        return _call(self._definition, args, kwargs)  # type: ignore[no-any-return]
 
     def options(
         self,

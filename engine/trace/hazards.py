@@ -15,12 +15,13 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from ..arrays.footprint import Footprint
-from ..arrays.index import Entry, Index
+from ..arrays.index import Index
 from ..arrays.overlap import overlaps
+from ..arrays.table import Entry
 from ..core.access import READ, WRITE, AccessMode, History
 
 if TYPE_CHECKING:
-    from ..core.node import VarNode
+    from ..core.access import VarNode
     from .records import Lifetime, MemoryAccess, Record
 
 # The predecessor's id, the hazard, and the variable's name and number.

@@ -1,11 +1,12 @@
 cimport cython
 
 from ..arrays.claims cimport Claim
-from ..arrays.regions cimport claims_of_op
+from ..arrays.region_set cimport claims_of_op
+from ..core.access cimport Use
 from ..core.fences cimport Fence
 from ..core.interfaces cimport Observer
 from ..core.lock cimport ThreadState, this_thread
-from ..core.node cimport OpNode, Use
+from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler
 from .records cimport MemoryAccess, Record
 

@@ -8,12 +8,13 @@ from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from ..arrays.claims import Claim
-from ..arrays.regions import claims_of_op
+from ..arrays.region_set import claims_of_op
 from ..compiled.launch import MOST_LOGGED, Launch
+from ..core.access import Use, VarNode
 from ..core.fences import Fence, TargetFence
 from ..core.interfaces import Observer
 from ..core.lock import ThreadState, this_thread
-from ..core.node import OpNode, Use, VarNode
+from ..core.node import OpNode
 from ..core.scheduler import Scheduler
 from ..runtime.interrupts import retry_on_interrupt
 from .records import Lifetime, MemoryAccess, Record, Wait

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..arrays.footprint import Footprint
 
 if TYPE_CHECKING:
-    from ..core.access import AccessMode
+    from ..core.access import AccessMode, VarNode
     from ..core.interfaces import Executor
     from ..core.lock import ThreadState
-    from ..core.node import VarNode
     from ..core.spec import OpSpec
 
 

@@ -11,15 +11,15 @@ from collections import defaultdict
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..core.node import new_var_node
+from ..core.access import new_var_node
 from .records import MemoryAccess, Record, Wait
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ..arrays.claims import Claim
+    from ..core.access import VarNode
     from ..core.lock import ThreadState
-    from ..core.node import VarNode
     from ..core.spec import OpSpec
     from ..replay.plan import Step
 

@@ -4,11 +4,11 @@ from contextvars import copy_context
 
 import pytest
 
-from depengine.engine.core.access import READ, WRITE
+from depengine.engine.core.access import READ, WRITE, new_var_node
 from depengine.engine.core.failures import raised
 from depengine.engine.core.interfaces import Executor, Job, Observer, Targets
 from depengine.engine.core.lock import this_thread
-from depengine.engine.core.node import new_node, new_var_node
+from depengine.engine.core.node import new_node
 from depengine.engine.core.scheduler import Scheduler
 from depengine.engine.core.spec import new_spec
 from tests import probes

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import depengine as de
+from tests.engine.arrays.test_neighbours import check_wide_program
 from tests.engine.arrays.test_overlap import conflict
 from tests.engine.arrays.test_random_programs import check_random_program
 from tests.engine.arrays.views import SIZE, random_view
@@ -23,6 +24,12 @@ def test_random_programs_equal_the_sequential_run(engine, mode, gpu, cupy, seed)
     if mode == "threaded":
         gpu.fall_behind()
     check_random_program(engine, seed, cupy.arange(SIZE), cupy.asnumpy)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_views_that_overlap_many_others_equal_the_sequential_run(threaded, gpu, cupy, seed):
+    gpu.fall_behind()
+    check_wide_program(threaded, seed, cupy, cupy.asnumpy)
 
 
 def test_an_op_runs_where_its_arrays_and_op_arguments_are(engine, cupy):

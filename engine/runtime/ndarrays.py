@@ -1,0 +1,52 @@
+"""What each task asks of a NumPy array. Compiled, that goes straight to the array's C fields."""
+
+# mypy: disable-error-code="name-defined,no-any-return"
+# ruff: noqa: F821
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+import numpy
+
+from .cpython import COMPILED
+
+_NDARRAY, _VIEW = numpy.ndarray, numpy.ndarray.view
+
+
+def address_of_array(array: Any) -> int:
+    """The address of the array's first item."""
+    return ndarray_address(array) if COMPILED else array.__array_interface__["data"][0]
+
+
+def dtype_of_array(array: Any) -> object:
+    return ndarray_dtype(array) if COMPILED else array.dtype
+
+
+def simple_owner_of_array(array: Any) -> object:
+    """The plain array that owns this one's memory. None for records, or if that takes a search."""
+    return ndarray_owner(array, _NDARRAY) if COMPILED else None
+
+
+def hash_of_axes(array: Any) -> int:
+    return ndarray_hash(array) if COMPILED else hash((array.shape, array.strides)) & 0xFFFFFF
+
+
+def axes_of(array: Any) -> bytes:
+    """The array's shape and strides, in the form that `has_axes` takes."""
+    return struct.pack(f"{2 * array.ndim}n", *array.shape, *array.strides)
+
+
+def has_axes(array: Any, axes: bytes) -> bool:
+    return ndarray_has_axes(array, axes) if COMPILED else axes_of(array) == axes
+
+
+def read_only_view(array: Any) -> Any:
+    if COMPILED and type(array) is _NDARRAY:
+        view = _VIEW(array)
+        ndarray_forbid_writes(view)
+    else:
+        view = array.view()
+        view.setflags(write=False)
+    return view

@@ -82,6 +82,7 @@ check-all:
 bench: .venv-bench/installed .venv-mxnet/installed bench-compiled
 	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
 	.venv-bench/bin/python benchmarks/granularity.py --mxnet-python .venv-mxnet/bin/python
+	.venv-bench/bin/python benchmarks/kernels.py
 	.venv-bench/bin/python benchmarks/workers.py
 	.venv-bench/bin/python benchmarks/footprint.py
 	.venv-bench/bin/python benchmarks/cluster.py

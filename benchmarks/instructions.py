@@ -1,7 +1,8 @@
 """Counts the instructions that one op takes from push to finish, under valgrind's callgrind.
 
-Unlike a timing, the count hardly depends on what else the machine is doing. Each workload runs at
-two lengths, and the difference leaves out the cost of starting Python and the engine.
+Unlike a timing, the count hardly depends on what else the machine is doing. Each workload runs
+twice, and the second run leaves out the pushes of most batches. So the difference has the cost of
+the ops, without that of starting Python and the engine or of holding the workers.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import depengine as de
 
 BATCH = 256
 WIDTH = 16
+WORKERS = 2
 
 
 def nothing(op_ctx: object) -> None:
@@ -64,25 +66,33 @@ def three_views(engine: de.Engine) -> Callable[[], None]:
 WORKLOADS = {"stencil push": stencil, "task with three views": three_views}
 
 
-def run(workload: str, batches: int) -> None:
-    with de.Engine(1, mode="threaded") as engine:
+def hold(op_ctx: object, started: threading.Barrier, pushed: threading.Event) -> None:
+    started.wait()
+    pushed.wait()
+
+
+def run(workload: str, batches: int, empty: int) -> None:
+    with de.Engine(WORKERS) as engine:
         push_batch = WORKLOADS[workload](engine)
-        for _ in range(batches):
-            # The worker is held during the pushes, so that every run builds the same graph.
-            started, pushed = threading.Event(), threading.Event()
-            engine.push(lambda op_ctx, a, b: (a.set(), b.wait()), started, pushed)
+        for batch in range(batches):
+            # The workers are held during the pushes, so that every run builds the same graph.
+            started, pushed = threading.Barrier(WORKERS + 1), threading.Event()
+            for _ in range(WORKERS):
+                engine.push(hold, started, pushed)
             started.wait()
-            push_batch()
+            if batch < batches - empty:
+                push_batch()
             pushed.set()
             engine.wait_for_all()
 
 
-def count(python: str, workload: str, batches: int) -> int:
+def count(python: str, workload: str, batches: int, empty: int) -> int:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "callgrind.out")
         valgrind = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={output}"]
+        sizes = [f"--batches={batches}", f"--empty={empty}"]
         subprocess.run(
-            [*valgrind, python, __file__, "--run", workload, "--batches", str(batches)],
+            [*valgrind, python, __file__, "--run", workload, *sizes],
             env={**os.environ, "PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"},
             check=True,
         )
@@ -94,9 +104,10 @@ def main() -> None:
     parser.add_argument("--peer-python", help="the Python of another install to count as well")
     parser.add_argument("--batches", type=int, default=40, help=f"how many times {BATCH} ops")
     parser.add_argument("--run", choices=WORKLOADS, help=argparse.SUPPRESS)
+    parser.add_argument("--empty", type=int, default=0, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.run:
-        run(args.run, args.batches)
+        run(args.run, args.batches, args.empty)
         return
     pythons = {"this": sys.executable} | ({"peer": args.peer_python} if args.peer_python else {})
     for name, python in pythons.items():
@@ -109,7 +120,8 @@ def main() -> None:
     print(f"{'instructions per op':24}" + "".join(f"{name:>10}" for name in pythons))
     for workload in WORKLOADS:
         costs = [
-            count(python, workload, 4 + args.batches) - count(python, workload, 4)
+            count(python, workload, 4 + args.batches, 0)
+            - count(python, workload, 4 + args.batches, args.batches)
             for python in pythons.values()
         ]
         row = "".join(f"{cost / (args.batches * BATCH):10,.0f}" for cost in costs)

@@ -8,10 +8,10 @@ cdef long long _SHORT_NS, _NS_PER_POINT
 
 @cython.final
 cdef class Durations:
-    cdef bytearray _scores
-    cdef unsigned int _untimed
+    cdef bytearray _scores, _untimed
 
     cdef inline bint is_short(self, OpSpec spec) except -1
+    @cython.locals(slot=Py_ssize_t)
     cdef inline bint needs_timing(self, OpSpec spec) except -1
     @cython.locals(slot=Py_ssize_t, score=cython.longlong)
     cpdef record(self, OpSpec spec, long long ns, bint was_alone)

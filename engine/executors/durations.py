@@ -23,17 +23,18 @@ class Durations:
 
     def __init__(self) -> None:
         self._scores = bytearray([_SHORT_FROM - 8]) * _SLOTS
-        self._untimed = 0
+        self._untimed = bytearray(_SLOTS)  # Each counts the ops since its slot's last timed one.
 
     def is_short(self, spec: OpSpec) -> bool:
         return self._scores[_slot_of(spec)] >= _SHORT_FROM
 
     def needs_timing(self, spec: OpSpec) -> bool:
         """Reading the clock is not free, so only a few of the ops with the best score are timed."""
-        if self._scores[_slot_of(spec)] == _BEST and self._untimed < 10:
-            self._untimed += 1
+        slot = _slot_of(spec)
+        if self._scores[slot] == _BEST and self._untimed[slot] < 10:
+            self._untimed[slot] += 1
             return False
-        self._untimed = 0
+        self._untimed[slot] = 0
         return True
 
     def record(self, spec: OpSpec, ns: int, was_alone: bool) -> None:

@@ -87,6 +87,15 @@ def test_an_op_counts_as_short_until_it_takes_long():
     assert not durations.is_short(spec)
 
 
+@needs_interpreted
+def test_other_ops_do_not_keep_a_short_op_from_being_timed():
+    durations = Durations()
+    short, other = (SimpleNamespace(name="op", code=None, lasti=lasti) for lasti in (0, 2))
+    for _ in range(20):
+        durations.record(short, 500, True)
+    assert any(durations.needs_timing(other) and durations.needs_timing(short) for _ in range(20))
+
+
 @pytest.mark.parametrize("spin", [0, 1e-4])
 def test_a_waker_remembers_one_wake_up(spin):
     waker = Waker()

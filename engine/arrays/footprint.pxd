@@ -1,7 +1,6 @@
 cimport cython
 
-from ..runtime.cpython cimport identity
-from ..runtime.ndarrays cimport dtype_of_array, has_axes, hash_of_axes
+from ..runtime.ndarrays cimport has_axes, hash_of_axes, itemsize_of_array
 
 ctypedef long long wide
 
@@ -29,11 +28,11 @@ cpdef Layout layout_of(tuple shape, tuple strides, itemsize)
 
 @cython.final
 cdef class _Recent:
-    cdef object dtype
+    cdef Py_ssize_t itemsize
     cdef bytes axes
     cdef Layout layout
 
-@cython.locals(slot=Py_ssize_t, recent=_Recent)
+@cython.locals(itemsize=Py_ssize_t, slot=Py_ssize_t, recent=_Recent)
 cpdef inline Layout layout_of_ndarray(array)
 
 @cython.no_gc

@@ -9,8 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..runtime.cpython import identity
-from ..runtime.ndarrays import axes_of, dtype_of_array, has_axes, hash_of_axes
+from ..runtime.ndarrays import axes_of, has_axes, hash_of_axes, itemsize_of_array
 
 _MOST_LAYOUTS = 4096
 _MOST_SPAN = 2**60  # A sum of a few spans still fits a C integer.
@@ -103,19 +102,19 @@ def _check_span(shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
 
 
 class _Recent:
-    """The layout of the NumPy arrays that have this dtype, shape and strides."""
+    """The layout of the NumPy arrays that have this item size, shape and strides."""
 
     def __init__(self, array: Any) -> None:
-        self.dtype, self.axes = array.dtype, axes_of(array)
+        self.itemsize, self.axes = array.itemsize, axes_of(array)
         self.layout = layout_of(array.shape, array.strides, array.itemsize)
 
 
 def layout_of_ndarray(array: Any) -> Layout:
     """As `layout_of`, but without making and hashing tuples if a like array came recently."""
-    dtype = dtype_of_array(array)
-    slot = (hash_of_axes(array) + (identity(dtype) >> 4)) & (len(_recent) - 1)
+    itemsize = itemsize_of_array(array)
+    slot = (hash_of_axes(array) + itemsize) & (len(_recent) - 1)
     recent = _recent[slot]
-    if recent is None or recent.dtype is not dtype or not has_axes(array, recent.axes):
+    if recent is None or recent.itemsize != itemsize or not has_axes(array, recent.axes):
         recent = _recent[slot] = _Recent(array)
     return recent.layout
 

@@ -1,7 +1,10 @@
 cdef extern from "Python.h":
     """
-    /* NumPy's ABI fixes these leading fields. */
-    typedef struct { PyObject_HEAD PyTypeObject *scalar; char kind; } dtype_head;
+    /* The ABI of NumPy 2 fixes these leading fields. */
+    typedef struct {
+        PyObject_HEAD PyTypeObject *scalar; char kind, letters[3]; int number; uint64_t flags;
+        Py_ssize_t itemsize;
+    } dtype_head;
     typedef struct {
         PyObject_HEAD char *data; int nd; Py_ssize_t *shape, *strides; PyObject *base;
         dtype_head *dtype; int flags;
@@ -10,7 +13,7 @@ cdef extern from "Python.h":
     #define HEAD(array) ((ndarray_head *) (array))
 
     #define ndarray_address(array) ((long long) (Py_intptr_t) HEAD(array)->data)
-    #define ndarray_dtype(array) Py_NewRef((PyObject *) HEAD(array)->dtype)
+    #define ndarray_itemsize(array) (HEAD(array)->dtype->itemsize)
     #define ndarray_forbid_writes(array) (HEAD(array)->flags &= ~IS_WRITEABLE)
 
     static inline PyObject *ndarray_owner(PyObject *array, PyObject *plain) {
@@ -36,7 +39,7 @@ cdef extern from "Python.h":
     }
     """
     long long ndarray_address(object)
-    object ndarray_dtype(object)
+    Py_ssize_t ndarray_itemsize(object)
     void ndarray_forbid_writes(object)
     object ndarray_owner(object, object)
     Py_ssize_t ndarray_hash(object)
@@ -45,7 +48,7 @@ cdef extern from "Python.h":
 cdef object _NDARRAY, _VIEW
 
 cpdef inline long long address_of_array(array) except? -1
-cpdef inline dtype_of_array(array)
+cpdef inline Py_ssize_t itemsize_of_array(array) except -1
 cpdef inline simple_owner_of_array(array)
 cpdef inline Py_ssize_t hash_of_axes(array) except -1
 cpdef bytes axes_of(array)

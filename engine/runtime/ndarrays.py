@@ -20,8 +20,8 @@ def address_of_array(array: Any) -> int:
     return ndarray_address(array) if COMPILED else array.__array_interface__["data"][0]
 
 
-def dtype_of_array(array: Any) -> object:
-    return ndarray_dtype(array) if COMPILED else array.dtype
+def itemsize_of_array(array: Any) -> int:
+    return ndarray_itemsize(array) if COMPILED else array.itemsize
 
 
 def simple_owner_of_array(array: Any) -> object:

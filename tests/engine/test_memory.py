@@ -50,6 +50,13 @@ def test_a_finished_op_holds_neither_function_nor_arguments(engine, ending):
     eventually(lambda: [ref() for ref in refs] == [None, None])
 
 
+def test_a_finished_op_holds_no_dtype(threaded):
+    array = np.array(["text"], np.dtypes.StringDType())  # The dtype owns the strings.
+    before = sys.getrefcount(array.dtype)
+    threaded.push(nothing, reads=array).result(TIMEOUT)
+    eventually(lambda: sys.getrefcount(array.dtype) == before)
+
+
 def test_a_result_lives_only_as_long_as_its_op(engine):
     var = engine.new_var()
     op = engine.push(lambda _: np.ones(3), writes=var)

@@ -66,7 +66,7 @@ class _Writer:
         self._notes = list(notes)
         self._ops = [op for records in self._records for op in records if not op.is_fence]
         self._ids = {op: ident for ident, op in enumerate(self._ops)}
-        self._extents = list(map(self._extent, self._ops))
+        self._extents = [self._extent(op) for op in self._ops]
         self._placed: dict[int, int] = {}  # This has each slice's track, by its identity.
         self._arrows: list[tuple[int, int]] = []
 
@@ -133,7 +133,7 @@ class _Writer:
         threads = [op.pusher for op in self._ops] + [note.thread for note in self._notes]
         for thread in dict.fromkeys(threads):
             self._thread(thread)
-        slices.sort(key=lambda entry: (entry[0], -entry[1]))
+        slices.sort(key=_longest_first)
         for start, end, item in slices:
             self._placed[id(item)] = self._place(item, start, end)
 
@@ -150,13 +150,13 @@ class _Writer:
         return tracks.nested(self._thread(item.runner), start, end)
 
     def _time(self, nanoseconds: int) -> str:
-        return f"{(nanoseconds - self._zero) / 1000:.3f}"
+        return _microseconds(nanoseconds - self._zero)
 
     def _slice(self, item: Any, category: str, start: int, end: int, args: str) -> str:
         return (
             f'{{"ph":"X","pid":1,"tid":{self._placed[id(item)]},"cat":"{category}",'
             f'"name":{self._quote(item.name)},"ts":{self._time(start)},'
-            f'"dur":{(end - start) / 1000:.3f},"args":{{{args}}}}}'
+            f'"dur":{_microseconds(end - start)},"args":{{{args}}}}}'
         )
 
     def _ctx(self, op: Record) -> str:
@@ -174,12 +174,12 @@ class _Writer:
             f'{self._whose(op.pusher, op.parent)},"push":{self._time(op.pushed)}'
         )
         if op.started and not op.ready:  # Nothing watches the steps of a launch become ready.
-            ends = [self._ops[edge[0]].ended for edge in edges]
-            op.ready = min(max([op.pushed, *ends]), op.started)
+            times = [op.pushed] + [self._ops[edge[0]].ended for edge in edges]
+            op.ready = min(max(times), op.started)
         if op.ready:
             args += f',"ready":{self._time(op.ready)}'
         if op.finished and op.cpu >= 0 and lane in ("worker", "prioritized"):
-            args += f',"cpu":{op.cpu / 1000:.3f}'
+            args += f',"cpu":{_microseconds(op.cpu)}'
         if op.runner is None:
             args += ',"ran":false'
         if op.spec.priority:
@@ -191,7 +191,8 @@ class _Writer:
         room = min(MOST_ARROWS - len(self._arrows), _MOST_ARROWS_TO_OP)
         self._arrows += [(source, ident) for source in islice(sources, room)]
         self._dropped["arrows"] += max(len(sources) - room, 0)
-        return self._slice(op, "op", *self._extents[ident], f'{args},"after":[{after}]')
+        start, end = self._extents[ident]
+        return self._slice(op, "op", start, end, f'{args},"after":[{after}]')
 
     def _wait(self, wait: Wait, engine: int, awaited: object) -> str:
         args = (
@@ -227,6 +228,16 @@ class _Writer:
                     f'{{"ph":{phase},"pid":1,"tid":{self._placed[id(self._ops[ident])]},'
                     f'"cat":"edge","name":"after","id":{number},"ts":{inside}}}'
                 )
+
+
+def _longest_first(entry: tuple[int, int, Any]) -> tuple[int, int]:
+    return entry[0], -entry[1]
+
+
+def _microseconds(nanoseconds: int) -> str:
+    """Formatting a float would take most of the time of an event."""
+    size = abs(nanoseconds)
+    return f"{'-' if nanoseconds < 0 else ''}{size // 1000}.{size % 1000:03}"
 
 
 def _lane(op: Record) -> str:

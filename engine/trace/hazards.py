@@ -12,29 +12,26 @@ from __future__ import annotations
 
 from itertools import count, islice
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..arrays.footprint import Footprint
 from ..arrays.index import Index
 from ..arrays.overlap import overlaps
 from ..arrays.table import Entry
-from ..core.access import READ, WRITE, AccessMode, History
-
-if TYPE_CHECKING:
-    from ..core.access import VarNode
-    from .records import Lifetime, MemoryAccess, Record
+from ..core.access import READ, WRITE, AccessMode, History, VarNode
+from .records import Lifetime, MemoryAccess, Record
 
 # The predecessor's id, the hazard, and the variable's name and number.
 Edge = tuple[int, str, str, int]
 
 _MOST_STEPS = 30_000_000  # A view that overlaps many others costs that many steps each time.
-_WIDE, _FEW, _ALL = 256, 8, 2**62
+_WIDE, _FEW, _ALL = 256, 8, 2**31 - 1
 _FIRST_ALLOWANCE, _ALLOWANCE_PER_OP = 10_000, 4
 
 _by_end = attrgetter("ended")
 
 
-class Neighbours:
+class WideSearch:
     """What a wide search has found for one footprint, so that the next need not start afresh."""
 
     def __init__(self, found: list[Target], logged: int) -> None:
@@ -55,7 +52,7 @@ class Target(Footprint):
         self.as_written: Entry | None = None
         self.ended = 0  # Its users so far had ended by this time.
         self.readers = 0  # Its history has this many.
-        self.neighbours: dict[bool, Neighbours] = {}  # The key says whether they are for a write.
+        self.neighbours: dict[bool, WideSearch] = {}  # The key says whether they are for a write.
 
     def record(self, mode: AccessMode, ident: int) -> None:
         self.history.record(mode, ident)
@@ -88,7 +85,7 @@ class Hazards:
         self._is_cut_short = self._steps > _MOST_STEPS
         if not self._is_cut_short:
             self._follow_variables(record, ident, edges)
-            for access in sorted(record.accesses, key=lambda access: not access.mode.writes):
+            for access in _writes_first(record.accesses):
                 self._follow_memory(record, access, ident, edges)
             self._steps += len(edges)
         self.incomplete += self._is_cut_short and ident is not None
@@ -175,7 +172,7 @@ class Hazards:
             self._steps += len(found)
             if len(found) > _WIDE:
                 self._allowance -= len(found)
-                own.neighbours[mode.writes] = Neighbours(found, len(self._log))
+                own.neighbours[mode.writes] = WideSearch(found, len(self._log))
             elif known is not None:
                 del own.neighbours[mode.writes]
             return list(dict.fromkeys(found))
@@ -221,6 +218,11 @@ class Hazards:
             target.history.clear()
 
 
+def _writes_first(accesses: tuple[MemoryAccess, ...]) -> list[MemoryAccess]:
+    writes = [access for access in accesses if access.mode.writes]
+    return writes + [access for access in accesses if not access.mode.writes]
+
+
 def _key(footprint: Footprint) -> object:
     return footprint.start, footprint.layout.run, footprint.layout.dims
 
@@ -244,7 +246,7 @@ def _follow(
 ) -> None:
     earlier = target.history.conflicts(mode)
     while earlier is not None and earlier.user > since and most:
-        hazard = ("WA" if mode.writes else "RA") + ("W" if earlier.mode.writes else "R")
+        hazard = ("WAW" if earlier.mode.writes else "WAR") if mode.writes else "RAW"
         if earlier.user != ident:
             edges.append((earlier.user, hazard, named.name, named.number))
         earlier, most = earlier.older, most - 1

@@ -171,12 +171,11 @@ def test_a_path_that_cannot_be_written_is_refused_before_the_run(single, tmp_pat
 
 
 def test_a_failed_write_keeps_the_old_file(single, file, monkeypatch):
-    def full(writer):
-        yield "{"
+    def full():
         raise OSError("disk full")
 
     file.write_text("old")
-    monkeypatch.setattr(chrome._Writer, "text", full)
+    monkeypatch.setattr(chrome, "usable_cpus", full)  # The writer calls it with the file open.
     with pytest.raises(OSError, match="disk full"), single.trace(file):
         pass
     assert [path.read_text() for path in file.parent.iterdir()] == ["old"]

@@ -17,6 +17,33 @@ def row_writes_then_whole_reads(n):
             read(array)
 
 
+@pattern(300)
+def reads_of_a_growing_prefix(n):
+    array = np.zeros((n, 2))
+    with new_engine() as engine, held(engine, writes=array):
+        for at, row in enumerate(array):
+            update(row)
+            read(array[: at + 1])
+
+
+@pattern(300)
+def writes_of_a_shrinking_suffix(n):
+    array = np.zeros((n, 2))
+    with new_engine() as engine, held(engine, writes=array):
+        for at in range(n):
+            update(array[at:])
+
+
+@pattern(300)
+def whole_reads_then_row_fences(n):
+    array = np.zeros((n, 2))
+    with new_engine() as engine, held(engine, writes=array):
+        for _ in range(n):
+            read(array)
+        for row in array:
+            engine.fence(row, write=True)
+
+
 @pattern(500)
 def tasks_that_return_what_they_wrote(n):
     @de.task

@@ -3,6 +3,7 @@ cimport cython
 from ..core.graph cimport DependencyGraph, new_join
 from ..core.node cimport OpNode
 from .claims cimport Claim
+from .difference cimport Difference
 from .footprint cimport wide
 from .overlap cimport overlaps
 from .region_set cimport Region, RegionSet, claims_of_op
@@ -26,6 +27,11 @@ cdef class Neighbours:
     cdef inline int follow(self, OpNode op, Claim claim, Region region) except -1
     @cython.locals(search=Search, found=list, other=Region, writer=OpNode, since=wide)
     cdef int _follow_found(self, OpNode op, Claim claim, Region region) except -1
+    cdef bint _is_fresh(self, Search search) noexcept
+    @cython.locals(other=Region, old=Search, new=Search)
+    cdef Search _inherit(self, Claim claim)
+    @cython.locals(other=Region, new=Search, writer=OpNode)
+    cdef Search _widen(self, Search old, Region inner, Claim claim)
     cdef wide _clock(self) noexcept
     @cython.locals(found=dict, op=OpNode, other=Claim, may_conflict=bint)
     cdef _find_since(self, wide seq, Claim claim)

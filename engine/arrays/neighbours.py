@@ -3,6 +3,9 @@
 A region such as a whole matrix may have thousands of neighbours, and be claimed thousands of times.
 So it remembers a search that found many. Its next claim then looks only at the ops pushed since,
 and its readers share one join in place of an edge from each writer.
+
+A new region may start from the search of a recent one. That serves reads of a growing part of an
+array, and writes of a shrinking part.
 """
 
 from __future__ import annotations
@@ -12,10 +15,12 @@ from typing import Any
 from ..core.graph import MOST_EDGES, DependencyGraph, new_join
 from ..core.node import OpNode
 from .claims import Claim
+from .difference import Difference
 from .overlap import overlaps
 from .region_set import Region, RegionSet, claims_of_op
 
 _MOST_EDGES = MOST_EDGES
+_MOST_RECENT = 8
 
 
 class Search:
@@ -46,8 +51,10 @@ class Neighbours:
     def _follow_found(self, op: OpNode, claim: Claim, region: Region) -> None:
         search: Search | None = region.write_search if claim.mode.writes else region.read_search
         found = self._found
-        if search is not None and self._clock() - search.clock < search.found:
-            self._find_since(search.seq, claim)
+        if search is None and self._regions.searched:
+            search = self._inherit(claim)
+        if self._is_fresh(search):
+            self._find_since(search.seq, claim)  # type: ignore[union-attr]
         else:
             self._regions.search(claim, claim.mode.writes, found)
             if search is not None:
@@ -69,6 +76,40 @@ class Neighbours:
             self._remember(claim, region, search)
         if found:
             found.clear()
+
+    def _is_fresh(self, search: Search | None) -> bool:
+        """Whether bringing it up to date costs less than searching again."""
+        return search is not None and self._clock() - search.clock < search.found
+
+    def _inherit(self, claim: Claim) -> Search | None:
+        for other in reversed(self._regions.searched):
+            old: Search = other.write_search if claim.mode.writes else other.read_search
+            if not self._is_fresh(old):
+                continue
+            if claim.mode.writes and other.covers(claim):
+                new = Search(old.found)
+                new.seq, new.clock = old.seq, old.clock  # `other`'s writer stands for all before.
+                return new
+            if not claim.mode.writes and claim.covers(other):
+                return self._widen(old, other, claim)
+        return None
+
+    def _widen(self, old: Search, inner: Region, claim: Claim) -> Search:
+        """Make a search for a read, from that of a region which the read covers."""
+        added: list[Any] = [inner]
+        difference = Difference()
+        for piece in difference.of(claim, inner):
+            self._regions.search(piece, False, added)
+        new = Search(old.found + len(added))
+        new.seq, new.clock = old.seq, old.clock
+        new.writers, new.is_on_host = list(old.writers), old.is_on_host
+        for other in added:
+            other.has_neighbours = True
+            writer = other.var.last_writer()
+            if writer is not None and writer.seq <= old.seq:  # `_find_since` finds the later ones.
+                new.writers.append(writer)
+                new.is_on_host |= other.var.is_on_host
+        return new
 
     def _clock(self) -> int:
         """This rises by what `_find_since` has to look at."""
@@ -109,6 +150,9 @@ class Neighbours:
             self._graph.put_after(op, writer, None if search.is_on_host else region.var)
 
     def _remember(self, claim: Claim, region: Region, search: Search) -> None:
+        if region.read_search is None:
+            region.has_neighbours = True
+            self._regions.searched = [*self._regions.searched[1 - _MOST_RECENT :], region]
         if claim.mode.writes:
             region.write_search = search
             search.seq, search.clock = self._graph.pushes - 1, self._clock()

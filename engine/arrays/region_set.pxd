@@ -28,6 +28,7 @@ cdef class Region(Footprint):
 cdef class RegionSet:
     cdef object _owner
     cdef Table _table
+    cdef list searched
     cdef Index _read, _written
 
     cdef bint is_empty(self) noexcept

@@ -45,6 +45,7 @@ class RegionSet:
         self._table = Table()
         self._read = Index()
         self._written = Index()
+        self.searched: list[Region] = []  # These listed regions were the last to get a search.
 
     def is_empty(self) -> bool:
         return not (self._read.size or self._written.size)
@@ -97,6 +98,8 @@ class RegionSet:
             self._read.remove(region.as_read)
         if region.as_written is not None:
             self._written.remove(region.as_written)
+        if region.read_search is not None and region in self.searched:
+            self.searched.remove(region)
         region.as_read = region.as_written = region.read_search = region.write_search = None
 
 

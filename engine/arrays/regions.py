@@ -184,6 +184,8 @@ class Regions(Resolver):
         found: list[Any] = []
         self._set.search(claim, fence.waits_for_readers, found)
         for region in found:
+            if fence.waits_for_readers:
+                self._graph.limit_readers(region.var)
             fence.add_use(region.var, READ)
 
     # Finishing

@@ -117,7 +117,7 @@ class AllFence(Fence):
         return is_waiting and op.scope is not None and op.scope.epoch < self._epoch
 
     def cost_of_members(self) -> int:
-        return self._epochs.graph.pushes  # The graph does not count its nodes.
+        return self._epochs.graph.size
 
     def final_failures(self) -> tuple[Failure, ...]:
         """Many fences may cover the same failures, so each keeps only the first few."""

@@ -23,6 +23,8 @@ cdef class DependencyGraph:
     cdef link_fence(self, Fence fence)
     @cython.locals(before=int)
     cdef follow(self, OpNode op, VarNode var, AccessMode mode, long long since)
+    @cython.locals(use=Use, count=int)
+    cdef limit_readers(self, VarNode var)
     @cython.locals(join=OpNode)
     cdef _join_readers(self, VarNode var)
     cdef inline put_after(self, OpNode op, OpNode before, VarNode var)

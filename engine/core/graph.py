@@ -79,6 +79,14 @@ class DependencyGraph:
         if op.predecessors - before > MOST_EDGES:
             self._join_readers(var)
 
+    def limit_readers(self, var: VarNode) -> None:
+        """Call this for a fence that is about to watch the readers, since more such may come."""
+        use, count = var.readers, 0
+        while use is not None and count <= MOST_EDGES:
+            use, count = use.older, count + 1
+        if count > MOST_EDGES:
+            self._join_readers(var)
+
     def _join_readers(self, var: VarNode) -> None:
         """Replace a variable's readers with one, since more ops may come to follow them all."""
         join = new_join(var.owner)

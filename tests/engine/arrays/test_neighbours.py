@@ -22,7 +22,9 @@ def random_accesses(rng, bursts=10):
         share_written = rng.choice([0, 0, 0.1, 1, 1])
         wide = rng.choices(WIDE_VIEWS, k=rng.randint(1, 2))
         rows = [np.s_[row : row + 1] for row in rng.sample(range(ROWS), count)]
-        for index in rng.choice([rows, rows, rng.choices(wide, k=count), rows + wide]):
+        ends = sorted(rng.sample(range(1, ROWS), count))
+        nested = rng.choice([[np.s_[:end] for end in ends], [np.s_[end:] for end in ends]])
+        for index in rng.choice([rows, rows, rng.choices(wide, k=count), rows + wide, nested]):
             accesses.append((index, rng.random() < share_written))
     return accesses
 
@@ -91,14 +93,30 @@ def a_write_after_each_row(rows, whole):
     return [targets for row in rows for targets in ({"reads": row}, {"writes": whole[:, 0]})]
 
 
+def growing_reads(rows, whole):
+    return [t for at, row in enumerate(rows) for t in ({"writes": row}, {"reads": whole[: at + 1]})]
+
+
+def shrinking_writes(rows, whole):
+    return [{"writes": whole[at:]} for at in range(len(rows))]
+
+
 @pytest.mark.parametrize(
-    "program", [rows_then_reads, reads_then_rows, a_read_after_each_row, a_write_after_each_row]
+    ("program", "times"),
+    [
+        (rows_then_reads, 2),
+        (reads_then_rows, 2),
+        (a_read_after_each_row, 2),
+        (a_write_after_each_row, 2),
+        (growing_reads, 1),
+        (shrinking_writes, 1),
+    ],
 )
-def test_edges_grow_only_with_the_ops(threaded, program):
+def test_edges_grow_only_with_the_ops(threaded, program, times):
     def edges_per_op(n):
         array = np.zeros((n, 2))
         with held(threaded, writes=array):
-            pushes = program(list(array), array) * 2
+            pushes = program(list(array), array) * times
             for targets in pushes:
                 threaded.push(nothing, **targets)
             return sum(node.predecessors for node in probes.nodes(threaded)) / len(pushes)
@@ -106,6 +124,16 @@ def test_edges_grow_only_with_the_ops(threaded, program):
     few = edges_per_op(200)
     threaded.wait_for_all(TIMEOUT)
     assert 0 < edges_per_op(600) < 1.1 * few
+
+
+def test_fences_on_rows_share_a_join_of_the_readers(threaded):
+    array = np.zeros((200, 2))
+    with held(threaded, writes=array):
+        reads = [threaded.push(nothing, reads=array) for _ in array]
+        fences = [threaded.fence(row, write=True) for row in array]
+        assert sum(node.predecessors for node in probes.nodes(threaded)) < 5 * len(array)
+    fences[0].result(TIMEOUT)
+    assert all(op.done() for op in reads)
 
 
 def test_a_failure_passes_a_join_only_to_the_ops_that_read_its_bytes(threaded):

@@ -291,7 +291,8 @@ def test_a_broken_engine_lets_the_process_exit(mode):
         from tests.engine.test_internal_errors import break_engine, started
 
         engine = de.Engine(2, mode={mode!r})
-        engine.push(lambda _: 1 / 0, name="earlier")
+        earlier = engine.push(lambda _: 1 / 0, name="earlier")
+        engine.push(id, reads=earlier, no_skip=True).result()
         unfinished = started(engine)
         break_engine(engine)
     """)

@@ -113,6 +113,7 @@ INTERPRETER = $(PYTHON)
 .venv-3.13/%: WHEEL = 3.13
 .venv-3.14t/%: WHEEL = 3.14t
 .venv-interpreted/% .venv-3.13/% .venv-3.14t/%: EXTRA = test
+.venv-test/%: EXTRA = test,test-libraries
 .venv-gpu/% .venv-peers/%: EXTRA = test,$(CUDA)
 .venv-viewers/%: EXTRA = test,viewers
 .venv-3.13/% .venv-build-3.13/%: INTERPRETER = .venv-python-3.13/bin/python

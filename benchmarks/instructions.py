@@ -6,6 +6,7 @@ the ops, without that of starting Python and the engine or of holding the worker
 """
 
 import argparse
+import dataclasses
 import os
 import re
 import subprocess
@@ -49,12 +50,16 @@ def stencil(engine: de.Engine) -> Callable[[], None]:
     return push_batch
 
 
-def three_views(engine: de.Engine) -> Callable[[], None]:
-    """Each task takes three tiles, as in a tiled matrix product."""
+def tiles_of_a_product() -> list[tuple[np.ndarray, ...]]:
     a, b, c = (np.zeros((32, 32)) for _ in range(3))
     cuts = [slice(start, start + 8) for start in range(0, 32, 8)]
     calls = [(a[i, k], b[k, j], c[i, j]) for i in cuts for j in cuts for k in cuts]
-    calls *= BATCH // len(calls)
+    return calls * (BATCH // len(calls))
+
+
+def three_views(engine: de.Engine) -> Callable[[], None]:
+    """Each task takes three tiles, as in a tiled matrix product."""
+    calls = tiles_of_a_product()
 
     def push_batch() -> None:
         for views in calls:
@@ -63,7 +68,34 @@ def three_views(engine: de.Engine) -> Callable[[], None]:
     return push_batch
 
 
-WORKLOADS = {"stencil push": stencil, "task with three views": three_views}
+@dataclasses.dataclass
+class Tiles:
+    a: np.ndarray
+    b: np.ndarray
+    c: np.ndarray
+
+
+@de.task
+def read_all(tiles: Tiles) -> None:
+    pass
+
+
+def dataclass_of_three(engine: de.Engine) -> Callable[[], None]:
+    """Each task takes the same tiles inside an object."""
+    objects = [Tiles(*views) for views in tiles_of_a_product()]
+
+    def push_batch() -> None:
+        for tiles in objects:
+            read_all(tiles)
+
+    return push_batch
+
+
+WORKLOADS = {
+    "stencil push": stencil,
+    "task with three views": three_views,
+    "task with a dataclass": dataclass_of_three,
+}
 
 
 def hold(op_ctx: object, started: threading.Barrier, pushed: threading.Event) -> None:

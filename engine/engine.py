@@ -22,6 +22,7 @@ from .core.reports import raise_unreported
 from .core.scheduler import Scheduler
 from .executors.blas import BlasCap
 from .executors.routing import Router
+from .executors.shuffle import ShuffleExecutor
 from .graph import Graph, capturing
 from .group import Group
 from .lifecycle import Lifecycle
@@ -30,6 +31,7 @@ from .runtime.cpython import require_stack
 from .settings import Mode, Settings, check_client, integer
 from .tasks.current import CURRENT
 from .trace.recording import Tracing, whole_program
+from .verify.active import active_session
 
 if TYPE_CHECKING:
     import os
@@ -86,6 +88,8 @@ class Engine(Pusher):
         )
         if cluster is not None:
             check_client(cluster)
+        if (session := active_session()) is not None:
+            self._settings = settings = session.override(settings, seed is not None)
         if settings.mode == "threaded" and is_too_late_for_workers():
             self._settings = settings = attrs.evolve(settings, mode="serial")
         recording = whole_program()
@@ -94,11 +98,14 @@ class Engine(Pusher):
         scheduler.engine_ref = weakref.ref(self)
         regions, loops = Regions(scheduler), Loops(scheduler)
         blas_cap = BlasCap(settings.blas_threads)
-        router = Router(scheduler, settings, blas_cap.apply_to_this_thread)
+        make_shuffle = ShuffleExecutor if session is None else session.make_shuffle
+        router = Router(scheduler, settings, blas_cap.apply_to_this_thread, make_shuffle)
         router.add_services(loops)
         super().__init__(scheduler, regions, router, loops)
-        if settings.check:
-            self._push_hook = partial(check_arrays_of, regions)
+        if session is not None:
+            self._push_hook = session.recorder.wrap_op
+        elif settings.check:
+            self._push_hook, self._is_checking = partial(check_arrays_of, regions), True
         elif cluster is not None and settings.mode == "threaded":
             with SETUP_LOCK:  # Dask is optional, and slow to import.
                 from .cluster.executor import ClusterExecutor

@@ -37,7 +37,7 @@ cdef class Pusher:
     cdef readonly dict _bulks
     cdef object _normal
     cdef ThreadPool _pool
-    cdef public bint _has_groups
+    cdef public bint _has_groups, _is_checking
     cdef public object _find_sink, _push_hook
 
     cpdef _refuse_in_capture(self, str what)

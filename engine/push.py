@@ -39,6 +39,7 @@ from .runtime.cpython import (
     value_of,
 )
 from .runtime.free_lists import use_free_lists
+from .runtime.warn import is_ours
 from .settings import FnProperty, integer
 
 if TYPE_CHECKING:
@@ -51,7 +52,6 @@ T = TypeVar("T")
 
 _LAZY_FLAGS = CO_GENERATOR | CO_ASYNC_GENERATOR
 _COROUTINE_FLAG = CO_COROUTINE
-_PACKAGE = __name__.partition(".")[0]
 _MOST_PRIORITY = 2**63 - 1
 _BURST = 600  # The records of this many pushes fill a core's cache.
 
@@ -97,7 +97,7 @@ class Pusher:
         self._bulks: dict[ThreadState, list[Bulk]] = {}
 
         # These are set when a feature is first used, so that other programs do not pay for it.
-        self._has_groups = False
+        self._has_groups = self._is_checking = False
         self._find_sink: Callable[[Scheduler], Sink | None] | None = None
         self._push_hook: Callable[[OpNode], object] | None = None  # It may reroute or wrap an op.
 
@@ -334,14 +334,10 @@ def note_push_site(spec: OpSpec, thread: ThreadState) -> None:
         return
     code = code_of_frame(frame)
     if code is not thread.user_code:
-        while frame.f_back is not None and _is_ours(frame):
+        while frame.f_back is not None and is_ours(frame):
             frame = frame.f_back
         code = thread.user_code = frame.f_code
     spec.code, spec.lasti = code, last_instruction(frame)
-
-
-def _is_ours(frame: Any) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE
 
 
 def _refuse_params(args: tuple[Any, ...]) -> None:

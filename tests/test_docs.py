@@ -100,6 +100,10 @@ def test_heat():
     assert "equal to the plain loop: True" in example("heat.py", "--size", "64")
 
 
+def test_shallow_water():
+    assert "bit for bit: True" in example("shallow_water.py", "--size", "32", "--steps", "40")
+
+
 def test_mini_framework():
     output = example("mini_framework.py")
     first, last = map(float, re.findall(r"\d\.\d+", output))

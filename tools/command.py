@@ -7,10 +7,12 @@ import io
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from .info import print_info
 from .trace import commands
+from .trace.text import printable
+from .verify import command as verify
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,11 +29,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The usage would hide the one line that matters, unless no command was given."""
+        if self._subparsers is not None and "required" in message:
+            super().error(message)
+        self.exit(2, printable(f"{self.prog}: {message}; see {self.prog} --help") + "\n")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="depengine")
+    parser = _Parser(prog="depengine")
     top = parser.add_subparsers(required=True)
     info = top.add_parser("info", help="show the version, the build and what this machine offers")
     info.set_defaults(command=print_info)
+    verify.add_options(
+        top.add_parser("verify", help="find races: run a script several times, in other orders")
+    )
     trace = top.add_parser("trace", help="find out why a program is not faster")
     actions = trace.add_subparsers(required=True)
 

@@ -11,8 +11,8 @@ import numpy
 
 from ...ctx.errors import EngineError
 from .claims import Claim
-from .contents import claim_whole, claims_of
 from .index import Index
+from .parts import claim_whole, claims_of
 from .region_set import claims_of_op
 from .regions import Regions
 
@@ -126,8 +126,10 @@ class Checked:
                 )
 
     def _check_result(self, result: object, arrays: list[Claim]) -> None:
+        """Objects are left out on both sides, since they often share arrays on purpose."""
         holders = {id(own.holder) for own in self._left}
-        parts = [part for part in claims_of(result) if id(part.holder) not in holders]
+        parts = [p for p in claims_of(result) if not (p.is_inner or id(p.holder) in holders)]
+        arrays = [claim for claim in arrays if not claim.is_inner]
         viewed = _overlapping(arrays, [part for part in parts if not part.layout.is_empty])
         for claim in arrays:
             if claim in viewed:

@@ -1,9 +1,17 @@
-"""Reads the footprint of any kind of array. Other objects get one byte that stands for them."""
+"""Reads the footprint of any kind of array. Other objects get addresses beyond all memory.
+
+Each such object has a range of its own. A field of the object is one byte of that range, so fields
+conflict with the whole but not with each other. The upper half of the range is for ops that write
+another object which holds this one. They conflict with the whole and with every field, but not
+with each other, so objects that share their settings stay independent.
+"""
 
 from __future__ import annotations
 
 import mmap
+import os
 import sys
+import zlib
 from array import ArrayType
 from functools import lru_cache
 from math import prod
@@ -14,6 +22,7 @@ import numpy
 
 from ...ctx.cuda.devices import gpu_of, load_cupy
 from ..core.access import READ, AccessMode
+from ..runtime.cpython import identity
 from ..runtime.free_lists import use_free_lists
 from ..runtime.ndarrays import address_of_array, simple_owner_of_array
 from ..runtime.private import is_ctypes_owner
@@ -22,7 +31,10 @@ from .footprint import Footprint, Layout, layout_of, layout_of_ndarray
 _READ = READ
 _NDARRAY = numpy.ndarray
 _BEYOND_MEMORY = 2**61
-_ONE_BYTE = Layout((), (), 1)
+_OBJECT_BYTES, _HALF, _ADDRESS_MASK = 2**17, 2**16, 2**47 - 1
+_MOST_HOLDERS = 1024  # After this many claims, a byte of the upper half is used again.
+_ONE_BYTE, _WHOLE_OBJECT = Layout((), (), 1), Layout((), (), _OBJECT_BYTES)
+_UPPER_HALF = Layout((), (), _HALF)
 _DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)
 _RESIZABLE = (bytearray, mmap.mmap, ArrayType)
 _MOST_BASES = 64
@@ -44,7 +56,8 @@ class Claim(Footprint):
     mode: AccessMode
     is_suspect = False  # Its op failed by writing to this or another read-only view.
     twin: Claim | None = None  # A claim by identity, if the memory can move.
-    only_orders = False
+    only_orders = False  # A failure does not mark it.
+    is_inner = False  # It was found inside another object.
     region: Any = None
     writes_before = 0  # How many writes had been pushed before its op.
 
@@ -57,14 +70,22 @@ class Claim(Footprint):
             claim.extent, claim.owns_gaps = self.extent, self.owns_gaps
         else:
             claim = claim_array(holder) or self  # Its memory may have moved.
+        claim.is_inner = self.is_inner
+        if self.only_orders:
+            claim.only_order()
         return claim
+
+    def only_order(self) -> None:
+        self.only_orders = True
+        if self.twin is not None:
+            self.twin.only_orders = True
 
     def copy_at(self, footprint: Footprint) -> Claim:
         """Return a claim to `repeat`, on other memory of the same owner."""
         claim = _new_claim(None, footprint.start - footprint.layout.offset, footprint.layout)
         claim.on_host, claim.gpu, claim.argument = self.on_host, self.gpu, self.argument
         claim.keeper, claim.is_borrowed, claim.parts = self.keeper, self.is_borrowed, self.parts
-        claim.twin = self.twin
+        claim.twin, claim.is_inner = self.twin, self.is_inner
         return claim
 
     def is_object(self) -> bool:
@@ -93,9 +114,43 @@ def claim_footprint(holder: object, footprint: Footprint) -> Claim:
 
 
 def claim_object(thing: object) -> Claim:
-    claim = _new_claim(thing, id(thing) + _BEYOND_MEMORY, _ONE_BYTE)
+    # Objects lie at least 8 bytes apart, at addresses of at most 47 bits.
+    address = _BEYOND_MEMORY + ((identity(thing) & _ADDRESS_MASK) >> 3) * _OBJECT_BYTES
+    claim = _new_claim(thing, address, _WHOLE_OBJECT)
     claim.on_host = False
     return claim
+
+
+def claim_field(whole: Claim, name: str) -> Claim:
+    """Narrow a new claim on an object. Two names may share a byte, which only orders their ops."""
+    place = zlib.crc32(ascii(name).encode()) % _HALF
+    whole.set_place(whole.start + place, _ONE_BYTE)
+    return whole
+
+
+def claim_through_holder(thing: object, turn: int) -> Claim:
+    """Claim an object for an op that writes its holder. Each such op must have the next `turn`."""
+    claim = claim_object(thing)
+    claim.set_place(claim.start + _HALF + turn % _MOST_HOLDERS, _ONE_BYTE)
+    return claim
+
+
+def claim_against_writers(thing: object) -> Claim:
+    """Return a claim that overlaps all claims on an object except those on its fields."""
+    claim = claim_object(thing)
+    claim.set_place(claim.start + _HALF, _UPPER_HALF)
+    return claim
+
+
+def claim_text(text: str) -> Claim:
+    """Claim something outside the process, such as a file, by its name."""
+    claim = claim_object(sys.intern(text))
+    claim.is_borrowed = True  # What it names outlives the string.
+    return claim
+
+
+def claim_path(path: Any) -> Claim:
+    return claim_text(os.path.abspath(os.fsdecode(path)))
 
 
 def claim_ndarray(array: Any) -> Claim:

@@ -1,12 +1,11 @@
-cimport cython
+from ..core.node cimport Outcome
+from .attributes cimport attributes_of, set_attributes, shallow_copy
+from .kinds cimport has_var, is_value
 
-from .claims cimport Claim, claim_array, claim_object
-
-cdef dict _is_value
-cdef tuple _CONTAINERS
-
-cpdef bint is_value(thing) except -1
+cpdef Py_ssize_t size_of(container) except -1
+cpdef bint is_unscanned(Py_ssize_t size, items) except -1
+cpdef list items_of(container)
+cdef _base_of(container)
+cdef bint _are_values(list items) except -1
 cpdef inline bint is_container(thing) except -1
-cpdef bint has_var(thing) except -1
-@cython.locals(claim=Claim, path=Claim)
-cpdef Claim claim_whole(thing)
+cpdef inline bint is_op(thing) except -1

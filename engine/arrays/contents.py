@@ -1,91 +1,93 @@
-"""Says how each kind of Python object is tracked, and what a container stands for."""
+"""What a list, tuple or dict stands for, and how to replace its items.
+
+A subclass may iterate in its own way or refuse to, so its items are read as its base class would.
+"""
 
 from __future__ import annotations
 
 import copy
-import enum
-import io
 import numbers
 import operator
-import os
-import random
-import sys
-import types
 from collections.abc import Callable
 from typing import Any
 
-import numpy
+from ..core.node import Outcome
+from ..runtime.cpython import COMPILED
+from .attributes import attributes_of, set_attributes, shallow_copy
+from .kinds import has_var, is_value
 
-from ...ctx.context import Context
-from .claims import Claim, claim_array, claim_object
-
-_MOST_TYPES = 1024
-_LONG = 32  # A longer container that starts with a number or a string is not scanned.
-
-_VALUES = (
-    *(type(None), numbers.Number, str, bytes, range, slice, frozenset, enum.Enum),
-    *(types.FunctionType, types.EllipsisType, numpy.ufunc),
-    *(numpy.bool_, numpy.datetime64, numpy.dtype, Context),
-)
-_CHANGED_BY_USE = (io.IOBase, random.Random, numpy.random.RandomState, numpy.random.BitGenerator)
-
-_CONTAINERS = (list, tuple, dict)
+LONG = 4096  # A longer container that starts with a number or a string is not scanned.
+_BASES = (list, tuple, dict)
 
 # By the id of each container met so far: its replacement, the replacement's items, the name of its
 # parameter, and the container itself, whose id must not be reused.
-Seen = dict[int, tuple[Any, list[Any], str, Any]]
-
-_is_value: dict[type, bool] = {}
+Seen = dict[int, tuple[Any, Any, str, Any]]
 
 
-def is_value(thing: object) -> bool:
-    """Say whether an object cannot change, and so needs no tracking."""
-    kind = type(thing)
-    known = _is_value.get(kind)
-    if known is None:
-        if len(_is_value) >= _MOST_TYPES:
-            _is_value.clear()
-        known = _is_value[kind] = issubclass(kind, _VALUES)
-    return known
+def size_of(container: Any) -> int:
+    return _base_of(container).__len__(container)  # type: ignore[no-any-return]
 
 
-def is_changed_by_use(thing: object) -> bool:
-    """Say whether an object is a random generator of any library, an open file or an iterator."""
-    kind = type(thing)
-    return (
-        isinstance(thing, _CHANGED_BY_USE)
-        or isinstance(getattr(thing, "__dict__", {}).get("file"), io.IOBase)  # a temporary file
-        or hasattr(kind, "__next__")
-        or (
-            kind.__name__ in ("Generator", "RandomState")
-            and kind.__module__.partition(".")[0] in ("numpy", "cupy", "torch")
-        )
-    )
+def is_unscanned(size: int, items: Any) -> bool:
+    return size > LONG and issubclass(type(next(iter(items), None)), (numbers.Number, str))
 
 
 def items_of(container: Any) -> list[Any]:
-    """Return what a list, tuple or dict stands for besides itself."""
-    items = container.values() if isinstance(container, dict) else container
-    if len(container) > _LONG and issubclass(type(next(iter(items), None)), (numbers.Number, str)):
+    """Return what a container stands for besides itself. A dict's keys follow if one is an Op."""
+    base = _base_of(container)
+    if base is not dict:
+        is_long = is_unscanned(base.__len__(container), base.__iter__(container))
+        return [] if is_long else list(base.__iter__(container))
+    if is_unscanned(dict.__len__(container), dict.values(container)):
         return []
-    return list(items)
+    keys = list(dict.keys(container))
+    for key in keys:
+        if is_op(key):
+            return list(dict.values(container)) + keys
+    return list(dict.values(container))
+
+
+def _base_of(container: Any) -> Any:
+    cls = type(container)
+    return dict if issubclass(cls, dict) else list if issubclass(cls, list) else tuple
+
+
+def _are_values(items: list[Any]) -> bool:
+    for item in items:  # noqa: SIM110, as this compiles to a plain loop.
+        if not is_value(item):
+            return False
+    return True
 
 
 def rebuild(container: Any, items: list[Any]) -> Any:
     """Return a list, tuple or dict like `container`, with other items."""
-    if isinstance(container, tuple):
-        if all(map(operator.is_, container, items)):
+    if type(container) is list:
+        return items[:]
+    if _base_of(container) is tuple:
+        if all(map(operator.is_, tuple.__iter__(container), items)):
             return container
-        # A subclass with attributes of its own cannot be made from its items.
-        is_plain = not getattr(container, "__dict__", None)
-        return tuple.__new__(type(container), items) if is_plain else container
-    rebuilt = copy.copy(container)
-    if isinstance(container, dict):
-        for key, item in zip(container, items, strict=True):
-            rebuilt[key] = item
-    else:
-        rebuilt[:] = items
-    return rebuilt
+        rebuilt = tuple.__new__(type(container), items)
+        set_attributes(rebuilt, attributes_of(container))
+        return rebuilt
+    try:
+        return _refill(copy.copy(container), container, items, type(container))
+    except MemoryError:
+        raise
+    except Exception:  # A subclass may be frozen.
+        return _refill(shallow_copy(container), container, items, _base_of(container))
+
+
+def _refill(twin: Any, container: Any, items: list[Any], methods: Any) -> Any:
+    if _base_of(container) is list:
+        methods.__setitem__(twin, slice(None), items)
+        return twin
+    keys = list(dict.keys(container))
+    if len(items) > len(keys):
+        keys, items = items[len(keys) :], items[: len(keys)]
+        methods.clear(twin)
+    for key, item in zip(keys, items, strict=True):
+        methods.__setitem__(twin, key, item)
+    return twin
 
 
 def replace_leaves(
@@ -96,6 +98,8 @@ def replace_leaves(
     name: str = "",
 ) -> Any:
     """Apply `replace` to all but containers, and walk into any container that it returns.
+
+    It may skip values, so it must leave those as they are.
 
     A container is copied if its items change, unless `enter` is given. That returns a container's
     items, and whether to copy it. The walk keeps its own stack, so any depth is safe.
@@ -108,7 +112,7 @@ def replace_leaves(
             if enter is None:
                 copies = not all(map(operator.is_, done, items))
             value = rebuild(container, done) if copies else container
-            seen[id(container)] = value, done, name, container
+            seen[id(container)] = value, items_of(value) if copies else done, name, container
             container, items, done, copies = stack.pop()
         else:
             value = items[len(done)]
@@ -118,8 +122,9 @@ def replace_leaves(
                 if id(value) not in seen:
                     seen[id(value)] = value, [], name, value
                     stack.append((container, items, done, copies))
-                    container, done = value, []
+                    container = value
                     items, copies = (items_of(value), False) if enter is None else enter(value)
+                    done = items[:] if _are_values(items) else []
                     continue
                 value = seen[id(value)][0]
         done.append(value)
@@ -127,53 +132,22 @@ def replace_leaves(
 
 
 def is_container(thing: object) -> bool:
-    return issubclass(type(thing), _CONTAINERS)  # Unlike isinstance, this asks the object nothing.
+    # Interpreted, `isinstance` would ask the object for its class.
+    return isinstance(thing, (list, tuple, dict)) if COMPILED else issubclass(type(thing), _BASES)
 
 
-def parts_of(value: object, stop_at_vars: bool) -> list[Any]:
-    """Return `value` and all that it stands for, once each. Tuples count only as their items."""
+def is_op(thing: object) -> bool:
+    return isinstance(thing, Outcome) if COMPILED else issubclass(type(thing), Outcome)
+
+
+def leaves_of(value: object, stop_at_vars: bool) -> list[Any]:
+    """Return `value` and all that it holds, once each. Plain tuples count only as their items."""
     found: dict[int, Any] = {}
 
     def enter(container: Any) -> tuple[list[Any], bool]:
-        if has_var(container) or not isinstance(container, tuple):
+        if type(container) is not tuple:
             found[id(container)] = container
-        try:
-            return [] if stop_at_vars and has_var(container) else items_of(container), False
-        except MemoryError:
-            raise
-        except Exception:  # A subclass that refuses to be iterated still holds its items.
-            base: Any = next(kind for kind in _CONTAINERS if isinstance(container, kind))
-            return list(dict.values(container) if base is dict else base.__iter__(container)), False
+        return [] if stop_at_vars and has_var(container) else items_of(container), False
 
     replace_leaves(value, lambda leaf: found.setdefault(id(leaf), leaf), {}, enter)
     return list(found.values())
-
-
-def has_var(thing: object) -> bool:
-    return hasattr(type(thing), "__depengine_var__")
-
-
-def claims_of(result: object) -> list[Claim]:
-    """Claim all that can change in an op's result. What cannot say where it is goes by identity."""
-    claims = []
-    for part in parts_of(result, False) if is_container(result) else (result,):
-        try:
-            if not is_value(part):
-                # An object with a variable might wait for the engine before it shows its memory.
-                may_wait = has_var(part) and not isinstance(part, numpy.ndarray)
-                claims.append(claim_object(part) if may_wait else claim_whole(part))
-        except MemoryError:
-            raise
-        except Exception:
-            claims.append(claim_object(part))
-    return claims
-
-
-def claim_whole(thing: object) -> Claim:
-    """Claim an array by its memory, a path by its text, and anything else by its identity."""
-    if isinstance(thing, os.PathLike):
-        path = claim_object(sys.intern(os.fsdecode(thing)))
-        path.is_borrowed = True  # The file outlives the string.
-        return path
-    claim = claim_array(thing)
-    return claim_object(thing) if claim is None else claim

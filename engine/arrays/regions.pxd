@@ -7,13 +7,15 @@ from ..core.node cimport OpNode, Outcome
 from ..core.scheduler cimport Scheduler
 from ..core.targets cimport Resolver
 from ..runtime.cpython cimport gc_untrack
-from .claims cimport Claim, claim_array
+from .claims cimport Claim, claim_against_writers, claim_array
 from .failed_ranges cimport FailedRanges
 from .late_reads cimport WriteLog
 from .neighbours cimport Neighbours
 from .region_set cimport Claimant, Region, RegionSet
 
 cdef class Regions
+
+cdef bint IS_ATOMIC
 
 @cython.final
 cdef class ConsumedResult:
@@ -34,6 +36,7 @@ cdef class Regions(Resolver):
     cdef readonly Scheduler scheduler
     cdef readonly FailedRanges failed
     cdef readonly long long writes
+    cdef readonly set warned_sites
     cdef DependencyGraph _graph
     cdef RegionSet _set
     cdef Neighbours _neighbours
@@ -43,9 +46,12 @@ cdef class Regions(Resolver):
     cpdef inline add_claim(self, OpNode op, Claim claim, argument, AccessMode mode)
     @cython.locals(targets=OpClaims)
     cpdef consume(self, OpNode op, Outcome handle)
+    cpdef list whole_writers_of(self, thing)
     @cython.locals(targets=OpClaims)
     cdef inline OpClaims _targets_of(self, OpNode op)
 
+    @cython.locals(found=list, region=Region)
+    cdef list _writers_of(self, Claim claim)
     @cython.locals(claims=list, claim=Claim, writes=cython.longlong)
     cdef inline resolve(self, OpNode op, OpClaims targets)
     @cython.locals(result=ConsumedResult, producer=OpClaims)

@@ -22,13 +22,13 @@ from ..core.interfaces import Listener
 from ..core.node import OpNode, Outcome
 from ..core.scheduler import Scheduler
 from ..core.targets import Resolver
-from ..runtime.cpython import gc_untrack
+from ..runtime.cpython import IS_ATOMIC, gc_untrack
 from ..runtime.free_lists import use_free_lists
-from .claims import Claim, claim_array
-from .contents import claims_of
+from .claims import Claim, claim_against_writers, claim_array
 from .failed_ranges import FailedRanges
 from .late_reads import WriteLog
 from .neighbours import Neighbours
+from .parts import claims_of
 from .region_set import Claimant, Region, RegionSet
 
 if TYPE_CHECKING:
@@ -99,6 +99,7 @@ class Regions(Resolver):
         self.scheduler = scheduler
         self.failed = FailedRanges(scheduler.lock)
         self.writes = 0  # This many writes have been pushed.
+        self.warned_sites: set[str] = set()
         self._graph: DependencyGraph = scheduler.graph
         self._set = RegionSet(scheduler)
         self._neighbours = Neighbours(scheduler.graph, self._set)
@@ -126,6 +127,13 @@ class Regions(Resolver):
         targets.consumed = targets.consumed or []
         targets.consumed.append(result)
 
+    def whole_writers_of(self, thing: object) -> list[OpNode]:
+        """The pending ops that write an object as a whole, and not just some of its fields."""
+        probe = claim_against_writers(thing)
+        if IS_ATOMIC:  # No other thread can be in the middle of changing the index.
+            return self._writers_of(probe)
+        return self.scheduler.lock.read(self.writers_of, probe)
+
     def sweep(self, credit: int = _CREDIT_PER_WAIT) -> BaseException | None:
         """Release the failed objects that only the engine holds, and return any interrupt."""
         return self.failed.sweep(credit) if self.failed.polled else None
@@ -142,6 +150,10 @@ class Regions(Resolver):
     # Linking
 
     def writers_of(self, claim: Claim) -> list[OpNode]:
+        """Cython cannot pass a C method, such as the next one, as a value."""
+        return self._writers_of(claim)
+
+    def _writers_of(self, claim: Claim) -> list[OpNode]:
         found: list[Any] = []
         self._set.search(claim, False, found)
         return [region.var.writer.user for region in found if region.var.writer is not None]

@@ -11,15 +11,19 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 import numpy
 
-from ..arrays.claims import Claim, claim_array, claim_ndarray
-from ..arrays.contents import claims_of, is_value, replace_leaves
+from ..arrays.claims import Claim, claim_ndarray
+from ..arrays.contents import replace_leaves
+from ..arrays.kinds import is_changed_by_use
 from ..arrays.overlap import overlaps
+from ..arrays.parts import claims_of
 from ..arrays.region_set import claims_of_op
 from ..arrays.regions import failed_claims
 from ..core.node import Outcome
 from ..core.scheduler import scheduler_of
 from ..tasks.arguments import Argument
-from ..tasks.task import CallBinding, Task, TaskDefinition
+from ..tasks.binding import CallBinding
+from ..tasks.inputs import accept_result
+from ..tasks.task import Task, TaskDefinition
 from . import remote
 from .remote import RESULT, Call, FailedOutputs, Outputs, Payload, Placeholder, Slot
 from .sharing import SharedArray, SharedArrays
@@ -30,6 +34,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from ..core.node import OpNode
+    from ..tasks.parameters import Selections
 
 MOST_DEPTH = 256  # After this many ancestors, a checkpoint lets Dask forget them.
 _SHARED_BYTES = 2**16  # From this size, an array that tasks share is worth a task of its own.
@@ -62,10 +67,14 @@ def can_run_remotely(op: OpNode) -> bool:
 
 
 def _can_be_sent(claim: Claim, claims: list[Claim]) -> bool:
+    if claim.only_orders and claim.mode.writes and not is_changed_by_use(claim.holder):
+        return True  # Either another claim decides, or this is a matrix that reading may sort.
     if claim.is_object():
         return not (
             claim.mode.writes or isinstance(claim.holder, str)
         )  # A path is claimed as text.
+    if claim.is_inner:  # It is pickled with its object.
+        return claim.on_host and not claim.mode.writes
     if type(claim.holder) is not numpy.ndarray or claim.holder.dtype.hasobject:
         return False
     return not claim.mode.writes or _is_written_alone(claim, claims)
@@ -102,12 +111,20 @@ class TaskBuilder:
         # A tile may have failed and been unlisted since this op became ready.
         if scheduler_of(op).lock.call(failed_claims, op):
             raise Skipped
-        parameters = [(argument.name, argument.mark) for argument in binding.arguments]
+        parameters = [(one.name, one.mark, one.is_protected) for one in binding.arguments]
         errors = {
             kind: mode for kind, mode in numpy.geterr().items() if mode not in ("call", "log")
         }
         call = _pickled(
-            Call(op.spec.name, binding.fn, values, parameters, binding.keywords, errors)
+            Call(
+                op.spec.name,
+                binding.fn,
+                values,
+                parameters,
+                binding.keywords,
+                errors,
+                binding.modes,
+            )
         )
         self._cut_ancestry()
         futures = [version.future for version in self._sources]
@@ -138,13 +155,13 @@ class TaskBuilder:
         if isinstance(value, Outcome):
             version = getattr(value._node.job, "version", None)
             if version is None:
-                argument.check_result(value._value)
+                accept_result(argument, value._value)
                 return replace_leaves(value._value, partial(self._stand_in, argument), {})
             self.dependencies.append(version)
             return self._add(Slot(self._number(version), RESULT, (), False, True))
         if type(value) is not numpy.ndarray or value.dtype.hasobject:
-            if not is_value(value) and (other := claim_array(value)) is not None:
-                self._write_back(self._tiles.overlapping([other]), argument)  # It is in a result.
+            if arrays := [claim for claim in claims_of(value) if not claim.is_object()]:
+                self._write_back(self._tiles.overlapping(arrays), argument)
             return value
         claim, (view, axes) = claim_ndarray(value), canonical_view(value)
         version, part = self._find(claim, view, argument)
@@ -203,12 +220,12 @@ class TaskBuilder:
 class _TaskOnWorker(Task[Any]):
     """Its function may be unpickled only in part by the time that this is made."""
 
-    def __init__(self, fn: Any, selections: tuple[Any, Any]) -> None:
+    def __init__(self, fn: Any, selections: Selections) -> None:
         self.__wrapped__, self._selections = fn, selections
 
     @cached_property
     def _definition(self) -> TaskDefinition:  # type: ignore[override]
-        return TaskDefinition(self.__wrapped__, *self._selections)
+        return TaskDefinition(self.__wrapped__, self._selections)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -231,7 +248,7 @@ def _pickled(call: Call) -> bytes:
         return _dumps(call)
     except Exception as error:
         culprit = "its function, or something that it refers to,"
-        for (name, _), value in zip(call.parameters, call.values, strict=True):
+        for (name, *_), value in zip(call.parameters, call.values, strict=True):
             try:
                 _dumps(value)
             except Exception:

@@ -24,12 +24,15 @@ from ..core.lock import this_thread
 from ..core.node import new_node
 from ..core.scheduler import Scheduler
 from ..core.spec import new_spec
-from ..tasks.arguments import Argument, Seen, check_unchanged
+from ..tasks.arguments import Argument
+from ..tasks.inputs import accept_result, new_inputs
+from ..tasks.modes import call_in_modes
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ..tasks.marks import Mark
+    from ..tasks.modes import Modes
 
 RESULT = -1  # As a slot's part, this means the source's result.
 
@@ -53,9 +56,10 @@ class Call(NamedTuple):
     name: str
     fn: Callable[..., Any]
     values: list[Any]
-    parameters: list[tuple[str, Mark | None]]
+    parameters: list[tuple[str, Mark | None, bool]]  # These are the fields of each `Argument`.
     keywords: tuple[str, ...]  # These name the last values.
     numpy_errors: dict[str, Any]
+    modes: Modes | None
 
 
 class Outputs:
@@ -135,7 +139,7 @@ def _fill(
         return value
     slot = slots[value.slot]
     if slot.part == RESULT:
-        return argument.check_result(sources[slot.source].unpack())
+        return accept_result(argument, sources[slot.source].unpack())
     return written.get(value.slot, sources[slot.source].arrays[slot.part]).transpose(slot.axes)
 
 
@@ -143,12 +147,13 @@ _NOWHERE = Scheduler(None, 0)
 
 
 def _call(call: Call, fill: Callable[[Argument, Any], Any]) -> Any:
-    seen: Seen = {}
+    inputs = new_inputs()
     arguments = [Argument(*parameter) for parameter in call.parameters]
-    values = [
-        argument.prepare(replace_leaves(value, partial(fill, argument), {}), seen)
+    filled = [
+        replace_leaves(value, partial(fill, argument), {})
         for argument, value in zip(arguments, call.values, strict=True)
     ]
+    values = inputs.prepare(arguments, tuple(filled))
     count = len(values) - len(call.keywords)
     thread, op = this_thread(), new_node(new_spec(_NOWHERE, "op", call.name))
     op.spec.ctx = HOST
@@ -156,10 +161,11 @@ def _call(call: Call, fill: Callable[[Argument, Any], Any]) -> Any:
     try:
         with numpy.errstate(**call.numpy_errors):
             keywords = dict(zip(call.keywords, values[count:], strict=True))
-            result = call.fn(*values[:count], **keywords)
+            fn = partial(call.fn, *values[:count], **keywords)
+            result = fn() if call.modes is None else call_in_modes(call.modes, fn)
     finally:
         thread.op = thread.task = None
-    check_unchanged(seen)
+    inputs.finish(result)
     return result
 
 

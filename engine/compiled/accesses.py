@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..arrays.contents import claims_of
+from ..arrays.parts import claims_of
 from .overlaps import Target, find_overlaps, untracked_list
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ class Accesses:
             if target.claim is None:
                 target.claim, target.holder = claim, holder
             target.declare(mode, index)
+            target.can_fail |= mode.writes and not claim.only_orders
             (writes if mode.writes else reads).append(target)
             if claim.twin is not None:
                 twin = self._memory_of(claim.twin, holder)

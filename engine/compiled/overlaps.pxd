@@ -14,7 +14,7 @@ cdef Py_ssize_t _NEVER, _HUB_SIZE
 cdef class Target(Location):
     cdef readonly Claim claim
     cdef readonly object holder
-    cdef readonly bint is_written
+    cdef readonly bint is_written, can_fail
     cdef readonly Py_ssize_t first_read, first_overwrite
     cdef readonly list overlapping
     cdef readonly Crowd crowd

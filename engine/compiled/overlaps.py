@@ -35,6 +35,7 @@ class Target(Location):
         self.claim: Claim | None = None
         self.holder: object = None
         self.is_written = False
+        self.can_fail = False  # Some step that writes it would mark it by failing.
         self.first_read = self.first_overwrite = _NEVER  # These are the indices of steps.
         # This leaves out pairs of which neither is written. In a crowd it is None.
         self.overlapping: list[Target] | None = None

@@ -16,7 +16,9 @@ from ..core.node import Outcome, new_node
 from ..executors.shuffle import ShuffleExecutor
 from ..native.calls import NativeCalls
 from ..runtime.cpython import COMPILED
-from ..tasks.task import CallBinding
+from ..tasks.binding import CallBinding
+from ..tasks.inputs import new_inputs
+from ..verify.active import active_session
 from . import targets
 from .accesses import Accesses
 from .edges import Edges
@@ -85,7 +87,9 @@ class Program:
             return "it is not a task, so it is given an OpContext"
         if result_is_used:
             return "another step is given its result"
-        writable = tuple([argument.mode.writes for argument in task.arguments])
+        if task.fields is not None:
+            return "it has field marks"
+        writable = tuple([not argument.is_protected for argument in task.arguments])
         return self.native.add(task.fn, step.args, task.keywords, writable)
 
     def _runner_factory(self, pusher: Pusher, settings: Settings) -> Callable[[], Runner]:
@@ -137,14 +141,20 @@ def _why_sequential(settings: Settings) -> str:
 def _python_step(step: Step, checked_in: Regions | None) -> PythonStep:
     fn: Any = step.fn
     args, task = step.args, None
-    if checked_in is not None and step.claims:
+    if (session := active_session()) is not None:
+        fn = session.recorder.wrap_step(step)
+    elif checked_in is not None and step.claims:
         fn = partial(_call_checked, checked_in, step)
-    elif isinstance(fn, CallBinding) and not any(map(_may_change, args)):
-        args = tuple([one.prepare(arg, {}) for one, arg in zip(fn.arguments, args, strict=True)])
+    elif _is_plain_task(fn) and not any(map(_may_change, args)):
+        args = tuple(new_inputs().prepare(fn.arguments, args))
         fn, task = fn.fn, fn
     if type(fn) is not FunctionType:
         fn = partial(_call_interpreted, fn)
     return PythonStep(step, fn, args, task)
+
+
+def _is_plain_task(fn: object) -> bool:
+    return isinstance(fn, CallBinding) and fn.fields is None and fn.modes is None
 
 
 def _may_change(arg: object) -> bool:

@@ -5,7 +5,8 @@ from ..core.node cimport OpNode, Outcome
 from ..executors.op_context cimport OpContext
 from ..replay.plan cimport Step
 from ..runtime.cpython cimport call_in, copy_of_context, run_in
-from ..tasks.task cimport CallBinding, finished_op
+from ..tasks.binding cimport CallBinding
+from ..tasks.task cimport finished_op
 
 cdef object _COROUTINE
 

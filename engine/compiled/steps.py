@@ -18,7 +18,8 @@ from ..executors.op_context import OpContext
 from ..params import with_values
 from ..replay.plan import Step, replace_ops
 from ..runtime.cpython import call_in, copy_of_context, run_in
-from ..tasks.task import CallBinding, finished_op
+from ..tasks.binding import CallBinding
+from ..tasks.task import finished_op
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -173,7 +174,7 @@ def _call_task(step: PythonStep, context: Any, args: tuple[Any, ...], thread: Th
             return call_in(context, step.fn, args)
         keywords = dict(zip(task.keywords, args[task.count :], strict=True))
         return context.run(step.fn, *args[: task.count], **keywords)
-    except ValueError as error:
+    except Exception as error:
         task.explain(thread.op, args, error)
         raise
     finally:

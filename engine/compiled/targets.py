@@ -44,7 +44,10 @@ def claims_of(accesses: Accesses) -> list[tuple[Claim, object]]:
         claim = target.claim
         if claim is None:
             continue
-        if claim.on_host and not (claim.twin or claim.parts or claim.layout.is_empty):
+        if target.is_written and not target.can_fail:
+            claims.append(_claim_like(target, target, _mode_of(target)))
+            claims[-1][0].only_orders = True
+        elif claim.on_host and not (claim.twin or claim.parts or claim.layout.is_empty):
             by_owner[id(target.holder if claim.keeper is None else claim.keeper)].append(target)
         else:
             claims.append(_claim_like(target, target, _mode_of(target)))

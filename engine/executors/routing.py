@@ -28,7 +28,11 @@ if TYPE_CHECKING:
 
 class Router:
     def __init__(
-        self, scheduler: Scheduler, settings: Settings, on_start: Callable[[], None]
+        self,
+        scheduler: Scheduler,
+        settings: Settings,
+        on_start: Callable[[], None],
+        make_shuffle: Callable[[Scheduler, int], ShuffleExecutor],
     ) -> None:
         self._scheduler = scheduler
         self._gpu_streams = settings.gpu_streams
@@ -41,9 +45,7 @@ class Router:
         else:
             is_serial = settings.mode == "serial"
             inline = (
-                SerialExecutor(scheduler)
-                if is_serial
-                else ShuffleExecutor(scheduler, settings.seed)
+                SerialExecutor(scheduler) if is_serial else make_shuffle(scheduler, settings.seed)
             )
             scheduler.inline_runner = self.normal = self._prioritized = self._inline = inline
         self._services: list[Service] = list(dict.fromkeys([self.normal, self._prioritized]))

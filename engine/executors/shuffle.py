@@ -33,10 +33,16 @@ class RandomQueue:
 
 
 class ShuffleExecutor(InlineExecutor):
-    def __init__(self, scheduler: Scheduler, seed: int) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        seed: int,
+        random: Random | None = None,
+        ready: RandomQueue | None = None,
+    ) -> None:
         self._seed = seed
-        self.random = Random(seed)
-        self._ready = RandomQueue(self.random)
+        self.random = random or Random(seed)
+        self._ready = ready or RandomQueue(self.random)
         self._is_dropped = False
         InlineExecutor.__init__(self, scheduler)
 

@@ -100,6 +100,11 @@ class NativeCalls:
         return self._numba
 
 
+def has_fixed_signatures(fn: Any) -> bool:
+    """Such a numba function takes a read-only array only if a signature says so."""
+    return _is_from_numba(fn) and not fn._can_compile
+
+
 def _is_from_numba(fn: object) -> bool:
     registry = sys.modules.get("numba.core.registry")
     return type(fn) is getattr(registry, "CPUDispatcher", None)

@@ -55,7 +55,7 @@ def _find(fn: Any, values: list[Any], keywords: tuple[str, ...]) -> Overload | s
 
     compiled = _compile(fn, given)
     if compiled is None:
-        return "none of its signatures fits the arguments; an array without a mark is read-only"
+        return "none of its signatures fits the arguments"
     if compiled.objectmode or compiled.lifted:
         return "numba runs it in object mode"
     if compiled.reload_init:  # It calls a function that has parallel=True.

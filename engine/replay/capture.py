@@ -41,6 +41,7 @@ class Capture:
         self.ops: dict[OpNode, int] = {}  # Each has its place.
         self.params = ParamSet()
         self._containers: dict[int, tuple[object, bool]] = {}  # Each says whether it is written.
+        self.written: set[int] = set()  # Captured tasks write the objects with these ids whole.
         watch_collections()
 
     def accept(self, op: OpNode, thread: ThreadState) -> bool:
@@ -68,7 +69,7 @@ class Capture:
                 f"{argument}: a captured task cannot change a {type(container).__name__} that an "
                 "earlier one reads as it was passed; keep values that change in arrays"
             )
-        return is_written
+        return is_written or id(container) in self.written
 
     def close(self) -> None:
         """Contexts keep a capture for long, and the collector cannot see the cycles in its ops."""

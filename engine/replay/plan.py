@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...ctx.resources import Resource
 from ..arrays.claims import Claim
-from ..arrays.contents import is_container, parts_of, replace_leaves
+from ..arrays.contents import is_container, leaves_of, replace_leaves
 from ..arrays.region_set import claims_of_op
 from ..arrays.regions import Regions, producers_of_op
 from ..core.access import History, Use, VarNode
@@ -114,7 +114,7 @@ def _steps_in(values: tuple[Any, ...], op: OpNode, places: dict[OpNode, int]) ->
     """The places of the steps before `op` whose Ops are among `values`, however deep."""
     found = []
     for value in values:
-        for part in parts_of(value, False) if is_container(value) else (value,):
+        for part in leaves_of(value, False) if is_container(value) else (value,):
             if type(part) is Param and part is not value:
                 raise part.misuse_error()
             if isinstance(part, Outcome) and part._node.phase.is_captured:

@@ -6,6 +6,7 @@ cdef extern from "Python.h":
     #define frame_code(frame) ((PyObject *) PyFrame_GetCode((PyFrameObject *) (frame)))
     #define frame_lasti(frame) PyFrame_GetLasti((PyFrameObject *) (frame))
     #define address_of(thing) ((long long) (Py_intptr_t) (thing))
+    #define type_has(cls, name) (_PyType_Lookup((PyTypeObject *) (cls), name) != NULL)
     #define thread_state_id() ((long long) PyThreadState_Get()->id)
     #define weak_list(thing) \\
         (*(PyObject **) ((char *) (thing) + Py_TYPE(thing)->tp_weaklistoffset) != NULL)
@@ -98,6 +99,7 @@ cdef extern from "Python.h":
     object call_with_first(object, object, object)
     object call_with_list(object, object)
     long long address_of(object)
+    bint type_has(object, object)
     long long thread_state_id()
     bint disable_collector()
     bint may_collect_in(object)
@@ -132,6 +134,7 @@ cdef int _FRAMES_FOR_OPS, _FRAMES_FOR_LOCK
 cpdef inline code_of_function(function)
 cpdef inline name_of_function(function)
 cpdef inline bint has_weak_references(thing) except -1
+cpdef inline bint class_defines(cls, str name) except -1
 cpdef inline value_of(variable)
 cpdef dict thread_locals()
 cpdef inline int flags_of_code(code) noexcept

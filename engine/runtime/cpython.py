@@ -45,6 +45,16 @@ def has_weak_references(thing: object) -> bool:
     return weak_list(thing) if COMPILED else getweakrefcount(thing) > 0
 
 
+def class_defines(cls: type, name: str) -> bool:
+    """Unlike `hasattr`, this raises nothing inside and asks no metaclass."""
+    if COMPILED:
+        return type_has(cls, name)  # type: ignore[no-any-return]
+    for base in cls.__mro__:  # noqa: SIM110, as a C function cannot hold a generator.
+        if name in vars(base):
+            return True
+    return False
+
+
 def value_of(variable: ContextVar[T]) -> T:
     """`variable` must have a default."""
     return context_value(variable) if COMPILED else variable.get()

@@ -14,6 +14,9 @@ cdef extern from "Python.h":
 
     #define ndarray_address(array) ((long long) (Py_intptr_t) HEAD(array)->data)
     #define ndarray_itemsize(array) (HEAD(array)->dtype->itemsize)
+    #define ndarray_holds_objects(array) (HEAD(array)->dtype->kind == 'O')
+    #define ndarray_is_writable(array) (!!(HEAD(array)->flags & IS_WRITEABLE))
+    #define ndarray_allow_writes(array) (HEAD(array)->flags |= IS_WRITEABLE)
     #define ndarray_forbid_writes(array) (HEAD(array)->flags &= ~IS_WRITEABLE)
 
     static inline PyObject *ndarray_owner(PyObject *array, PyObject *plain) {
@@ -40,6 +43,9 @@ cdef extern from "Python.h":
     """
     long long ndarray_address(object)
     Py_ssize_t ndarray_itemsize(object)
+    bint ndarray_holds_objects(object)
+    bint ndarray_is_writable(object)
+    void ndarray_allow_writes(object)
     void ndarray_forbid_writes(object)
     object ndarray_owner(object, object)
     Py_ssize_t ndarray_hash(object)
@@ -53,4 +59,7 @@ cpdef inline simple_owner_of_array(array)
 cpdef inline Py_ssize_t hash_of_axes(array) except -1
 cpdef bytes axes_of(array)
 cpdef inline bint has_axes(array, bytes axes) except -1
+cpdef inline bint holds_objects(array) except -1
+cpdef inline bint is_writable(array) except -1
+cpdef inline int allow_writes(array) except -1
 cpdef inline read_only_view(array)

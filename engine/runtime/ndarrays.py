@@ -42,6 +42,26 @@ def has_axes(array: Any, axes: bytes) -> bool:
     return ndarray_has_axes(array, axes) if COMPILED else axes_of(array) == axes
 
 
+def holds_objects(array: Any) -> bool:
+    return ndarray_holds_objects(array) if COMPILED else array.dtype.kind == "O"
+
+
+def is_writable(array: Any) -> bool:
+    return ndarray_is_writable(array) if COMPILED else array.flags.writeable
+
+
+def allow_writes(array: Any) -> int:
+    """The caller must know that the array's memory can be written."""
+    if COMPILED:
+        ndarray_allow_writes(array)
+    else:
+        try:
+            _NDARRAY.setflags(array, write=True)
+        except ValueError:  # NumPy cannot tell that this base is writable.
+            pass
+    return 0
+
+
 def read_only_view(array: Any) -> Any:
     if COMPILED and type(array) is _NDARRAY:
         view = _VIEW(array)

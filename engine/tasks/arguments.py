@@ -1,33 +1,23 @@
-"""A task's arguments: declared as targets at the call, and made ready when it runs."""
+"""Declares a task's arguments as the targets of its op."""
 
 from __future__ import annotations
 
-import operator
 from functools import partial
 from typing import Any
 
 import numpy
 
-from ...ctx.errors import EngineError
-from ..arrays.claims import claim_ndarray, claim_object
-from ..arrays.contents import Seen as Seen
-from ..arrays.contents import (
-    claim_whole,
-    has_var,
-    is_changed_by_use,
-    is_container,
-    is_value,
-    items_of,
-    replace_leaves,
-)
+from ..arrays.claims import Claim, claim_ndarray
+from ..arrays.contents import is_container, is_op, items_of, replace_leaves, size_of
+from ..arrays.kinds import has_var, is_value
+from ..arrays.parts import Visit, Walk
 from ..arrays.regions import Regions
 from ..core.access import OVERWRITE, READ, WRITE
 from ..core.node import OpNode, Outcome
 from ..core.targets import Declaration, Var
 from ..core.waits import wait_for_op
 from ..params import Param
-from ..replay.capture import open_capture
-from ..runtime.ndarrays import read_only_view
+from ..runtime.ndarrays import holds_objects
 from .marks import Mark
 
 _NDARRAY = numpy.ndarray
@@ -36,126 +26,146 @@ _NDARRAY = numpy.ndarray
 class Argument:
     """What a task does to whatever is passed for one parameter."""
 
-    def __init__(self, name: str, mark: Mark | None) -> None:
+    def __init__(self, name: str, mark: Mark | None, protect: bool) -> None:
         self.name = name
         self.mark = mark
         self.is_marked = mark is not None
         self.mode = OVERWRITE if mark is Mark.Out else WRITE if mark is Mark.InOut else READ
-        self._declaration = Declaration(name, self.mode)
+        self.is_protected = protect and not self.mode.writes  # Its arrays arrive read-only.
+        self.declaration = Declaration(name, self.mode)
 
-    def declare(self, regions: Regions, op: OpNode, value: Any) -> Any:
-        """Return what to pass: `value`, or a copy of a container that the caller may reuse."""
+    def declare_simple(self, regions: Regions, op: OpNode, value: Any) -> bool:
+        """Declare a plain array or a value, and return False for anything else."""
         if type(value) is _NDARRAY:
+            if holds_objects(value):
+                return False
             regions.add_claim(op, claim_ndarray(value), self.name, self.mode)
-            return value
-        return self._declare_other(regions, op, value)
+            return True
+        return self._accept_value(value)
 
-    def _declare_other(self, regions: Regions, op: OpNode, value: Any) -> Any:
-        if is_value(value):
-            if self.mode.writes and isinstance(value, numpy.generic):
-                raise TypeError(f"{self.name}: a NumPy scalar cannot be written; pass a[i:i + 1]")
-            return value
+    def _accept_value(self, value: Any) -> bool:
         if type(value) is Param:
             if self.mode.writes:
                 raise TypeError(f"{self.name}: a parameter cannot be written")
-            return value
-        value = self._declare_leaf(regions, op, value)
-        if not is_container(value):
-            return value
-        enter = partial(self._declare_container, regions, op)
-        return replace_leaves(value, partial(self._declare_leaf, regions, op), {}, enter)
+            return True
+        if not is_value(value):
+            return False
+        if self.mode.writes and isinstance(value, numpy.generic):
+            raise TypeError(f"{self.name}: a NumPy scalar cannot be written; pass a[i:i + 1]")
+        return True
 
-    def _declare_leaf(self, regions: Regions, op: OpNode, value: Any) -> Any:
-        if type(value) is _NDARRAY:
-            regions.add_claim(op, claim_ndarray(value), self.name, self.mode)
-        elif isinstance(value, Outcome):
-            return self._declare_op(regions, op, value)
+
+class Declarer(Walk):
+    """Declares the arguments of one call that are neither plain arrays nor values."""
+
+    _regions: Regions
+    _op: OpNode
+    _capture: Any
+    shared: list[Any] | None = None  # The call both reads and writes these containers.
+
+    def declare(self, argument: Argument, value: Any) -> Any:
+        """Return what to pass: `value`, or a copy of a container that the caller may reuse.
+
+        The arguments that are written must come first.
+        """
+        if argument.declare_simple(self._regions, self._op, value):
+            return value
+        if not is_container(value):
+            value = self._declare_leaf(argument, value)
+        if is_container(value):
+            enter = partial(self._declare_container, argument)
+            value = replace_leaves(value, partial(self._declare_item, argument), {}, enter)
+        return value
+
+    def is_being_written(self, thing: object) -> bool:
+        return bool(self._regions.whole_writers_of(thing))
+
+    def add_variable(self, target: object, visit: Visit) -> None:
+        Declaration(visit.name, visit.mode).add_one(self._op, self._regions, target)
+
+    def add_claim(self, claim: Claim) -> None:
+        self._regions.add_claim(self._op, claim, claim.argument, claim.mode)
+        if self._capture is not None and claim.mode.writes:
+            self._capture.written.add(id(claim.holder))
+
+    def _declare_item(self, argument: Argument, value: Any) -> Any:
+        """Cython cannot pass a C method, such as the next one, as a value."""
+        return self._declare_leaf(argument, value)
+
+    def _declare_leaf(self, argument: Argument, value: Any) -> Any:
+        if type(value) is _NDARRAY and not holds_objects(value):
+            self._regions.add_claim(self._op, claim_ndarray(value), argument.name, argument.mode)
+        elif is_op(value):
+            return self._declare_op(argument, value)
         elif is_value(value) or is_container(value):
-            pass  # The walk declares a container.
+            pass  # `replace_leaves` enters a container.
         elif type(value) is Param:
             raise value.misuse_error()
         elif type(value) is Var or has_var(value):
-            self._declaration.add_one(op, regions, value)
+            argument.declaration.add_one(self._op, self._regions, value)
         else:
-            mode = WRITE if not self.is_marked and is_changed_by_use(value) else self.mode
-            regions.add_claim(op, claim_whole(value), self.name, mode)
+            self.add(value, argument.name, argument.mode, argument.is_marked)
         return value
 
-    def _declare_op(self, regions: Regions, op: OpNode, handle: Outcome) -> Any:
-        if self.mode.writes:
+    def _declare_op(self, argument: Argument, handle: Outcome) -> Any:
+        op = self._op
+        if argument.mode.writes:
             raise TypeError(
-                f"{self.name}: an Op can only be read; pass its result() to change that"
+                f"{argument.name}: an Op can only be read; pass its result() to change that"
             )
         followed: set[int] = set()  # Another engine's result may be an Op in turn, or lead back.
         while handle._node.spec.owner is not op.spec.owner and handle._node.phase.state == "done":
             if not isinstance(handle._value, Outcome):
-                return self._declare_leaf(regions, op, handle._value)
+                return self._declare_leaf(argument, handle._value)
             if id(handle) in followed:
                 break
             followed.add(id(handle))
             handle = handle._value
-        self._declaration.add_one(op, regions, handle)
-        regions.consume(op, handle)
+        argument.declaration.add_one(op, self._regions, handle)
+        self._regions.consume(op, handle)
         return handle
 
-    def _declare_container(
-        self, regions: Regions, op: OpNode, container: Any
-    ) -> tuple[list[Any], bool]:
+    def _declare_container(self, argument: Argument, container: Any) -> tuple[list[Any], bool]:
         """Return the items to declare, and whether the task gets a copy of the container."""
         if has_var(container):
-            self._declaration.add_one(op, regions, container)
+            argument.declaration.add_one(self._op, self._regions, container)
             return [], False
-        is_live = self.mode.writes
-        if not isinstance(container, tuple):
-            claim = claim_object(container)
-            regions.add_claim(op, claim, self.name, self.mode)
-            writers = regions.scheduler.lock.read(regions.writers_of, claim)
-            if (capture := open_capture(regions.scheduler)) is None:
-                is_live = is_live or bool(writers)
-            else:
-                for writer in writers:  # Otherwise the graph's copy would depend on timing.
-                    wait_for_op(writer, None)
-                is_live = capture.note_container(container, self.mode.writes, self.name) or is_live
+        is_live = argument.mode.writes
+        if type(container) is not tuple:
+            self.add(container, argument.name, argument.mode, argument.is_marked)
+        if not issubclass(type(container), tuple):
+            is_live = self._will_change(container, argument)
         items = items_of(container)
-        return items, not is_live and len(items) == len(container)
+        if argument.mode.writes:
+            return items[: size_of(container)], False  # Its keys stay, even if they are Ops.
+        if self.writes(container) and not _holds_op(items):
+            self.shared = self.shared or []
+            self.shared.append(container)
+            return items, False
+        return items, not is_live and len(items) >= size_of(container)
 
-    def prepare(self, value: Any, seen: Seen) -> Any:
-        """Replace Ops by their results, and arrays that are only read by read-only views."""
-        if self.mode.writes:
-            return value
-        if type(value) is _NDARRAY:
-            return read_only_view(value)
-        return value if is_value(value) else self._prepare_other(value, seen)
-
-    def _prepare_other(self, value: Any, seen: Seen) -> Any:
-        value = self._prepare_leaf(value)
-        if type(value) is _NDARRAY or is_value(value) or not is_container(value):
-            return value
-        return replace_leaves(value, self._prepare_leaf, seen, None, self.name)
-
-    def _prepare_leaf(self, value: Any) -> Any:
-        if isinstance(value, Outcome):
-            value = self._result_of(value)
-        return read_only_view(value) if issubclass(type(value), _NDARRAY) else value
-
-    def _result_of(self, handle: Any) -> Any:
-        phase = handle._node.phase
-        return self.check_result(
-            handle._value if phase.is_launched or phase.is_done else handle.result()
-        )
-
-    def check_result(self, result: Any) -> Any:
-        if not self.is_marked and not is_value(result) and is_changed_by_use(result):
-            raise EngineError(
-                f"{self.name}: using a {type(result).__name__} changes it, but an Op can only be "
-                "read; pass its result()"
-            )
-        return result
+    def _will_change(self, container: Any, argument: Argument) -> bool:
+        if self._capture is None:
+            return self.is_being_written(container)
+        wait_for_writers(self._regions, container)
+        return self._capture.note_container(container, argument.mode.writes, argument.name)  # type: ignore[no-any-return]
 
 
-def check_unchanged(seen: Seen) -> None:
-    """A change to a container that is only read may have gone to a copy, and would be lost."""
-    for container, items, name, _ in seen.values():
-        now = items if isinstance(container, tuple) else items_of(container)
-        if len(now) != len(items) or not all(map(operator.is_, now, items)):
-            raise EngineError(f"the task changed {name}, which it only reads; mark it de.InOut")
+def new_declarer(regions: Regions, op: OpNode, capture: Any) -> Declarer:
+    declarer = Declarer.__new__(Declarer)
+    declarer.set_up()
+    declarer._regions, declarer._op, declarer._capture = regions, op, capture
+    return declarer
+
+
+def _holds_op(items: list[Any]) -> bool:
+    for item in items:  # noqa: SIM110, as this compiles to a plain loop.
+        if is_op(item):
+            return True
+    return False
+
+
+def wait_for_writers(regions: Regions, thing: object) -> None:
+    """A capture calls this before it copies `thing`, or the copy would depend on timing."""
+    for writer in regions.whole_writers_of(thing):
+        wait_for_op(writer, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from inspect import Parameter, Signature
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
@@ -16,9 +16,49 @@ if TYPE_CHECKING:
 Slot = tuple[str, Mark | None]  # These are a parameter's name and mark.
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 _ANYTHING = Signature(
     [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
 )
+
+
+class Selections(NamedTuple):
+    """The arguments of `task` that say how it treats its function's parameters."""
+
+    reads: Any
+    writes: Any
+    overwrites: Any
+    protect: bool | None
+
+
+class Field:
+    """A parameter or one of its fields, and the marked fields within."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.mark: Mark | None = None
+        self.children: dict[str, Field] = {}
+
+    def add(self, names: list[str], mark: Mark) -> None:
+        field = self
+        for name in names:
+            field = field.children.setdefault(name, Field(f"{field.path}.{name}"))
+        field.mark = _both(field.mark, mark)
+
+    def widest_mark(self) -> Mark:
+        marks = {self.mark, *[child.widest_mark() for child in self.children.values()]}
+        return Mark.In if marks <= {None, Mark.In} else Mark.InOut
+
+    def prune(self) -> None:
+        """What is written whole needs no marks within."""
+        if self.children and self.mark in (Mark.InOut, Mark.Out):
+            self.mark, self.children = Mark.InOut, {}
+        for child in self.children.values():
+            child.prune()
+
+
+def _both(first: Mark | None, second: Mark) -> Mark:
+    return second if first in (None, second) else Mark.InOut
 
 
 class Parameters:
@@ -28,8 +68,7 @@ class Parameters:
         name: str,
         bound: int,
         is_method: bool,
-        writes: Any,
-        overwrites: Any,
+        selections: Selections,
     ) -> None:
         """The user's positions do not count the first `bound` arguments."""
         self._name = name
@@ -43,27 +82,57 @@ class Parameters:
         if first is not None and first.kind in _POSITIONAL and (is_method or first.name == "self"):
             self._marks[first.name] = self._marks[first.name] or Mark.InOut
         self._required: list[str] = []  # These must be keywords, as their positions are unknown.
-        self._select(overwrites, "overwrites", Mark.Out, bound)
-        self._select(writes, "writes", Mark.InOut, bound)
+        self._selected: dict[str | int, Mark] = {}
+        self.fields: dict[str, Field] = {}
+        self._select(selections.reads, "reads", Mark.In, bound)
+        self._select(selections.overwrites, "overwrites", Mark.Out, bound)
+        self._select(selections.writes, "writes", Mark.InOut, bound)
+        self._marks |= self._selected
+        for name, field in list(self.fields.items()):
+            field.mark = self._selected.get(name)
+            field.prune()
+            self._marks[name] = field.widest_mark()
+            if not field.children:
+                del self.fields[name]
 
     def _select(self, selection: Any, argument: str, mark: Mark, bound: int) -> None:
+        for given in selection:
+            if isinstance(given, str) and "." in given:
+                self._select_field(given, argument, mark)
+            else:
+                key = self._key_of(given, argument, bound)
+                self._selected[key] = _both(self._selected.get(key), mark)
+
+    def _select_field(self, path: str, argument: str, mark: Mark) -> None:
+        name, *names = [part.strip() for part in path.split(".")]
+        parameter = self._signature.parameters.get(name)
+        if parameter is None or parameter.kind in _VARIADIC:
+            raise ValueError(
+                f"{argument}: {path!r} does not start with the name of a parameter of "
+                f"{self._name}{self._signature}"
+            )
+        if not all(part.isidentifier() for part in names):
+            raise ValueError(
+                f"{argument}: {path!r} must be names with dots between, as in 'self.x'"
+            )
+        self.fields.setdefault(name, Field(name)).add(names, mark)
+
+    def _key_of(self, key: object, argument: str, bound: int) -> str | int:
         parameters = self._signature.parameters
         kinds = {parameter.kind for parameter in parameters.values()}
         positional = [name for name, p in parameters.items() if p.kind in _POSITIONAL]
-        for key in [selection] if isinstance(selection, (str, int)) else selection:
-            if isinstance(key, str) and (key in parameters or Parameter.VAR_KEYWORD in kinds):
-                self._marks[key] = mark
-                if self._signature is _ANYTHING:
-                    self._required.append(key)
-            elif type(key) is int and 0 <= key < len(positional) - bound:
-                self._marks[positional[key + bound]] = mark
-            elif type(key) is int and key >= 0 and Parameter.VAR_POSITIONAL in kinds:
-                self._marks[key + bound] = mark
-            else:
-                raise ValueError(
-                    f"{argument}: {key!r} is not the name or position of a parameter of "
-                    f"{self._name}{self._signature}"
-                )
+        if isinstance(key, str) and (key in parameters or Parameter.VAR_KEYWORD in kinds):
+            if self._signature is _ANYTHING:
+                self._required.append(key)
+            return key
+        if type(key) is int and 0 <= key < len(positional) - bound:
+            return positional[key + bound]
+        if type(key) is int and key >= 0 and Parameter.VAR_POSITIONAL in kinds:
+            return key + bound
+        raise ValueError(
+            f"{argument}: {key!r} is not the name or position of a parameter of "
+            f"{self._name}{self._signature}"
+        )
 
     def require_positions(self, count: int) -> None:
         """Without a signature to check against, a wrong position shows only at a call."""

@@ -10,7 +10,10 @@ import numpy
 from ...ctx.context import gpu
 from ...ctx.cuda.devices import gpu_of
 from ...ctx.memory import check_transfer, transfer
-from ..arrays.contents import claim_whole, claims_of, has_var, is_value, parts_of
+from ..arrays.contents import leaves_of
+from ..arrays.kinds import has_var, is_value
+from ..arrays.parts import Gatherer, claim_whole, claims_of
+from ..core.access import READ
 from ..core.lock import this_thread
 from ..core.targets import Var
 from ..op import Op
@@ -35,6 +38,8 @@ def wait(*targets: Any, timeout: float | None = None) -> None:
     results = [claim for op in flat if isinstance(op, Op) for claim in claims_of(op._value)]
     # Unlike a consumer, the host may block until an operator's tensor shows its memory.
     results = [claim_whole(one.holder) if has_var(one.holder) else one for one in results]
+    if not all(issubclass(type(target), (numpy.ndarray, Op)) for target in targets):
+        results += _targets(targets)  # The tasks may have put other arrays into them.
     if results:
         engine.wait_to_write(results, timeout and max(timeout - time.monotonic() + start, 0))
 
@@ -46,12 +51,17 @@ def clear_failure(*targets: Any) -> None:
 
 def _targets(given: tuple[Any, ...]) -> list[Any]:
     for target in given:
-        if isinstance(target, Task):
+        if issubclass(type(target), Task):
             raise TypeError(f"{target!r} is not a target; pass the Op that calling it returns")
         if is_value(target):
             raise TypeError(f"{target!r} is not a target; pass an array, an Op or a mutable object")
-    parts = [part for part in parts_of(given, True) if not is_value(part)]
-    return [p if isinstance(p, (Op, Var)) or has_var(p) else claim_whole(p) for p in parts]
+    walk = Gatherer()
+    for leaf in leaves_of(given, True):
+        if issubclass(type(leaf), (Op, Var)) or has_var(leaf):
+            walk.variables.append(leaf)
+        elif not is_value(leaf):
+            walk.add(leaf, "target", READ, True)
+    return [*walk.variables, *walk.claims]
 
 
 _transfer = task(transfer, overwrites="dst").options(name="copy")

@@ -5,30 +5,22 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-import re
 from collections.abc import Callable, Coroutine, Iterable
-from types import BuiltinMethodType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
-import numpy
-
 from ...ctx.errors import EngineError
-from ..arrays.contents import is_value
-from ..arrays.region_set import claims_of_op
 from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, Outcome, new_node, set_result
 from ..core.spec import new_spec, plain_name
-from ..executors.host import TaskFunction
+from ..native.calls import has_fixed_signatures
 from ..native.kernel import Kernel
 from ..op import Op
-from ..params import Param
 from ..push import Pusher, SelfPushing, attach_handle
-from ..runtime.cpython import call_unpacking, copy_of_current_context
 from ..settings import FnProperty
-from .arguments import Argument, Seen, check_unchanged
+from .binding import CallBinding, bind
 from .current import CURRENT
-from .marks import Mark
-from .parameters import Parameters
+from .parameters import Parameters, Selections
 
 if TYPE_CHECKING:
     from ...ctx.context import Context
@@ -42,87 +34,10 @@ _MOST_BINDINGS = 256
 _CURRENT = CURRENT
 
 
-class CallBinding(TaskFunction):
-    """One shape of call. It is the function of each op that such a call pushes."""
-
-    def __init__(self, definition: TaskDefinition, count: int, keywords: tuple[str, ...]) -> None:
-        slots, defaults = definition.parameters.bind(count, keywords)
-        self.fn = fn = definition.fn
-        self.is_local = definition.local
-        self.is_coroutine = inspect.iscoroutinefunction(fn)
-        self.count = count
-        self.keywords = keywords
-        self.arguments = [Argument(*slot) for slot in slots]
-        self.implied = [(Argument(*slot), value) for slot, value in defaults if not is_value(value)]
-        for _, value in self.implied:
-            if type(value) is Param:
-                raise value.misuse_error()
-        if isinstance(fn, BuiltinMethodType):
-            self.implied.append((Argument("self", Mark.InOut), fn.__self__))
-        elif type(fn) is Kernel:
-            definition.parameters.require_positions(count)
-            self.fn = fn._writing({at for at, one in enumerate(self.arguments) if one.mode.writes})
-
-    def call(self, values: tuple[Any, ...], thread: ThreadState) -> Any:
-        if self.is_coroutine:
-            return self.run_async(values)
-        outer, thread.task = thread.task, thread.op
-        try:
-            return self.run(values)
-        finally:
-            thread.task = outer
-
-    async def run_async(self, values: tuple[Any, ...]) -> Any:
-        seen: Seen = {}
-        try:
-            result = await self.start(values, seen)
-        except ValueError as error:
-            self.explain(this_thread().op, values, error)
-            raise
-        check_unchanged(seen)
-        return result
-
-    def run(self, values: tuple[Any, ...]) -> Any:
-        seen: Seen = {}
-        try:
-            result = self.start(values, seen)
-        except ValueError as error:
-            self.explain(this_thread().op, values, error)
-            raise
-        if seen:
-            check_unchanged(seen)
-        return result
-
-    def start(self, values: tuple[Any, ...], seen: Seen) -> Any:
-        prepared: list[Any] = [None] * len(values)
-        for index in range(len(values)):
-            argument: Argument = self.arguments[index]
-            prepared[index] = argument.prepare(values[index], seen)
-        if not self.keywords:
-            return call_unpacking(self.fn, prepared)
-        keywords = dict(zip(self.keywords, prepared[self.count :], strict=True))
-        return self.fn(*prepared[: self.count], **keywords)
-
-    def explain(self, op: OpNode | None, values: tuple[Any, ...], error: ValueError) -> None:
-        if re.search("read-?only|writ(e)?able", str(error), re.IGNORECASE):
-            names = [
-                argument.name
-                for argument, value in zip(self.arguments, values, strict=True)
-                if not argument.mode.writes
-                and isinstance(value, (numpy.ndarray, Op, list, tuple, dict))
-            ]
-            if names:
-                error.add_note(
-                    f"the task gets {', '.join(names)} read-only; mark what it changes as de.InOut"
-                )
-                for claim in [] if op is None else claims_of_op(op):
-                    claim.is_suspect = True
-
-
 class TaskDefinition:
     """All that a call needs besides its arguments."""
 
-    def __init__(self, fn: Callable[..., Any], writes: Selection, overwrites: Selection) -> None:
+    def __init__(self, fn: Callable[..., Any], selections: Selections) -> None:
         self.bound: tuple[Any, ...] = ()
         self.bound_keywords: dict[str, Any] = {}
         name = getattr(getattr(fn, "func", fn), "__name__", None)
@@ -147,14 +62,14 @@ class TaskDefinition:
         if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
             raise TypeError(f"{self.name} is a generator function: calling it runs none of it")
         self.fn = fn
-        self.parameters = Parameters(fn, self.name, len(self.bound), is_method, writes, overwrites)
+        self.parameters = Parameters(fn, self.name, len(self.bound), is_method, selections)
         self.bindings: dict[object, CallBinding] = {}
         self.ctx: Context | str | None = None
         self.priority: Any = 0
         self.prop = FnProperty.NORMAL
         self.requests: Any = ()
         self.no_skip = self.local = False
-        self.selections = writes, overwrites
+        self.selections = selections
 
     def __copy__(self) -> TaskDefinition:
         twin: TaskDefinition = TaskDefinition.__new__(TaskDefinition)
@@ -188,16 +103,7 @@ class TaskDefinition:
 
         pusher: Pusher = _CURRENT.of_thread(thread)
         op = pusher._new_node("op", self.name, binding.is_coroutine)
-        copies: list[Any] | None = None
-        for index in range(len(values)):
-            argument: Argument = binding.arguments[index]
-            passed = argument.declare(pusher._regions, op, values[index])
-            if passed is not values[index]:
-                copies = copies or list(values)
-                copies[index] = passed
-        for argument, value in binding.implied:
-            argument.declare(pusher._regions, op, value)
-        op.set_call(binding, values if copies is None else tuple(copies), copy_of_current_context())
+        binding.declare(pusher, op, values)
         op.spec.is_task, op.spec.no_skip = True, self.no_skip
         pusher._place(op, self.ctx, self.priority, self.prop, self.requests)
         return pusher._submit(op)
@@ -208,12 +114,25 @@ class TaskDefinition:
         if binding is None:
             if len(self.bindings) >= _MOST_BINDINGS:
                 self.bindings.clear()
-            binding = self.bindings[key] = CallBinding(self, count, tuple(keywords))
+            binding = self.bindings[key] = self._new_binding(count, tuple(keywords))
         return binding
+
+    def _new_binding(self, count: int, keywords: tuple[str, ...]) -> CallBinding:
+        protect = self.selections.protect
+        if protect is None:
+            protect = not has_fixed_signatures(self.fn)
+        return bind(self.fn, self.parameters, count, keywords, protect, self.local)
+
+
+class TaskCaller:
+    """The part of `Task` that is compiled, so that a call goes straight to C."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _call(self._definition, args, kwargs)  # type: ignore[attr-defined]
 
 
 def _call(definition: TaskDefinition, values: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """`Task` is a Python class, whose methods have no typed variables to make this call in C."""
+    """A .pxd file cannot type the variables of a special method."""
     return definition.call(values, keywords)
 
 
@@ -226,7 +145,7 @@ def finished_op(parent: OpNode, name: str, value: object) -> Outcome:
     return handle
 
 
-class Task(SelfPushing, Generic[T_co]):
+class Task(TaskCaller, SelfPushing, Generic[T_co]):
     """What `task` returns. Calling it pushes an op to the current engine, and returns its `Op`."""
 
     __module__ = "depengine"
@@ -235,8 +154,9 @@ class Task(SelfPushing, Generic[T_co]):
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("a Task is made by de.task(fn)")
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Op[T_co]:
-        return _call(self._definition, args, kwargs)  # type: ignore[no-any-return]
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Op[T_co]: ...
 
     def options(
         self,
@@ -273,8 +193,11 @@ class Task(SelfPushing, Generic[T_co]):
         method.__wrapped__ = MethodType(self.__wrapped__, instance)  # type: ignore[attr-defined]
         return method
 
+    def __depengine_parts__(self) -> list[Any]:
+        return [*self._definition.bound, *self._definition.bound_keywords.values()]
+
     def _copy(self) -> Self:
-        twin = object.__new__(type(self))
+        twin = type(self).__new__(type(self))
         twin.__dict__.update(self.__dict__, _definition=copy.copy(self._definition))
         return twin
 
@@ -287,30 +210,63 @@ def task(
     fn: Callable[..., Coroutine[Any, Any, T]],
     /,
     *,
+    reads: Selection = (),
     writes: Selection = (),
     overwrites: Selection = (),
+    protect: bool | None = None,
 ) -> Task[T]: ...
 @overload
 def task(
-    fn: Callable[..., T], /, *, writes: Selection = (), overwrites: Selection = ()
+    fn: Callable[..., T],
+    /,
+    *,
+    reads: Selection = (),
+    writes: Selection = (),
+    overwrites: Selection = (),
+    protect: bool | None = None,
 ) -> Task[T]: ...
 @overload
 def task(
-    *, writes: Selection = (), overwrites: Selection = ()
+    *,
+    reads: Selection = (),
+    writes: Selection = (),
+    overwrites: Selection = (),
+    protect: bool | None = None,
 ) -> Callable[[Callable[..., T]], Task[T]]: ...
-def task(fn: Any = None, /, *, writes: Selection = (), overwrites: Selection = ()) -> Any:
+def task(
+    fn: Any = None,
+    /,
+    *,
+    reads: Selection = (),
+    writes: Selection = (),
+    overwrites: Selection = (),
+    protect: bool | None = None,
+) -> Any:
     """Make calls of `fn` run in parallel, with the result of running them in order.
 
-    Mark the parameters that it changes as ``de.InOut``, or ``de.Out`` if it overwrites them. For a
-    function that you cannot annotate, give their names or positions in `writes` and `overwrites`.
+    Mark the parameters that it changes as ``de.InOut``, or ``de.Out`` if it overwrites them. Or
+    give their names or positions in `reads`, `writes` and `overwrites`. Those also take fields,
+    such as ``"self.u"``, and the task then gets a shallow copy of the object.
+
+    NumPy arrays that are only read arrive read-only. Pass ``protect=False`` if `fn` refuses those.
+    That is the default for a numba function with fixed signatures.
     """
-    if fn is None:
-        return functools.partial(task, writes=writes, overwrites=overwrites)
+    if protect not in (None, True, False):
+        raise TypeError(f"protect must be True, False or None, not {protect!r}")
+    selections = Selections(_listed(reads), _listed(writes), _listed(overwrites), protect)
+    return functools.partial(_make_task, selections) if fn is None else _make_task(selections, fn)
+
+
+def _listed(selection: Selection) -> tuple[str | int, ...]:
+    return (selection,) if isinstance(selection, (str, int)) else tuple(selection)
+
+
+def _make_task(selections: Selections, fn: Any) -> Any:
     if isinstance(fn, staticmethod):
-        return staticmethod(task(fn.__func__, writes=writes, overwrites=overwrites))
+        return staticmethod(_make_task(selections, fn.__func__))
     if not callable(fn):
         raise TypeError(f"fn must be callable, not {fn!r}")
-    made = object.__new__(Task)
+    made = Task.__new__(Task)
     functools.update_wrapper(made, fn, updated=())
-    made._definition = TaskDefinition(fn, writes, overwrites)
+    made._definition = TaskDefinition(fn, selections)
     return made

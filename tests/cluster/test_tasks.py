@@ -2,9 +2,11 @@ import os
 import threading
 import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import depengine as de
 from tests import traces
@@ -30,6 +32,18 @@ def test_what_runs_where(engine):
     ]
     assert here not in {op.result(TIMEOUT) for op in remote}
     assert {op.result(TIMEOUT) for op in local} == {here}
+
+
+def test_an_object_is_sent_with_the_newest_contents_of_its_arrays(engine):
+    box = SimpleNamespace(
+        tile=np.zeros(4), matrix=scipy.sparse.coo_array(([1, 2], ([0, 0], [0, 0])))
+    )
+    with left_on_workers(engine, box.tile):
+        add(box.tile, 1)
+        whole = de.task(lambda box: (os.getpid(), box.tile.sum() + box.matrix.max()))(box)
+        field = de.task(lambda box: (os.getpid(), box.tile.sum()), reads="box.tile")(box)
+    assert whole.result(TIMEOUT)[0] != os.getpid() and whole.result()[1] == 7
+    assert field.result(TIMEOUT) == (os.getpid(), 4)
 
 
 @pytest.mark.parametrize("settings", [{"mode": "serial"}, {"mode": "shuffle"}, {"check": True}])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import depengine as de
-from depengine.engine.arrays.contents import claims_of
+from depengine.engine.arrays.parts import claims_of
 from depengine.engine.tasks.marks import Mark, mark_in
 from tests.support import TIMEOUT, held
 
@@ -42,7 +42,7 @@ def test_containers_may_be_nested_to_any_depth(serial, wrap):
         assert not any(op.done() for op in ops)
     de.wait(made, nest(data, wrap), timeout=TIMEOUT)
     for op in ops:
-        assert op.result(0).base is data and not op.result(0).flags.writeable
+        assert op.result(0).base is data
 
 
 def test_a_captured_task_takes_a_deep_container(serial):
@@ -95,7 +95,7 @@ def test_a_container_that_refuses_iteration_hides_no_array():
 
 def test_a_scan_does_not_swallow_memory_errors():
     class Greedy:
-        def __getattr__(self, name):
+        def __fspath__(self):
             raise MemoryError
 
     with pytest.raises(MemoryError):

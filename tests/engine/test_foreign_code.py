@@ -356,10 +356,10 @@ def test_a_result_may_take_a_lock_that_a_pusher_holds(threaded):
     lock, is_inside, gate = threading.Lock(), threading.Event(), Gate()
 
     class Lazy:
-        def __getattr__(self, name):
+        def __depengine_parts__(self):
             is_inside.set()
             with lock:
-                raise AttributeError(name)
+                return []
 
     with threaded.activate():
         consumer = read(de.task(lambda: gate() or Lazy())())

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import depengine as de
+from tests.engine.objects.support import role
 from tests.support import TIMEOUT, Boom, held, next_line, notes, nothing, run
 
 
@@ -19,17 +20,6 @@ from tests.support import TIMEOUT, Boom, held, next_line, notes, nothing, run
 def serial(make_engine):
     with make_engine(mode="serial").activate() as engine:
         yield engine
-
-
-def role(call, thing):
-    """What `call()` declares about `thing`, as the engine's behaviour shows it."""
-    engine, ops = de.current_engine(), []
-    for mark in ("reads", "writes"):
-        gate = de.task(lambda x, _: None, writes=[0] * (mark == "writes"))
-        with held(engine) as first:
-            gate(thing, first)
-            ops.append(call().done())
-    return {(True, True): "none", (True, False): "reads", (False, False): "writes"}[tuple(ops)]
 
 
 @de.task
@@ -202,7 +192,8 @@ def test_a_container_stands_for_its_items_as_they_are_at_the_call(serial):
     a, b = np.ones(1), np.ones(1)
     assert role(lambda: de.task(len)({"k": [(a,)]}), a) == "reads"
     assert role(lambda: de.task(len, writes=0)([a]), a) == "writes"
-    assert role(lambda: de.task(len)([0] * 100 + [a]), a) == "none"
+    assert role(lambda: de.task(len)([0] * 4095 + [a]), a) == "reads"
+    assert role(lambda: de.task(len)([0] * 4096 + [a]), a) == "none"
     with held(serial, writes=a):
         batch = [a, b]
         op = de.task(len)(batch)

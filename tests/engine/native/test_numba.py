@@ -344,7 +344,7 @@ def test_a_step_that_calls_a_parallel_function_takes_the_gil():
 
 def test_an_unmarked_array_is_read_only():
     assert "cannot compile" in Step(put, 1.0, X).call
-    assert "read-only" in Step(njit("void(float64[:])")(spread), X).call
+    assert "none of its signatures" in Step(njit("void(float64[:])")(spread), X).call
     signature = numba.void(numba.types.Array(numba.float64, 1, "A", readonly=True))
     Step(njit(signature)(lambda x: None), X).run()
 

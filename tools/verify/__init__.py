@@ -1,0 +1,1 @@
+"""``depengine verify``: compares runs of a script in several orders."""

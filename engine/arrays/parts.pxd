@@ -39,13 +39,15 @@ cdef class Walk:
     cdef _watch(self, Visit visit, dict attributes)
     cdef add_variable(self, target, Visit visit)
     cdef bint writes(self, thing) except -1
-    @cython.locals(place=Py_ssize_t, room=Py_ssize_t)
+    @cython.locals(place=Py_ssize_t, room=Py_ssize_t, visit=Visit)
     cpdef add(self, root, str name, AccessMode mode, bint is_marked)
     @cython.locals(visit=Visit, key=object, ways=int, known=int)
     cdef _enqueue(self, thing, str name, AccessMode mode, bint can_fail, bint is_inner)
+    @cython.locals(kind=Kind, has_hook=bint, is_array=bint)
     cdef bint _visit(self, Visit visit) except -1
-    @cython.locals(claim=Claim, has_hook=bint, is_held=bint, is_array=bint)
-    cdef bint _claim_and_enter(self, Visit visit, Kind kind) except -1
+    @cython.locals(claim=Claim, is_held=bint)
+    cdef bint _claim_itself(self, Visit visit, Kind kind) except -1
+    cdef _enter(self, Visit visit, Kind kind, bint is_array)
     cdef Claim _claim_of(self, thing, Kind kind)
     cdef _note_sorting(self, Visit visit)
     cdef _claim(self, Claim claim, Visit visit)

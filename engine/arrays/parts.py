@@ -74,7 +74,7 @@ class Walk:
         raise NotImplementedError
 
     def writes(self, thing: object) -> bool:
-        return bool(self._visited.get(identity(thing), 0) & 2)
+        return bool(self._visited.get(identity(thing), 0) & 2)  # See `_enqueue`.
 
     def add(self, root: Any, name: str, mode: AccessMode, is_marked: bool) -> None:
         """Claim `root` and its parts. The items of a list, tuple or dict are left to the caller."""
@@ -86,6 +86,8 @@ class Walk:
                 room -= 1
             place += 1
         if self._is_cut or place < len(self.visits):
+            for visit in self.visits[place:]:  # Another argument may yet lead to these.
+                self._visited.pop(identity(visit.thing), None)
             _warn_once(
                 type(root),
                 f"a {type(root).__name__} holds more than {_MOST_OBJECTS:,} objects, so tasks may "
@@ -99,6 +101,7 @@ class Walk:
         if not (self._is_marked or mode.writes) and is_changed_by_use(thing):
             mode = _WRITE
         key = identity(thing)
+        # Each bit is a reason why an earlier visit might not have been enough.
         ways = mode.reads | mode.writes << 1 | (mode.writes and can_fail) << 2
         ways |= (not self._is_marked) << 3 | is_inner << 4
         known = self._visited.get(key, 0) if self._visited else 0
@@ -111,21 +114,25 @@ class Walk:
 
     def _visit(self, visit: Visit) -> bool:
         """Return whether the object is an array."""
+        kind, is_array = kind_of(visit.thing), False
+        has_hook = class_defines(type(visit.thing), "__depengine_parts__")
         try:
-            return self._claim_and_enter(visit, kind_of(visit.thing))
-        except (MemoryError, Warning):
+            is_array = self._claim_itself(visit, kind)
+            if not has_hook:
+                self._enter(visit, kind, is_array)
+        except (MemoryError, RecursionError):
             raise
         except Exception:  # It refuses to be inspected.
             self._claim(claim_object(visit.thing), visit)
-            return False
+        if has_hook:
+            self._enter_declared(visit)
+        return is_array
 
-    def _claim_and_enter(self, visit: Visit, kind: Kind) -> bool:
+    def _claim_itself(self, visit: Visit, kind: Kind) -> bool:
         thing = visit.thing
-        has_hook = class_defines(type(thing), "__depengine_parts__")
         if kind.is_sparse and not (self._is_marked or visit.mode.writes):
             self._note_sorting(visit)
         claim = self._claim_of(thing, kind)
-        is_array = claim is not None and kind.find_place is None
         if kind.is_ndarray and visit.is_inner and not is_writable(thing):
             visit.mode = _READ
         is_held = visit.is_inner and visit.mode.writes and not visit.can_fail
@@ -135,10 +142,10 @@ class Walk:
             self._claim(claim_through_holder(claim.holder, self._turn()), visit)  # type: ignore[union-attr]
         elif claim is not None or not (kind.is_frozen and visit.is_inner):
             self._claim(claim_object(thing) if claim is None else claim, visit)
+        return claim is not None and kind.find_place is None
 
-        if has_hook:
-            self._enter_declared(visit)
-            return is_array
+    def _enter(self, visit: Visit, kind: Kind, is_array: bool) -> None:
+        thing = visit.thing
         if kind.is_ndarray and holds_objects(thing):
             array = _NDARRAY.view(thing, _NDARRAY)
             self._enter_items(visit, array.size, partial(_flat, array), visit.can_fail)
@@ -149,7 +156,9 @@ class Walk:
                 self._meet(
                     part, visit, "", suffix, _READ if is_read else visit.mode, visit.can_fail
                 )
-        elif claim is None:
+        elif kind.is_path:
+            return
+        elif not is_array:
             if kind.collection is not None and (visit.is_inner or not is_container(thing)):
                 self._enter_collection(visit, kind.collection)
             if kind.has_attributes:
@@ -158,7 +167,6 @@ class Walk:
             for name, part in kind.storage.read(thing).items():
                 if type(part) is _NDARRAY and not str(name).startswith("_"):
                     self._meet(part, visit, ".", name, visit.mode, False)
-        return is_array
 
     def _turn(self) -> int:
         global _turns

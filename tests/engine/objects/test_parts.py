@@ -164,6 +164,11 @@ def test_declared_parts_override_the_attributes(serial):
     assert roles(whole, other) == APART
 
 
+def test_a_declared_variable_must_be_of_this_engine(serial, threaded):
+    with pytest.raises(ValueError, match="another engine"):
+        read(Declared([threaded.new_var()]))
+
+
 def test_parts_may_be_declared_after_the_first_call(serial):
     cls, data = type("Late", (Box,), {}), np.zeros(1)
     assert roles(cls(data), data) == FOLLOWS_THE_MARK
@@ -316,6 +321,13 @@ def test_a_large_object_is_cut_short_with_one_warning(serial, make):
         assert roles(whole, data) == FOLLOWS_THE_MARK
     assert [warning.filename for warning in caught] == [roles.__code__.co_filename]
     assert len(claims_of(whole)) <= 4097
+
+
+def test_an_argument_is_walked_though_another_was_cut_short_before_it(serial):
+    boxes = [Box(np.zeros(1)) for _ in range(4096)]
+    whole, both = type("Large", (Box,), {})(boxes), de.task(lambda x, y: None)
+    with pytest.warns(RuntimeWarning, match="Large"):
+        assert role(lambda: both(whole, boxes[-1]), boxes[-1].item) == "reads"
 
 
 @pytest.mark.parametrize("collect", [list, tuple, lambda rows: dict(enumerate(rows))])

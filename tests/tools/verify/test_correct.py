@@ -186,6 +186,7 @@ def test_the_readme_passes(tmp_path):
 
 
 SMALL = {
+    "shallow_water.py": ["--size", "32", "--steps", "20"],
     "cholesky_in_place.py": ["--size", "96", "--tile", "32", "--repeats", "1"],
     "heat.py": ["--size", "16"],
     "kernel_ridge.py": ["--copies", "1"],

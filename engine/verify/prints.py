@@ -120,12 +120,17 @@ def _paths_in_call(code: CodeType, lasti: int) -> list[list[str]]:
             names = one.argval if isinstance(one.argval, tuple) else (one.argval,)
             follows_load = not follows_len
             paths += [[name] for name in names if follows_load]
-        elif follows_load and one.opname == "LOAD_ATTR":
+        elif follows_load and one.opname == "LOAD_ATTR" and not _loads_method(one):
             paths[-1].append(one.argval)
         else:
             follows_load = False
         follows_len = one.argval == "len"
     return paths
+
+
+def _loads_method(instruction: dis.Instruction) -> bool:
+    """From Python 3.12 on, a method is loaded like an attribute, with a flag."""
+    return sys.version_info >= (3, 12) and bool((instruction.arg or 0) & 1)
 
 
 def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:

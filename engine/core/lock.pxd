@@ -13,6 +13,7 @@ from .node cimport OpNode
 from .scope cimport Scope
 
 cdef bint IS_ATOMIC
+cdef int _MOST_NESTING
 
 cdef class Lock
 
@@ -22,6 +23,7 @@ cdef class ThreadState:
     cdef readonly Lock lock
     cdef public bint is_blocked, in_callback, has_deferred, is_guarded
     cdef public int waits
+    cdef int nesting
     cdef public OpNode op, task
     cdef public Scope scope
     cdef public object blocking_hook, user_code, op_context
@@ -29,7 +31,9 @@ cdef class ThreadState:
     cdef public list holds, garbage
 
     cpdef bint is_in_task(self) noexcept
+    @cython.locals(nesting=int)
     cpdef run_deferred(self, bint with_callbacks)
+    cdef _run_alone(self, work)
 
 @cython.final
 cdef class Lock:

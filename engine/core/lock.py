@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Deferred = Callable[[], BaseException | None]
 
+_MOST_NESTING = 4
+
 
 class BlockingHook(Protocol):
     """Lets the owner of one of the engine's threads replace that thread while it waits."""
@@ -73,6 +75,7 @@ class ThreadState:
 
         # Deferred work is done in this order.
         self.has_deferred = False
+        self.nesting = 0  # It is inside this many pieces of deferred work.
         self.garbage: list[object] = []
         self.actions: deque[tuple[Lock, Deferred]] = deque()
         self.callbacks: deque[tuple[Lock, Deferred]] = deque()
@@ -88,7 +91,7 @@ class ThreadState:
 
     def run_deferred(self, with_callbacks: bool) -> BaseException | None:
         """Do all deferred work, and return the last interrupt or error."""
-        interrupt = None
+        interrupt, nesting = None, self.nesting
         while True:
             self.has_deferred = False
             if self.garbage:
@@ -100,11 +103,27 @@ class ThreadState:
             lock, work = queue.popleft()
             self.has_deferred = True  # Work that takes a lock goes on with the rest as it unlocks.
             try:
-                if (returned := work()) is not None:
+                self.nesting = nesting + 1
+                returned = work() if nesting < _MOST_NESTING else self._run_alone(work)
+                if returned is not None:
                     interrupt = returned
             except BaseException as error:
                 interrupt = error
                 lock.fail(error)
+            finally:
+                self.nesting = nesting
+
+    def _run_alone(self, work: Deferred) -> BaseException | None:
+        """Hide the rest from `work`, or a long queue of such work would overflow the stack."""
+        actions, inline = self.actions, self.inline
+        self.actions, self.inline = deque(), deque()
+        try:
+            return work()
+        finally:
+            new_actions, new_inline = self.actions, self.inline
+            self.actions, self.inline = actions, inline
+            actions += new_actions
+            inline += new_inline
 
 
 # Under the GIL, the thread that asked last is most likely to ask next.

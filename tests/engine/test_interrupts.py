@@ -375,3 +375,23 @@ def test_any_number_of_finalisers_may_interrupt_one_call(engine):
     probes.while_locked(engine, lambda: [engine.push(ran.append) for _ in range(5000)])
     engine.wait_for_all(TIMEOUT)
     assert len(ran) == 5000
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_any_number_of_engines_may_be_dropped_in_one_call(engine, is_broken):
+    dropped = [de.Engine(mode="serial") for _ in range(1000)]
+    schedulers = [one._scheduler for one in dropped]
+    for scheduler in schedulers if is_broken else ():
+        scheduler.lock.fail(MemoryError())
+    probes.while_locked(engine, dropped.clear)
+    assert all(scheduler.closed for scheduler in schedulers)
+    assert sum(scheduler.lock.error is not None for scheduler in schedulers) == 1000 * is_broken
+
+
+def test_any_number_of_callbacks_may_use_an_engine_as_it_breaks():
+    engine, counts = de.Engine(mode="shuffle"), []
+    op = engine.push_async(nothing)
+    for _ in range(1000):
+        op.add_done_callback(lambda _: counts.append(engine.stats()["pushed"]))
+    engine._scheduler.lock.fail(MemoryError())
+    assert counts == [1] * 1000

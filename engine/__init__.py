@@ -11,7 +11,7 @@ from .op import Op
 from .params import param
 from .runtime.cpython import COMPILED
 from .settings import FnProperty
-from .tasks.marks import In, InOut, Out
+from .tasks.marks import In, InOut, Out, Sum
 from .tasks.scripts import clear_failure, copy, wait
 from .tasks.task import Task, task
 from .trace.notes import counter, mark, span
@@ -25,23 +25,24 @@ __all__ = [
     "FnProperty",
     "Graph",
     "Group",
+    "In",
+    "InOut",
     "Kernel",
     "Op",
     "OpContext",
-    "Var",
-    "In",
-    "InOut",
     "Out",
+    "Sum",
     "Task",
+    "Var",
     "clear_failure",
     "copy",
+    "counter",
     "current_engine",
     "current_op",
+    "mark",
     "param",
     "set_default_engine",
+    "span",
     "task",
     "wait",
-    "counter",
-    "mark",
-    "span",
 ]

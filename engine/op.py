@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import numbers
 import sys
+import time
 from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
-from .aio.awaiting import until
+from .aio.awaiting import until, until_fence
+from .arrays.kinds import has_var
 from .core.callbacks import call_when_done
-from .core.cancelling import cancel_op
+from .core.cancelling import cancel_op, cancel_with_source
 from .core.errors import broken_error, captured_error
 from .core.lock import raise_if_any, this_thread
 from .core.node import OpNode, Outcome
 from .core.phases import State
 from .core.reports import error_of, report
 from .core.scheduler import scheduler_of
-from .core.waits import check_timeout, record_wait, wait_for_op
-from .runtime.cpython import require_stack
+from .core.waits import check_timeout, record_wait, wait_for_fence, wait_for_op
+from .runtime.cpython import class_defines, require_stack
+from .runtime.warn import warn_caller
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
+
+    from .core.fences import Fence
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -46,7 +52,11 @@ class Op(Outcome, Generic[T_co]):
     @property
     def state(self) -> State:
         """One of pending, running, done, failed, skipped and cancelled."""
-        return "failed" if _is_stranded(self._node) else self._node.phase.state
+        if _is_stranded(self._node):
+            return "failed"
+        has_started = self._source is not None and self._source.phase.state in ("running", "done")
+        state = self._node.phase.state
+        return "running" if state == "pending" and has_started else state
 
     def done(self) -> bool:
         """Whether the op has finished or was cancelled."""
@@ -70,6 +80,11 @@ class Op(Outcome, Generic[T_co]):
         try:
             if timeout is not None:
                 check_timeout(timeout)
+            if self._changes is not None:
+                self._refuse_if_captured()
+                changes = self._wait_for_changes(timeout)
+                if changes is not None and changes.failures:
+                    return error_of(changes)
             if not node.phase.is_done:
                 self._refuse_if_captured()
                 wait_for_op(node, timeout)
@@ -91,6 +106,19 @@ class Op(Outcome, Generic[T_co]):
         finally:
             del self  # An op that ran on this thread has this frame in its traceback.
 
+    def _wait_for_changes(self, timeout: float | None) -> Fence | None:
+        """Wait for the op, and then for the tasks that change its result."""
+        start = time.monotonic()
+        if not self._node.phase.is_done:
+            wait_for_op(self._node, timeout)
+        if (fence := self._fence_for_changes()) is not None:
+            wait_for_fence(fence, timeout and max(timeout - time.monotonic() + start, 0))
+        return fence
+
+    def _fence_for_changes(self) -> Fence | None:
+        is_changed = self._changes is not None and self._node.phase.state == "done"
+        return self._changes.new_fence(self) if is_changed else None
+
     def cancel(self) -> bool:
         """Cancel the op unless it has started. If it is running, set its ``cancel_requested``.
 
@@ -99,7 +127,11 @@ class Op(Outcome, Generic[T_co]):
         self._refuse_if_captured()
         require_stack()
         running: list[OpNode] = []
-        scheduler_of(self._node).lock.call_soon(cancel_op, self._node, running)
+        lock = scheduler_of(self._node).lock
+        if self._source is None:
+            lock.call_soon(cancel_op, self._node, running)
+        else:
+            lock.call_soon(cancel_with_source, self._node, self._source, running)
         return not running and self._node.phase.state == "cancelled"
 
     def add_done_callback(self, fn: Callable[[Op[T_co]], object]) -> None:
@@ -119,6 +151,11 @@ class Op(Outcome, Generic[T_co]):
         self._refuse_if_captured()
         try:
             yield from until(scheduler_of(self._node), self._node).__await__()
+            if (changes := self._fence_for_changes()) is not None:
+                yield from until_fence(changes).__await__()
+                if changes.failures:
+                    raise_if_any(error_of(changes))
+                return self._value  # type: ignore[no-any-return]
             return self.result()
         finally:
             del self
@@ -133,6 +170,17 @@ class Op(Outcome, Generic[T_co]):
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError("an Op is not an array; call result() for what it returned")
 
+    def __eq__(self, other: object) -> Any:
+        if not _is_data(other):
+            return NotImplemented
+        warn_caller("== and != compare the Op itself; call result() to compare what it returned")
+        return False
+
+    def __hash__(self) -> int:
+        return object.__hash__(self)
+
+    __array_priority__ = 1000  # NumPy then leaves ``array == op`` to `__eq__`.
+
     if not TYPE_CHECKING:  # A type checker should refuse all of these itself.
 
         def _refuse(self, *args: object) -> NoReturn:
@@ -140,7 +188,13 @@ class Op(Outcome, Generic[T_co]):
 
         __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __pow__ = __neg__ = _refuse
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
-        __float__ = __int__ = __getitem__ = _refuse
+        __float__ = __int__ = _refuse
+
+        def __getitem__(self, key: object) -> NoReturn:
+            raise TypeError(
+                "an Op is not its value; call result() for what it returned, or to unpack a call, "
+                "make its task with de.task(fn, returns=2)"
+            )
 
         def __format__(self, spec: str) -> str:
             return self._refuse() if spec else str(self)
@@ -150,6 +204,13 @@ class Op(Outcome, Generic[T_co]):
 
     def __repr__(self) -> str:
         return f"<Op {self._node.spec.label()}: {self.state}>"
+
+
+def _is_data(thing: object) -> bool:
+    if isinstance(thing, (numbers.Number, str, bytes)):
+        return True
+    is_array = any(class_defines(type(thing), name) for name in ("__array__", "__dlpack__"))
+    return is_array and not (isinstance(thing, Outcome) or has_var(thing))
 
 
 def _is_stranded(node: OpNode) -> bool:
@@ -171,11 +232,19 @@ class OpFuture(Future[T]):
     def __init__(self, op: Op[T]) -> None:
         super().__init__()
         self._op: Op[T] | None = op
-        op.add_done_callback(self._copy_outcome)
+        op.add_done_callback(self._follow_changes)
+
+    def _follow_changes(self, op: Op[T]) -> None:
+        scheduler = scheduler_of(op._node)
+        if scheduler.lock.error is not None or (fence := op._fence_for_changes()) is None:
+            self._copy_outcome(op)
+        else:
+            scheduler.accept(fence, this_thread())
+            call_when_done(fence, partial(self._copy_outcome, op))
 
     def _copy_outcome(self, op: Op[T]) -> None:
         cause = scheduler_of(op._node).lock.error
-        if cause is not None and not op._node.phase.is_done:
+        if cause is not None and not (op._node.phase.is_done and op._changes is None):
             self.set_exception(broken_error(cause))
         elif op.state == "cancelled":
             super().cancel()
@@ -183,7 +252,7 @@ class OpFuture(Future[T]):
         elif (error := op.exception()) is not None:
             self.set_exception(error)
         else:
-            self.set_result(op.result())
+            self.set_result(op._value)
         self._op = None
 
     def cancel(self) -> bool:
@@ -204,7 +273,7 @@ class OpFuture(Future[T]):
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if (op := self._op) is not None and not _is_stranded(op._node):
             check_timeout(timeout)
-            wait_for_op(op._node, timeout)
+            op._wait_for_changes(timeout)
             if this_thread().in_callback:  # An op that ran in the wait has deferred its callbacks.
                 raise_if_any(this_thread().run_deferred(True))
         return super().exception(timeout)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import numbers
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy
 
 from ..ctx import Context, DeviceType, current_context, empty
-from ..engine import current_engine
+from ..engine import Op, current_engine
 from .arithmetic import Arithmetic
 from .backward import push_backward
 from .buffer import Buffer, Shape
@@ -149,6 +151,17 @@ class Tensor(Arithmetic):
 
     def __bool__(self) -> bool:
         return bool(self.numpy())
+
+    def __eq__(self, other: object) -> Any:
+        is_array = hasattr(other, "__array__") and not isinstance(other, (Tensor, Op, type))
+        if not (is_array or isinstance(other, (numbers.Number, str, bytes))):
+            return NotImplemented
+        message = "== and != compare the Tensor itself; call numpy() to compare its values"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return False
+
+    def __hash__(self) -> int:
+        return object.__hash__(self)
 
     def __dlpack__(self, **options: Any) -> Any:
         self._buffer.engine.wait_to_write(self._buffer.var)

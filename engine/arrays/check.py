@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import inspect
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy
 
@@ -22,7 +22,16 @@ if TYPE_CHECKING:
     from ..core.node import OpNode
     from .footprint import Footprint
 
+Function = TypeVar("Function")
+
 STILL_RUNNING = object()  # An op's function returns this if it has only started the op's work.
+_PASSING_ON: list[object] = []
+
+
+def passes_results_on(fn: Function) -> Function:
+    """Mark a function of the engine's own that returns what another op has returned."""
+    _PASSING_ON.append(fn)
+    return fn
 
 
 def _checksum(claim: Claim) -> int:
@@ -45,6 +54,10 @@ def _arrays(op: OpNode) -> list[Claim]:
         for claim in claims_of_op(op)
         if not claim.layout.is_empty and (claim.on_host or claim.gpu is not None)
     ]
+
+
+def _may_write(claim: Claim) -> bool:
+    return claim.mode.writes or claim.mode.changes
 
 
 def _place(claim: Claim) -> object:
@@ -110,14 +123,15 @@ class Checked:
             if (stream := op_ctx.get_stream()) is not None:
                 stream.synchronize()
             self._check_reads(before)
-            self._check_result(result, arrays)
+            if id(getattr(self._fn, "fn", None)) not in map(id, _PASSING_ON):
+                self._check_result(result, arrays)
             for claim, checksum in self._left.items():
                 checksum.append(_checksum(claim))
         return result
 
     def _check_reads(self, before: dict[Claim, int]) -> None:
-        reads = [claim for claim in before if claim not in self._left]
-        written = _overlapping(reads, list(self._left) if reads else [])
+        reads = [claim for claim in before if not _may_write(claim)]
+        written = _overlapping(reads, list(filter(_may_write, before)) if reads else [])
         for claim in reads:
             if claim not in written and _checksum(claim) != before[claim]:
                 raise EngineError(
@@ -127,7 +141,7 @@ class Checked:
 
     def _check_result(self, result: object, arrays: list[Claim]) -> None:
         """Objects are left out on both sides, since they often share arrays on purpose."""
-        holders = {id(own.holder) for own in self._left}
+        holders = {id(own.holder) for own in arrays if _may_write(own)}
         parts = [p for p in claims_of(result) if not (p.is_inner or id(p.holder) in holders)]
         arrays = [claim for claim in arrays if not claim.is_inner]
         viewed = _overlapping(arrays, [part for part in parts if not part.layout.is_empty])

@@ -21,7 +21,7 @@ cdef class Claim(Footprint):
     cdef public Footprint extent
 
     @cython.locals(claim=Claim)
-    cdef Claim repeat(self, holder)
+    cpdef Claim repeat(self, holder)
     cpdef only_order(self)
 
 @cython.locals(claim=Claim)

@@ -216,7 +216,7 @@ class FailedRanges:
     def poison(
         self, claim: Claim, failures: tuple[Failure, ...], seq: int, generation: int
     ) -> None:
-        writes = claim.mode.writes
+        writes = claim.mode.changes
         if (resized := self._resized_owner(claim)) is not None:
             resized.is_mixed = True
         for part in claim.parts or (claim,):

@@ -20,6 +20,7 @@ cdef bint IS_ATOMIC
 @cython.final
 cdef class ConsumedResult:
     cdef readonly OpNode producer
+    cdef readonly AccessMode mode
     cdef readonly list scans
 
 @cython.no_gc
@@ -45,7 +46,8 @@ cdef class Regions(Resolver):
     cpdef bint declare(self, OpNode op, target, argument, AccessMode mode) except -1
     cpdef inline add_claim(self, OpNode op, Claim claim, argument, AccessMode mode)
     @cython.locals(targets=OpClaims)
-    cpdef consume(self, OpNode op, Outcome handle)
+    cpdef consume(self, OpNode op, Outcome handle, AccessMode mode)
+    cpdef consume_again(self, OpNode op, Outcome handle, AccessMode mode)
     cpdef list whole_writers_of(self, thing)
     @cython.locals(targets=OpClaims)
     cdef inline OpClaims _targets_of(self, OpNode op)
@@ -69,6 +71,6 @@ cdef class Regions(Resolver):
     cdef _read_late(self, OpNode consumer, Claim claim, OpNode producer, Region region)
 
 @cython.locals(targets=OpClaims)
-cpdef list producers_of_op(OpNode op)
+cpdef list consumed_by(OpNode op)
 @cython.locals(targets=OpClaims, claim=Claim)
 cpdef gpu_of_targets(OpNode op)

@@ -14,7 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...ctx.context import Context, DeviceType, gpu
-from ..core.access import READ, AccessMode
+from ..core.access import LATE_OVERWRITE, LATE_WRITE, READ, AccessMode
 from ..core.failures import merge
 from ..core.fences import Fence
 from ..core.graph import DependencyGraph, clears_failure
@@ -40,8 +40,8 @@ _CREDIT_PER_CLAIM, _CREDIT_PER_WAIT = 8, 4096  # Each pays for that many checks 
 class ConsumedResult:
     """An op that is given an Op reads the arrays in its result, which may not exist yet."""
 
-    def __init__(self, producer: OpNode) -> None:
-        self.producer = producer
+    def __init__(self, producer: OpNode, mode: AccessMode) -> None:
+        self.producer, self.mode = producer, mode
         self.scans: list[list[Claim]] = []  # The pusher and the producer's thread may both add one.
 
     def scan(self, result: object) -> None:
@@ -49,6 +49,8 @@ class ConsumedResult:
         claims = claims_of(result)
         for claim in claims:
             claim.argument = f"the result of {self.producer.spec.name!r}"
+            if self.mode.changes:
+                claim.mode = LATE_WRITE if self.mode.reads else LATE_OVERWRITE
         self.scans.append(claims)
 
 
@@ -118,14 +120,20 @@ class Regions(Resolver):
         claim.mode = mode
         self._targets_of(op).claims.append(claim)
 
-    def consume(self, op: OpNode, handle: Outcome) -> None:
-        result, targets = ConsumedResult(handle._node), self._targets_of(op)
+    def consume(self, op: OpNode, handle: Outcome, mode: AccessMode) -> None:
+        result, targets = ConsumedResult(handle._node, mode), self._targets_of(op)
         if not (handle._has_value or handle._node.phase.is_captured):
             self.scheduler.lock.read(handle._add_inspector, result.scan)
         if handle._has_value:
             result.scan(handle._value)
         targets.consumed = targets.consumed or []
         targets.consumed.append(result)
+
+    def consume_again(self, op: OpNode, handle: Outcome, mode: AccessMode) -> None:
+        """Tasks may have been given the result to change since the graph of `op` was captured."""
+        if handle._changes is not None and not mode.writes:
+            handle._changes.add_user(op)
+        self.consume(op, handle, mode)
 
     def whole_writers_of(self, thing: object) -> list[OpNode]:
         """The pending ops that write an object as a whole, and not just some of its fields."""
@@ -152,6 +160,11 @@ class Regions(Resolver):
     def writers_of(self, claim: Claim) -> list[OpNode]:
         """Cython cannot pass a C method, such as the next one, as a value."""
         return self._writers_of(claim)
+
+    def is_claimed(self, claim: Claim) -> bool:
+        found: list[Any] = []
+        self._set.search(claim, True, found)
+        return bool(found)
 
     def _writers_of(self, claim: Claim) -> list[OpNode]:
         found: list[Any] = []
@@ -208,7 +221,7 @@ class Regions(Resolver):
         for claim in targets.claims:
             if claim.region is None:
                 continue
-            if op.failures and (claim.mode.writes or claim.is_suspect) and not claim.only_orders:
+            if op.failures and (claim.mode.changes or claim.is_suspect) and not claim.only_orders:
                 self.failed.poison(claim, op.failures, op.seq, op.generation)
             elif self.failed.owners and clears_failure(op, claim.mode):
                 self.failed.clear(claim)
@@ -256,10 +269,13 @@ def failed_claims(op: OpNode) -> tuple[Failure, ...]:
     return () if op.targets is None else op.targets.input_failures(op)
 
 
-def producers_of_op(op: OpNode) -> list[OpNode]:
-    """The ops whose results `op` consumes."""
+def consumed_by(op: OpNode) -> list[tuple[Outcome, AccessMode]]:
+    """The Ops whose results `op` consumes, each with what it does to the result."""
     targets: OpClaims | None = op.targets  # type: ignore[assignment]
-    return [] if targets is None else [result.producer for result in targets.consumed or ()]
+    if targets is None or targets.consumed is None:
+        return []
+    handles = {kept._node: kept for kept in op.kept or () if isinstance(kept, Outcome)}
+    return [(handles[result.producer], result.mode) for result in targets.consumed]
 
 
 def gpu_of_targets(op: OpNode) -> Context | None:

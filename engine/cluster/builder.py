@@ -22,8 +22,9 @@ from ..core.node import Outcome
 from ..core.scheduler import scheduler_of
 from ..tasks.arguments import Argument
 from ..tasks.binding import CallBinding
+from ..tasks.definition import TaskDefinition
 from ..tasks.inputs import accept_result
-from ..tasks.task import Task, TaskDefinition
+from ..tasks.task import CompositeTask, Task
 from . import remote
 from .remote import RESULT, Call, FailedOutputs, Outputs, Payload, Placeholder, Slot
 from .sharing import SharedArray, SharedArrays
@@ -33,6 +34,7 @@ from .versions import Version, fetch, submit
 if TYPE_CHECKING:
     from distributed import Client
 
+    from ..core.access import Use
     from ..core.node import OpNode
     from ..tasks.parameters import Selections
 
@@ -57,13 +59,19 @@ def can_run_remotely(op: OpNode) -> bool:
         return False
     if not all(isinstance(target, Outcome) for target in op.kept or ()):
         return False  # It has an object that stands for a variable.
-    if any(not var.is_result for var in op.variables()):
+    if not all(map(_is_only_order, op.all_uses())):
         return False
     claims = claims_of_op(op)
     if not all(_can_be_sent(claim, claims) for claim in claims):
         return False
     # A default argument would travel inside the function, however stale.
     return all(claim.is_object() for _, value in binding.implied for claim in claims_of(value))
+
+
+def _is_only_order(use: Use) -> bool:
+    """Otherwise the op uses a variable of the user's, or changes a result that is held here."""
+    var = use.var
+    return var.is_result or (var.is_internal and not (use.mode.writes and var.carries_failure))
 
 
 def _can_be_sent(claim: Claim, claims: list[Claim]) -> bool:
@@ -217,7 +225,7 @@ class TaskBuilder:
                 version.depth = 0
 
 
-class _TaskOnWorker(Task[Any]):
+class _TaskOnWorker(CompositeTask[Any]):
     """Its function may be unpickled only in part by the time that this is made."""
 
     def __init__(self, fn: Any, selections: Selections) -> None:

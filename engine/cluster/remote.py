@@ -31,8 +31,8 @@ from ..tasks.modes import call_in_modes
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..tasks.marks import Mark
     from ..tasks.modes import Modes
+    from ..tasks.parameters import Use
 
 RESULT = -1  # As a slot's part, this means the source's result.
 
@@ -56,7 +56,7 @@ class Call(NamedTuple):
     name: str
     fn: Callable[..., Any]
     values: list[Any]
-    parameters: list[tuple[str, Mark | None, bool]]  # These are the fields of each `Argument`.
+    parameters: list[tuple[str, Use, bool]]  # These are the fields of each `Argument`.
     keywords: tuple[str, ...]  # These name the last values.
     numpy_errors: dict[str, Any]
     modes: Modes | None

@@ -18,7 +18,7 @@ from ...ctx.errors import EngineError
 from ...ctx.resources import Resource, ResourceRequest
 from ..arrays.check import STILL_RUNNING
 from ..arrays.claims import Claim
-from ..core.access import WRITE, AccessMode, VarNode, new_var_node
+from ..core.access import READ, WRITE, AccessMode, VarNode, new_var_node
 from ..core.callbacks import Callback
 from ..core.cancelling import add_cancel_listener, finish_cancelled
 from ..core.errors import LOGGER
@@ -71,7 +71,7 @@ class Launcher:
         for claim, holder in self.claims:
             pusher._regions.add_claim(op, claim.repeat(holder), claim.argument, claim.mode)
         for handle in self.consumed:
-            pusher._regions.consume(op, handle)
+            pusher._regions.consume_again(op, handle, READ)
         if self.plan.draws:
             reserved = Resource(ResourceRequest.RANDOM, pusher._router.resource_pool(HOST))
             reserved._draws = self.plan.draws * int(times)

@@ -44,9 +44,9 @@ class Target(Location):
     def declare(self, mode: AccessMode, index: int) -> None:
         if mode.writes:
             self.is_written = True
-        if not mode.reads:
+        if mode.clears:
             self.first_overwrite = min(self.first_overwrite, index)
-        elif self.first_read == _NEVER:
+        elif mode.reads and self.first_read == _NEVER:
             self.first_read = index
 
 

@@ -77,7 +77,7 @@ class Program:
             return None
         self._calls[index, 0] = _PYTHON_FUNCTION
         self._take_gil[step.model.spec.label(), call] += 1
-        python_step = _python_step(step, self._regions)
+        python_step = _python_step(step, self._regions, result_is_used)
         python_step.result_is_used = result_is_used
         return python_step
 
@@ -138,14 +138,14 @@ def _why_sequential(settings: Settings) -> str:
     return "" if COMPILED else "depengine is running interpreted"
 
 
-def _python_step(step: Step, checked_in: Regions | None) -> PythonStep:
+def _python_step(step: Step, checked_in: Regions | None, result_is_used: bool) -> PythonStep:
     fn: Any = step.fn
     args, task = step.args, None
     if (session := active_session()) is not None:
         fn = session.recorder.wrap_step(step)
     elif checked_in is not None and step.claims:
         fn = partial(_call_checked, checked_in, step)
-    elif _is_plain_task(fn) and not any(map(_may_change, args)):
+    elif _is_plain_task(fn) and not (result_is_used or any(map(_may_change, args))):
         args = tuple(new_inputs().prepare(fn.arguments, args))
         fn, task = fn.fn, fn
     if type(fn) is not FunctionType:

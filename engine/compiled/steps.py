@@ -19,7 +19,7 @@ from ..params import with_values
 from ..replay.plan import Step, replace_ops
 from ..runtime.cpython import call_in, copy_of_context, run_in
 from ..tasks.binding import CallBinding
-from ..tasks.task import finished_op
+from ..tasks.definition import finished_op
 
 if TYPE_CHECKING:
     from collections.abc import Callable

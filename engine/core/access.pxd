@@ -10,7 +10,7 @@ cdef int _spares, _MOST_SPARES
 @cython.final
 cdef class AccessMode:
     cdef readonly str keyword
-    cdef readonly bint reads, writes
+    cdef readonly bint reads, writes, changes, clears
 
 @cython.final
 @cython.no_gc
@@ -34,6 +34,7 @@ cdef class History:
     cdef inline void remove(self, Use use) noexcept
     @cython.locals(use=Use)
     cpdef inline void clear_readers(self) noexcept
+    cdef inline void clear_writer(self) noexcept
     cpdef inline void clear(self) noexcept
 
 @cython.final
@@ -42,12 +43,15 @@ cdef class VarNode(History):
     cdef readonly object owner, name
     cdef readonly tuple failures
     cdef readonly long long version, version_seq, failed_generation
-    cdef readonly bint carries_failure, is_on_host, is_result, deleted
+    cdef readonly bint carries_failure, is_result, is_internal, deleted
+    cdef public bint is_on_host
 
     cpdef tuple failures_in(self, long long generation)
 
 @cython.locals(var=VarNode)
 cpdef inline VarNode new_var_node(owner, name, bint carries_failure)
+@cython.locals(var=VarNode)
+cpdef VarNode new_internal_var(owner, name, bint carries_failure=*)
 @cython.locals(use=Use)
 cpdef inline Use new_use(VarNode var, AccessMode mode, Use following)
 cpdef inline void recycle_use(Use use) noexcept

@@ -15,17 +15,24 @@ if TYPE_CHECKING:
 
 
 class AccessMode:
-    """What an op does to a target. The only modes are `READ`, `WRITE` and `OVERWRITE`."""
+    """What an op does to a target. Users can declare `READ`, `WRITE` and `OVERWRITE`."""
 
-    def __init__(self, keyword: str, *, reads: bool, writes: bool) -> None:
+    def __init__(self, keyword: str, *, reads: bool, writes: bool, changes: bool) -> None:
         self.keyword = keyword  # The argument of `push` that declares this mode.
         self.reads = reads  # The op needs the old contents, so their failure skips it.
-        self.writes = writes
+        self.writes = writes  # The op is ordered as a writer.
+        self.changes = changes  # The op's failure marks the target.
+        self.clears = changes and not reads  # After the op's success the target is not failed.
 
 
-READ = AccessMode("reads", reads=True, writes=False)
-WRITE = AccessMode("writes", reads=True, writes=True)
-OVERWRITE = AccessMode("overwrites", reads=False, writes=True)
+READ = AccessMode("reads", reads=True, writes=False, changes=False)
+WRITE = AccessMode("writes", reads=True, writes=True, changes=True)
+OVERWRITE = AccessMode("overwrites", reads=False, writes=True, changes=True)
+
+# An op that changes a pending result is ordered by guesses, and claims the arrays once they exist.
+MAY_WRITE = AccessMode("writes", reads=False, writes=True, changes=False)
+LATE_WRITE = AccessMode("writes", reads=True, writes=False, changes=True)
+LATE_OVERWRITE = AccessMode("overwrites", reads=False, writes=False, changes=True)
 
 
 class Use:
@@ -98,11 +105,14 @@ class History:
             self.readers = use.older
             use.user = use.older = use.newer = None
 
-    def clear(self) -> None:
-        self.clear_readers()
+    def clear_writer(self) -> None:
         if self.writer is not None:
             self.writer.user = None
             self.writer = None
+
+    def clear(self) -> None:
+        self.clear_readers()
+        self.clear_writer()
 
 
 class VarNode(History):
@@ -117,6 +127,7 @@ class VarNode(History):
     version_seq = 0  # This op last raised `version`. An op may list a variable twice.
     is_on_host = False  # So what a device does to it shows only once that has finished.
     is_result = False  # It stands for an Op that is used as a target.
+    is_internal = False  # It guards no data of the user's, so its ops may run anywhere.
     deleted = False
 
     def failures_in(self, generation: int) -> tuple[Failure, ...]:
@@ -128,6 +139,12 @@ def new_var_node(owner: object, name: str | None, carries_failure: bool) -> VarN
     var = VarNode.__new__(VarNode)
     var.owner, var.name, var.carries_failure = owner, name, carries_failure
     var.failures, var.version_seq = (), -1
+    return var
+
+
+def new_internal_var(owner: object, name: str, carries_failure: bool = False) -> VarNode:
+    var = new_var_node(owner, name, carries_failure)
+    var.is_internal = True
     return var
 
 

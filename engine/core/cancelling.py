@@ -31,6 +31,13 @@ def cancel_op(op: OpNode, running: list[OpNode]) -> None:
         scheduler.drain()
 
 
+def cancel_with_source(op: OpNode, source: OpNode, running: list[OpNode]) -> None:
+    """Cancel `op` only if `source`, which calls the user's function for it, has not started."""
+    if source.phase.is_pending:
+        cancel_op(op, running)
+    cancel_op(source, running)
+
+
 def cancel_group(scheduler: Scheduler, group: GroupState) -> None:
     if not group.closed:
         group.cancelled[group] = None

@@ -29,7 +29,7 @@ cdef class DependencyGraph:
     cdef _join_readers(self, VarNode var)
     cdef inline put_after(self, OpNode op, OpNode before, VarNode var)
     cdef order(self, OpNode op, OpNode other)
-    cdef add_reader(self, OpNode op, VarNode var)
+    cpdef add_reader(self, OpNode op, VarNode var)
     cdef withdraw(self, Fence fence)
     @cython.locals(use=Use, failures=tuple)
     cdef inline tuple input_failures(self, OpNode op)

@@ -162,7 +162,7 @@ class DependencyGraph:
             if not use.is_ordered:
                 recycle_use(use)
         if op.result_var is not None:
-            op.result_var.clear()
+            op.result_var.clear_writer()
             op.result_var.failures = op.failures
 
         op.last_edge = None
@@ -297,4 +297,4 @@ def _publish_write(op: OpNode, use: Use) -> None:
 
 def clears_failure(op: OpNode, mode: AccessMode) -> bool:
     """Whether a target that `op` has written successfully is no longer failed."""
-    return not mode.reads and (op.spec.kind == "clear" or not op.spec.no_skip)
+    return mode.clears and (op.spec.kind == "clear" or not op.spec.no_skip)

@@ -93,7 +93,8 @@ cdef class OpNode:
 cdef class Outcome:
     cdef readonly OpNode _node
     cdef readonly object _value
-    cdef public object _error, _traceback
+    cdef public object _error, _traceback, _changes
+    cdef public OpNode _source
     cdef readonly bint _has_value
     cdef list _inspectors
     cdef object __weakref__

@@ -283,6 +283,8 @@ class Outcome:
     _error: BaseException | None = None
     _traceback: TracebackType | None = None
     _inspectors: list[Callable[[Any], object]] | None = None
+    _changes: Any = None  # Once a task may change the result, its users must follow this too.
+    _source: OpNode | None = None  # This earlier op calls the user's function, if any does.
 
     def _add_inspector(self, inspector: Callable[[Any], object]) -> None:
         """This needs the lock."""

@@ -38,7 +38,7 @@ cdef class Scheduler:
     @cython.locals(lock=Lock)
     cpdef bint accept(self, OpNode op, ThreadState thread) except -1
     cdef inline bint must_wait(self, OpNode op, ThreadState thread) except -1
-    cdef bint may_block(self, ThreadState thread) except -1
+    cpdef bint may_block(self, ThreadState thread) except -1
     cdef inline bint is_refused(self, OpNode op, ThreadState thread) except -1
     cdef inline bint _is_closed_to(self, OpNode op, ThreadState thread) noexcept
     cpdef _link_late(self, OpNode op)

@@ -93,11 +93,16 @@ class Declaration:
         if isinstance(target, Outcome):
             scheduler = scheduler_of(op)
             if self._mode.writes:
-                raise TypeError(f"{self._argument}: an Op can only be read or waited for")
+                raise TypeError(
+                    f"{self._argument}: an Op can only be read or waited for here; "
+                    "to change its result, pass it to a task as de.InOut"
+                )
             if scheduler_of(target._node) is not scheduler:
                 raise self._other_engine_error(target)
             op.add_use(scheduler.lock.read(scheduler.result_var, target._node), self._mode)
             op.keep(target)
+            if target._changes is not None:
+                target._changes.add_user(op)
             return True
         if hasattr(target, "__depengine_var__") and not isinstance(target, type):
             inner = target.__depengine_var__()

@@ -14,6 +14,7 @@ from ..params import ParamSet
 from ..runtime.collector import is_collecting, watch_collections
 
 if TYPE_CHECKING:
+    from ..core.access import VarNode
     from ..core.node import OpNode
     from ..core.scheduler import Scheduler
 
@@ -42,6 +43,7 @@ class Capture:
         self.params = ParamSet()
         self._containers: dict[int, tuple[object, bool]] = {}  # Each says whether it is written.
         self.written: set[int] = set()  # Captured tasks write the objects with these ids whole.
+        self.consumers: dict[VarNode, list[OpNode]] = {}  # The keys stand for results.
         watch_collections()
 
     def accept(self, op: OpNode, thread: ThreadState) -> bool:
@@ -58,6 +60,9 @@ class Capture:
                 raise deleted_error(op, use)
         self.params.add(() if op.call is None else op.call.args)
         op.capture()
+        for var in op.variables():
+            if var.is_result:
+                self.consumers.setdefault(var, []).append(op)
         self.ops[op] = len(self.ops)
         return True
 
@@ -77,4 +82,5 @@ class Capture:
         for op in self.ops:
             op.discard()
         self.ops.clear()
+        self.consumers.clear()
         self._containers.clear()

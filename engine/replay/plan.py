@@ -13,7 +13,7 @@ from ...ctx.resources import Resource
 from ..arrays.claims import Claim
 from ..arrays.contents import is_container, leaves_of, replace_leaves
 from ..arrays.region_set import claims_of_op
-from ..arrays.regions import Regions, producers_of_op
+from ..arrays.regions import Regions, consumed_by
 from ..core.access import History, Use, VarNode
 from ..core.errors import captured_error
 from ..core.node import BulkSlot, OpNode, Outcome, new_node
@@ -41,10 +41,9 @@ class Step:
         self.kept = tuple(op.kept or ())
         self.prop = op.job.prop if isinstance(op.job, StreamJob) else None
         self.claims = [(claim, _take_holder(claim)) for claim in claims_of_op(op)]
-        producers = set(producers_of_op(op))
-        self.consumed = tuple(
-            [kept for kept in self.kept if isinstance(kept, Outcome) and kept._node in producers]
-        )
+        consumed = consumed_by(op)
+        self.consumed = tuple([handle for handle, _ in consumed])
+        self.consumed_modes = tuple([mode for _, mode in consumed])
         self.ordered: Use | None = None
         self.linked: tuple[Use, ...] = ()
         self.through: VarNode | None = None  # Any variable of those edges, as all release alike.
@@ -90,8 +89,8 @@ class Step:
         for target in kept:
             op.keep(target)
         self.add_claims(pusher._regions, op)
-        for handle in consumed:
-            pusher._regions.consume(op, handle)
+        for index in range(len(consumed)):
+            pusher._regions.consume_again(op, consumed[index], self.consumed_modes[index])
         if model.bulk is not None:
             op.join_bulk(BulkSlot(model.bulk.join))
         op.route(model.executor, None)

@@ -29,6 +29,7 @@ cdef class Declarer(Walk):
     cdef OpNode _op
     cdef object _capture
     cdef list shared
+    cdef bint _has_changed_op
 
     cdef declare(self, Argument argument, value)
     cdef add_claim(self, Claim claim)
@@ -37,6 +38,7 @@ cdef class Declarer(Walk):
     cdef _declare_leaf(self, Argument argument, value)
     @cython.locals(op=OpNode)
     cdef _declare_op(self, Argument argument, Outcome handle)
+    cdef _declare_change(self, Argument argument, Outcome handle)
     cdef bint _will_change(self, container, Argument argument) except -1
 
 @cython.locals(declarer=Declarer)

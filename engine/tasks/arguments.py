@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy
 
+from ..arrays.changes import declare_change
 from ..arrays.claims import Claim, claim_ndarray
-from ..arrays.contents import is_container, is_op, items_of, replace_leaves, size_of
+from ..arrays.contents import is_container, is_op, items_of, leaves_of, replace_leaves, size_of
 from ..arrays.kinds import has_var, is_value
 from ..arrays.parts import Visit, Walk
 from ..arrays.regions import Regions
@@ -19,6 +20,7 @@ from ..core.waits import wait_for_op
 from ..params import Param
 from ..runtime.ndarrays import holds_objects
 from .marks import Mark
+from .parameters import Use
 
 _NDARRAY = numpy.ndarray
 
@@ -26,11 +28,11 @@ _NDARRAY = numpy.ndarray
 class Argument:
     """What a task does to whatever is passed for one parameter."""
 
-    def __init__(self, name: str, mark: Mark | None, protect: bool) -> None:
+    def __init__(self, name: str, mark: Use, protect: bool) -> None:
         self.name = name
         self.mark = mark
         self.is_marked = mark is not None
-        self.mode = OVERWRITE if mark is Mark.Out else WRITE if mark is Mark.InOut else READ
+        self.mode = OVERWRITE if mark is Mark.Out else READ if mark in (None, Mark.In) else WRITE
         self.is_protected = protect and not self.mode.writes  # Its arrays arrive read-only.
         self.declaration = Declaration(name, self.mode)
 
@@ -55,6 +57,10 @@ class Argument:
         return True
 
 
+class WithOps(tuple[Any]):
+    """Holds the copy of a container among whose items are Ops that the task changes."""
+
+
 class Declarer(Walk):
     """Declares the arguments of one call that are neither plain arrays nor values."""
 
@@ -62,6 +68,7 @@ class Declarer(Walk):
     _op: OpNode
     _capture: Any
     shared: list[Any] | None = None  # The call both reads and writes these containers.
+    _has_changed_op = False
 
     def declare(self, argument: Argument, value: Any) -> Any:
         """Return what to pass: `value`, or a copy of a container that the caller may reuse.
@@ -73,8 +80,11 @@ class Declarer(Walk):
         if not is_container(value):
             value = self._declare_leaf(argument, value)
         if is_container(value):
+            self._has_changed_op = False
             enter = partial(self._declare_container, argument)
             value = replace_leaves(value, partial(self._declare_item, argument), {}, enter)
+            if self._has_changed_op:
+                return WithOps((replace_leaves(value, _same, {}, _enter_and_copy),))
         return value
 
     def is_being_written(self, thing: object) -> bool:
@@ -109,10 +119,6 @@ class Declarer(Walk):
 
     def _declare_op(self, argument: Argument, handle: Outcome) -> Any:
         op = self._op
-        if argument.mode.writes:
-            raise TypeError(
-                f"{argument.name}: an Op can only be read; pass its result() to change that"
-            )
         followed: set[int] = set()  # Another engine's result may be an Op in turn, or lead back.
         while handle._node.spec.owner is not op.spec.owner and handle._node.phase.state == "done":
             if not isinstance(handle._value, Outcome):
@@ -121,9 +127,24 @@ class Declarer(Walk):
                 break
             followed.add(id(handle))
             handle = handle._value
-        argument.declaration.add_one(op, self._regions, handle)
-        self._regions.consume(op, handle)
+        if argument.mode.writes:
+            self._declare_change(argument, handle)
+        else:
+            argument.declaration.add_one(op, self._regions, handle)
+            self._regions.consume(op, handle, READ)
         return handle
+
+    def _declare_change(self, argument: Argument, handle: Outcome) -> None:
+        if handle._node.spec.owner is not self._op.spec.owner:
+            raise ValueError(f"{argument.name}: {handle!r} belongs to another engine")
+        self._has_changed_op = True
+        consumers = None if self._capture is None else self._capture.consumers
+        if declare_change(self._regions, self._op, handle, argument.mode, consumers):
+            for leaf in leaves_of(handle._value, True):
+                if is_container(leaf) and not has_var(leaf):
+                    self.add(leaf, argument.name, argument.mode, True)
+                elif not is_op(leaf):
+                    self._declare_leaf(argument, leaf)
 
     def _declare_container(self, argument: Argument, container: Any) -> tuple[list[Any], bool]:
         """Return the items to declare, and whether the task gets a copy of the container."""
@@ -156,6 +177,15 @@ def new_declarer(regions: Regions, op: OpNode, capture: Any) -> Declarer:
     declarer.set_up()
     declarer._regions, declarer._op, declarer._capture = regions, op, capture
     return declarer
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _enter_and_copy(container: Any) -> tuple[list[Any], bool]:
+    items = [] if has_var(container) else items_of(container)
+    return items, len(items) >= max(size_of(container), 1)
 
 
 def _holds_op(items: list[Any]) -> bool:

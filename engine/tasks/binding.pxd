@@ -30,6 +30,8 @@ cdef class CallBinding(TaskFunction):
     cdef _declare_rest(self, Pusher pusher, OpNode op, tuple values, Py_ssize_t first)
     @cython.locals(binding=CallBinding)
     cdef CallBinding _with_modes(self)
+    @cython.locals(binding=CallBinding)
+    cpdef CallBinding with_function(self, fn)
     @cython.locals(twin=CallBinding)
     cdef CallBinding _variant(self)
     @cython.locals(outer=OpNode)

@@ -105,6 +105,11 @@ class CallBinding(TaskFunction):
         binding.modes = current_modes()
         return binding
 
+    def with_function(self, fn: Any) -> CallBinding:
+        binding = self._variant()
+        binding.fn = fn
+        return binding
+
     def _variant(self) -> CallBinding:
         twin: CallBinding = CallBinding.__new__(CallBinding)
         twin.fn, twin.is_local, twin.is_coroutine = self.fn, self.is_local, self.is_coroutine
@@ -166,21 +171,30 @@ class CallBinding(TaskFunction):
                 inputs.pass_as_is(container)
 
     def explain(self, op: OpNode | None, values: tuple[Any, ...], error: Exception) -> None:
-        is_likely = isinstance(error, (ValueError, TypeError)) or "numba" in type(error).__module__
-        if not (is_likely and re.search("read-?only|writ(e)?able", str(error), re.IGNORECASE)):
-            return
         names = [
             argument.name
             for argument, value in zip(self.arguments, values, strict=False)
-            if argument.is_protected and isinstance(value, (numpy.ndarray, Op, list, tuple, dict))
+            if argument.is_protected and may_hold_arrays(value)
         ]
-        if names:
-            error.add_note(
-                f"the task gets {', '.join(names)} read-only; mark what it changes as de.InOut, "
-                "or if it changes nothing, use de.task(fn, protect=False)"
-            )
+        if explain_read_only(error, names) and isinstance(error, ValueError):
             for claim in claims_of_op(op) if op is not None else []:
-                claim.is_suspect = isinstance(error, ValueError)
+                claim.is_suspect = True
+
+
+def may_hold_arrays(value: object) -> bool:
+    return isinstance(value, (numpy.ndarray, Op, list, tuple, dict))
+
+
+def explain_read_only(error: Exception, names: list[str]) -> bool:
+    """Add a note if the error seems to come from these parameters' being read-only, and say so."""
+    is_likely = isinstance(error, (ValueError, TypeError)) or "numba" in type(error).__module__
+    if not (names and is_likely and re.search("read-?only|writ(e)?able", str(error), re.I)):
+        return False
+    error.add_note(
+        f"the task gets {', '.join(names)} read-only; mark what it changes as de.InOut, "
+        "or if it changes nothing, use de.task(fn, protect=False)"
+    )
+    return True
 
 
 def bind(

@@ -13,7 +13,7 @@ cdef object _NDARRAY
 @cython.final
 @cython.no_gc
 cdef class Inputs:
-    cdef tuple values
+    cdef tuple values, written
     cdef list prepared, views
     cdef dict seen
     cdef public list copies
@@ -31,4 +31,4 @@ cpdef inline Inputs new_inputs()
 cpdef accept_result(Argument argument, result)
 @cython.locals(claim=Claim)
 cdef _unprotect_views_in(result, list views)
-cdef _check_unchanged(dict seen)
+cdef _check_unchanged(dict seen, tuple written)

@@ -17,7 +17,7 @@ from ..arrays.libraries import may_be_sorted_by_reading
 from ..arrays.parts import claims_of
 from ..runtime.free_lists import use_free_lists
 from ..runtime.ndarrays import allow_writes, is_writable, read_only_view
-from .arguments import Argument
+from .arguments import Argument, WithOps
 
 _NDARRAY = numpy.ndarray
 
@@ -29,6 +29,7 @@ class Inputs:
     prepared: list[Any]
     views: list[Any] | None = None  # These stand for writable arrays inside Ops and containers.
     seen: Seen | None = None
+    written: tuple[str, ...] | None = None  # These written parameters have containers in `seen`.
     copies: list[Any] | None = None  # These are the copies that field marks ask for.
 
     def prepare(self, arguments: list[Argument], values: tuple[Any, ...]) -> list[Any]:
@@ -38,7 +39,13 @@ class Inputs:
             argument, value = arguments[index], values[index]
             if type(value) is _NDARRAY:
                 value = read_only_view(value) if argument.is_protected else value
-            elif not (argument.mode.writes or is_value(value)):
+            elif argument.mode.writes:
+                if is_op(value):
+                    value = self._prepare_leaf(argument, value)
+                elif type(value) is WithOps:
+                    value = self._prepare_other(argument, value[0])
+                    self.written = (*(self.written or ()), argument.name)
+            elif not is_value(value):
                 value = self._prepare_other(argument, value)
             prepared[index] = value
         self.values, self.prepared = values, prepared
@@ -94,7 +101,7 @@ class Inputs:
             if may_hold_views:
                 _unprotect_views_in(result, self.views)
         if self.seen is not None:
-            _check_unchanged(self.seen)
+            _check_unchanged(self.seen, self.written or ())
         if self.copies is not None:
             for copy in self.copies:
                 copy.check()
@@ -110,8 +117,8 @@ def accept_result(argument: Argument, result: Any) -> Any:
         return result
     if is_changed_by_use(result):
         raise EngineError(
-            f"{argument.name}: using a {type(result).__name__} changes it, but an Op can only be "
-            "read; pass its result()"
+            f"{argument.name}: using a {type(result).__name__} changes it, but the task only reads "
+            "the Op that returned it; mark the parameter de.InOut, or pass the Op's result()"
         )
     is_unsafe = kind_of(result).is_sparse and may_be_sorted_by_reading(result, False)
     return result.copy() if is_unsafe else result
@@ -132,14 +139,19 @@ def _unprotect_views_in(result: Any, views: list[Any]) -> None:
             allow_writes(claim.holder)
 
 
-def _check_unchanged(seen: Seen) -> None:
+def _check_unchanged(seen: Seen, written: tuple[str, ...]) -> None:
     """A change to a container that is only read may have gone to a copy, and would be lost."""
     for container, items, name, _ in seen.values():
         if items is None or issubclass(type(container), tuple):
             continue
         now = items_of(container)
         if len(now) != len(items) or not all(map(operator.is_, now, items)):
-            raise EngineError(f"the task changed {name}, which it only reads; mark it de.InOut")
+            raise EngineError(
+                f"the task changed {name}, which it only reads; mark it de.InOut"
+                if name not in written
+                else f"the task added, removed or replaced an item of {name}, but that held Ops, "
+                "so the task has a copy of it; change the items in place, or pass their results"
+            )
 
 
 use_free_lists(Inputs)

@@ -24,6 +24,7 @@ class Mark(enum.Enum):
     In = enum.auto()
     InOut = enum.auto()
     Out = enum.auto()
+    Sum = enum.auto()
 
 
 In: TypeAlias = Annotated[T, Mark.In]
@@ -32,6 +33,8 @@ InOut: TypeAlias = Annotated[T, Mark.InOut]
 """Marks a parameter that a task changes."""
 Out: TypeAlias = Annotated[T, Mark.Out]
 """Marks a parameter that a task overwrites, whatever it held."""
+Sum: TypeAlias = Annotated[T, Mark.Sum]
+"""Marks an array that a task only adds to. Such tasks run side by side, each on its own zeros."""
 
 
 def signature_of(fn: Callable[..., object]) -> inspect.Signature:

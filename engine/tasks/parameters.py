@@ -13,7 +13,8 @@ from .marks import Mark, mark_in, signature_of
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-Slot = tuple[str, Mark | None]  # These are a parameter's name and mark.
+Use = Mark | numpy.ufunc | None  # A ufunc means that the task reduces into the parameter with it.
+Slot = tuple[str, Use]  # The string is the parameter's name.
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -28,6 +29,8 @@ class Selections(NamedTuple):
     reads: Any
     writes: Any
     overwrites: Any
+    reduces: dict[Any, numpy.ufunc]
+    returns: int
     protect: bool | None
 
 
@@ -75,7 +78,7 @@ class Parameters:
         self._signature = _signature(fn)
         parameters = self._signature.parameters
         namespace = getattr(inspect.unwrap(fn), "__globals__", {})
-        self._marks: dict[str | int, Mark | None] = {
+        self._marks: dict[str | int, Use] = {
             name: mark_in(parameter.annotation, namespace) for name, parameter in parameters.items()
         }
         first = next(iter(parameters.values()), None)
@@ -94,6 +97,18 @@ class Parameters:
             self._marks[name] = field.widest_mark()
             if not field.children:
                 del self.fields[name]
+        self._select_reductions(selections.reduces, bound)
+        self.has_reductions = any(isinstance(one, numpy.ufunc) for one in self._marks.values())
+
+    def _select_reductions(self, reduces: dict[Any, numpy.ufunc], bound: int) -> None:
+        self._marks |= {key: numpy.add for key, mark in self._marks.items() if mark is Mark.Sum}
+        for given, ufunc in reduces.items():
+            if isinstance(given, str) and "." in given:
+                raise ValueError(f"reduces: {given!r} is a field; pass that array as an argument")
+            key = self._key_of(given, "reduces", bound)
+            if key in self._selected or key in self.fields:
+                raise ValueError(f"reduces: {given!r} is also in reads, writes or overwrites")
+            self._marks[key] = ufunc
 
     def _select(self, selection: Any, argument: str, mark: Mark, bound: int) -> None:
         for given in selection:

@@ -4,145 +4,28 @@ from __future__ import annotations
 
 import copy
 import functools
-import inspect
-from collections.abc import Callable, Coroutine, Iterable
-from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
-from ...ctx.errors import EngineError
-from ..core.lock import ThreadState, this_thread
-from ..core.node import OpNode, Outcome, new_node, set_result
-from ..core.spec import new_spec, plain_name
-from ..native.calls import has_fixed_signatures
-from ..native.kernel import Kernel
-from ..op import Op
-from ..push import Pusher, SelfPushing, attach_handle
-from ..settings import FnProperty
-from .binding import CallBinding, bind
-from .current import CURRENT
-from .parameters import Parameters, Selections
+from ..core.spec import plain_name
+from ..push import SelfPushing
+from ..settings import FnProperty, integer
+from .composite import call_composite
+from .definition import TaskCaller, TaskDefinition
+from .parameters import Selections
+from .private_arrays import check_reduces
 
 if TYPE_CHECKING:
+    import numpy
+
     from ...ctx.context import Context
     from ...ctx.resources import ResourceRequest
+    from ..op import Op
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 Selection = str | int | Iterable[str | int]
-
-_MOST_BINDINGS = 256
-_CURRENT = CURRENT
-
-
-class TaskDefinition:
-    """All that a call needs besides its arguments."""
-
-    def __init__(self, fn: Callable[..., Any], selections: Selections) -> None:
-        self.bound: tuple[Any, ...] = ()
-        self.bound_keywords: dict[str, Any] = {}
-        name = getattr(getattr(fn, "func", fn), "__name__", None)
-        self.name = plain_name(name) if isinstance(name, str) else type(fn).__name__
-        # What these hold are arguments like any other.
-        is_method = False
-        while True:
-            if isinstance(fn, functools.partial):
-                self.bound = fn.args + self.bound
-                self.bound_keywords = {**fn.keywords, **self.bound_keywords}
-                fn = fn.func
-            elif isinstance(fn, MethodType):
-                self.bound, fn, is_method = (fn.__self__, *self.bound), fn.__func__, True
-            elif isinstance(fn, Task):
-                raise TypeError(f"{self.name} is a task already")
-            elif type(fn) is Kernel:  # It has no state, so its calls need not run in order.
-                break
-            elif type(type(fn).__call__) is FunctionType and not hasattr(fn, "__wrapped__"):
-                fn = fn.__call__  # type: ignore[operator]
-            else:
-                break
-        if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
-            raise TypeError(f"{self.name} is a generator function: calling it runs none of it")
-        self.fn = fn
-        self.parameters = Parameters(fn, self.name, len(self.bound), is_method, selections)
-        self.bindings: dict[object, CallBinding] = {}
-        self.ctx: Context | str | None = None
-        self.priority: Any = 0
-        self.prop = FnProperty.NORMAL
-        self.requests: Any = ()
-        self.no_skip = self.local = False
-        self.selections = selections
-
-    def __copy__(self) -> TaskDefinition:
-        twin: TaskDefinition = TaskDefinition.__new__(TaskDefinition)
-        twin.fn, twin.name, twin.parameters = self.fn, self.name, self.parameters
-        twin.bound, twin.bound_keywords, twin.bindings = (
-            self.bound,
-            self.bound_keywords,
-            self.bindings,
-        )
-        twin.ctx, twin.priority, twin.prop = self.ctx, self.priority, self.prop
-        twin.requests, twin.no_skip = self.requests, self.no_skip
-        twin.local, twin.selections = self.local, self.selections
-        return twin
-
-    def call(self, values: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if self.bound:
-            values = self.bound + values
-        if self.bound_keywords:
-            keywords = {**self.bound_keywords, **keywords}
-        binding = self._bind(len(values), keywords)
-        if keywords:
-            values += tuple(keywords.values())
-        thread: ThreadState = this_thread()
-        if thread.task is not None and thread.task is thread.op:
-            if binding.is_coroutine:
-                raise EngineError(
-                    f"{self.name} is async, so it cannot run there and then inside another task; "
-                    f"await {self.name}.__wrapped__(...) instead"
-                )
-            return finished_op(thread.task, self.name, binding.run(values))
-
-        pusher: Pusher = _CURRENT.of_thread(thread)
-        op = pusher._new_node("op", self.name, binding.is_coroutine)
-        binding.declare(pusher, op, values)
-        op.spec.is_task, op.spec.no_skip = True, self.no_skip
-        pusher._place(op, self.ctx, self.priority, self.prop, self.requests)
-        return pusher._submit(op)
-
-    def _bind(self, count: int, keywords: dict[str, Any]) -> CallBinding:
-        key = (count, *keywords) if keywords else count
-        binding = self.bindings.get(key)
-        if binding is None:
-            if len(self.bindings) >= _MOST_BINDINGS:
-                self.bindings.clear()
-            binding = self.bindings[key] = self._new_binding(count, tuple(keywords))
-        return binding
-
-    def _new_binding(self, count: int, keywords: tuple[str, ...]) -> CallBinding:
-        protect = self.selections.protect
-        if protect is None:
-            protect = not has_fixed_signatures(self.fn)
-        return bind(self.fn, self.parameters, count, keywords, protect, self.local)
-
-
-class TaskCaller:
-    """The part of `Task` that is compiled, so that a call goes straight to C."""
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _call(self._definition, args, kwargs)  # type: ignore[attr-defined]
-
-
-def _call(definition: TaskDefinition, values: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """A .pxd file cannot type the variables of a special method."""
-    return definition.call(values, keywords)
-
-
-def finished_op(parent: OpNode, name: str, value: object) -> Outcome:
-    node = new_node(new_spec(parent.spec.owner, "op", name))
-    node.spec.ctx = parent.spec.ctx
-    handle: Outcome = attach_handle(node)
-    set_result(handle, value)
-    node.succeed_unpushed()
-    return handle
 
 
 class Task(TaskCaller, SelfPushing, Generic[T_co]):
@@ -205,34 +88,52 @@ class Task(TaskCaller, SelfPushing, Generic[T_co]):
         return f"<Task {self._definition.name}>"
 
 
+class CompositeTask(Task[T_co]):
+    """A task that reduces or returns several Ops, so that one call takes several ops."""
+
+    __module__ = "depengine"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call_composite(self._definition, args, kwargs)
+
+
+if TYPE_CHECKING:
+
+    class TaskOfSeveral(Task[Any]):
+        """What type checkers see if `returns` is given."""
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Op[Any], ...]: ...  # type: ignore[override]
+
+    class Marks(TypedDict, total=False):
+        reads: Selection
+        writes: Selection
+        overwrites: Selection
+        reduces: Mapping[Any, numpy.ufunc] | None
+        protect: bool | None
+
+
 @overload
 def task(
     fn: Callable[..., Coroutine[Any, Any, T]],
     /,
     *,
-    reads: Selection = (),
-    writes: Selection = (),
-    overwrites: Selection = (),
-    protect: bool | None = None,
+    returns: Literal[1] = 1,
+    **marks: Unpack[Marks],
 ) -> Task[T]: ...
 @overload
-def task(
-    fn: Callable[..., T],
-    /,
-    *,
-    reads: Selection = (),
-    writes: Selection = (),
-    overwrites: Selection = (),
-    protect: bool | None = None,
+def task(  # type: ignore[overload-overlap]
+    fn: Callable[..., T], /, *, returns: Literal[1] = 1, **marks: Unpack[Marks]
 ) -> Task[T]: ...
 @overload
-def task(
-    *,
-    reads: Selection = (),
-    writes: Selection = (),
-    overwrites: Selection = (),
-    protect: bool | None = None,
+def task(fn: Callable[..., Any], /, *, returns: int, **marks: Unpack[Marks]) -> TaskOfSeveral: ...
+@overload
+def task(  # type: ignore[overload-overlap]
+    *, returns: Literal[1] = 1, **marks: Unpack[Marks]
 ) -> Callable[[Callable[..., T]], Task[T]]: ...
+@overload
+def task(
+    *, returns: int, **marks: Unpack[Marks]
+) -> Callable[[Callable[..., Any]], TaskOfSeveral]: ...
 def task(
     fn: Any = None,
     /,
@@ -240,6 +141,8 @@ def task(
     reads: Selection = (),
     writes: Selection = (),
     overwrites: Selection = (),
+    reduces: Mapping[Any, numpy.ufunc] | None = None,
+    returns: int = 1,
     protect: bool | None = None,
 ) -> Any:
     """Make calls of `fn` run in parallel, with the result of running them in order.
@@ -248,12 +151,16 @@ def task(
     give their names or positions in `reads`, `writes` and `overwrites`. Those also take fields,
     such as ``"self.u"``, and the task then gets a shallow copy of the object.
 
+    Calls that add to a ``de.Sum`` parameter run side by side. `reduces` does the same for other
+    ufuncs, as in ``reduces={"best": np.maximum}``. With ``returns=2``, a call returns two Ops.
+
     NumPy arrays that are only read arrive read-only. Pass ``protect=False`` if `fn` refuses those.
     That is the default for a numba function with fixed signatures.
     """
     if protect not in (None, True, False):
         raise TypeError(f"protect must be True, False or None, not {protect!r}")
-    selections = Selections(_listed(reads), _listed(writes), _listed(overwrites), protect)
+    marked = _listed(reads), _listed(writes), _listed(overwrites), check_reduces(reduces)
+    selections = Selections(*marked, integer(returns, "returns", 1), protect)
     return functools.partial(_make_task, selections) if fn is None else _make_task(selections, fn)
 
 
@@ -266,7 +173,9 @@ def _make_task(selections: Selections, fn: Any) -> Any:
         return staticmethod(_make_task(selections, fn.__func__))
     if not callable(fn):
         raise TypeError(f"fn must be callable, not {fn!r}")
-    made = Task.__new__(Task)
+    definition = TaskDefinition(fn, selections)
+    is_composite = selections.returns > 1 or definition.parameters.has_reductions
+    made: Any = Task.__new__(CompositeTask if is_composite else Task)
     functools.update_wrapper(made, fn, updated=())
-    made._definition = TaskDefinition(fn, selections)
+    made._definition = definition
     return made

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from ..arrays.attributes import attributes_of
-from ..arrays.contents import replace_leaves
+from ..arrays.contents import is_container, is_op, replace_leaves
 from ..arrays.kinds import has_var, is_changed_by_use, is_value, kind_of
 from ..core.node import Outcome
 from ..runtime.cpython import class_defines
+from ..tasks.arguments import WithOps
 from ..tasks.binding import CallBinding
 from ..tasks.fields import Snapshot
+from ..tasks.wrappers import Wrapper
 from .digests import Digester, attributes_to_digest
 from .log import Role
 
@@ -138,13 +140,15 @@ def _of_task(task: CallBinding, args: tuple[Any, ...]) -> list[Part]:
             role = Role.UPDATED
         elif has_var(value) and role is Role.OVERWRITTEN:
             role = Role.UNDECLARED
-        elif role is Role.READ and type(value) is not numpy.ndarray:
+        elif is_op(value) or type(value) is WithOps or (role is Role.READ and is_container(value)):
             value = replace_leaves(value, _result_of, {})
         parts.append((argument.name, role, value))
     return parts
 
 
 def _global_arrays(fn: Any) -> list[Part]:
+    while isinstance(fn, Wrapper):
+        fn = fn.fn
     if type(fn) is not FunctionType:
         return []
     named = [(name, fn.__globals__.get(name)) for name in fn.__code__.co_names]

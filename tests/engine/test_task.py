@@ -163,8 +163,6 @@ def test_an_op_argument_is_replaced_by_its_result(serial):
         one = de.task(lambda _: 1)(gate)
         op = de.task(lambda *args: args)(one, [one, 2], {"k": Pair(one, 3)})
     assert op.result(0) == (1, [1, 2], {"k": Pair(1, 3)})
-    with pytest.raises(TypeError, match="x: an Op can only be read"):
-        double(one)
 
 
 @pytest.mark.parametrize("already_done", [False, True])

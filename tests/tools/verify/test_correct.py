@@ -22,6 +22,15 @@ CORRECT = {
         old = np.random.default_rng().random(4)
         fill(old, 1)
     """,
+    "values": """
+        @de.task(returns=2)
+        def gather(x, into: de.Sum):
+            into += x
+            return x + 1, x + 2
+        for turn in range(12):
+            first, second = gather(a, b)
+            add(first, second), add(a, first), total(first)
+    """,
     "objects": """
         import functools, logging, pathlib, tempfile
         class Table:

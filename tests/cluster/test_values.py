@@ -1,0 +1,44 @@
+import os
+
+import numpy as np
+import pytest
+
+import depengine as de
+from tests.engine.values.programs import make_program, push, run_in_order
+from tests.support import TIMEOUT, Boom
+
+
+def test_reductions_and_several_results_run_on_the_workers(engine):
+    @de.task(returns=2)
+    def add(value, total: de.Sum):
+        total += value
+        return os.getpid(), value
+
+    total = np.zeros(3)
+    pairs = [add(value, total[1:]) for value in range(20)]
+    de.wait(total, timeout=TIMEOUT)
+    assert total.tolist() == [0, 190, 190]
+    assert [value.result(TIMEOUT) for _, value in pairs] == list(range(20))
+    assert os.getpid() not in {process.result(TIMEOUT) for process, _ in pairs}
+
+
+def test_a_failed_reduction_fails_its_target(engine):
+    @de.task
+    def spoil(total: de.Sum):
+        raise Boom
+
+    total = np.zeros(3)
+    spoil(total)
+    with pytest.raises(Boom):
+        de.wait(total, timeout=TIMEOUT)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_programs_whose_results_are_not_views_equal_the_oracle(engine, seed):
+    steps, memory, expected = make_program(seed, 0, views=False), np.arange(24), np.arange(24)
+    _, arrays, numbers, _ = run_in_order(steps, expected)
+    array_ops, number_ops = push(steps, memory)
+    assert [op.result(TIMEOUT) for op in number_ops] == numbers
+    de.wait(timeout=TIMEOUT)
+    assert memory.tolist() == expected.tolist()
+    assert [op.result().tolist() for op in array_ops] == [array.tolist() for array in arrays]

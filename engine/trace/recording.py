@@ -14,6 +14,7 @@ from ..core.describe import describe_wait
 from ..core.errors import LOGGER
 from ..core.process import LAST_CALLS, SETUP_LOCK, install_exit_hooks
 from ..executors.blas import blas_threads
+from .notebook import Trace
 from .recorder import EventLimit, Recorder, Recorders
 
 if TYPE_CHECKING:
@@ -95,9 +96,11 @@ class Tracing:
     ) -> None:
         self._scheduler, self._settings, self._path = scheduler, settings, path
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Trace:
         self._recording = Recording(self._path)
         self._recorder = self._recording.watch(self._scheduler, self._settings)
+        self._trace = Trace(self._recording.path)
+        return self._trace
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
@@ -106,8 +109,8 @@ class Tracing:
         finally:
             self._save()
 
-    async def __aenter__(self) -> None:
-        self.__enter__()
+    async def __aenter__(self) -> Trace:
+        return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
@@ -137,7 +140,12 @@ class Tracing:
 
     def _save(self) -> None:
         self._scheduler.lock.read(_toggle, self._scheduler, self._recorder)
-        self._recording.save()
+        events, is_written = MOST_EVENTS - self._recording.limit.room, False
+        try:
+            self._recording.save()
+            is_written = True
+        finally:
+            self._trace._end(events, is_written)
 
 
 def whole_program() -> Recording | None:

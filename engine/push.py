@@ -23,10 +23,12 @@ from .core.reports import error_of, raise_unreported
 from .core.scheduler import Scheduler
 from .core.spec import OpSpec, new_spec, plain_name
 from .core.targets import Declaration, Var, make_var
-from .core.waits import refuse_inside_op, wait_for_fence, wait_for_room
+from .core.waits import check_timeout, refuse_inside_op, wait_for_fence, wait_for_room
 from .executors.pool import ThreadPool
 from .op import Op
 from .params import Param
+from .progress.counts import AllOps, NeededOps
+from .progress.polling import showing_progress
 from .runtime.cpython import (
     code_of_frame,
     code_of_function,
@@ -196,10 +198,23 @@ class Pusher:
         """As `wait_for_var`, but wait for the reads too."""
         _wait_and_raise(self._new_fence((target,), True), timeout)
 
-    def wait_for_all(self, timeout: float | None = None) -> None:
-        """Wait for the ops pushed so far and those they push. Raise any unreported failure."""
+    def _count_needed(self, target: Any, count: NeededOps) -> None:
+        """Add the ops that `wait_to_write` would wait for to a progress bar's count."""
+        count.add(self._new_fence((target,), True))
+
+    def wait_for_all(self, timeout: float | None = None, *, progress: bool = False) -> None:
+        """Wait for the ops pushed so far and those they push. Raise any unreported failure.
+
+        With `progress`, show a bar with the ops done, their rate and the time left.
+        """
         refuse_inside_op(self._scheduler, "wait_for_all()")
-        wait_for_fence(self._new_fence((), False), timeout)
+        fence = self._new_fence((), False)
+        if progress:
+            check_timeout(timeout)
+            with showing_progress(AllOps(self._scheduler)):
+                wait_for_fence(fence, timeout)
+        else:
+            wait_for_fence(fence, timeout)
         raise_if_any(self._regions.sweep())
         raise_unreported(self._scheduler)
 
@@ -334,10 +349,18 @@ def note_push_site(spec: OpSpec, thread: ThreadState) -> None:
         return
     code = code_of_frame(frame)
     if code is not thread.user_code:
-        while frame.f_back is not None and is_ours(frame):
+        while frame.f_back is not None and (is_ours(frame) or _submits_for_caller(frame)):
             frame = frame.f_back
         code = thread.user_code = frame.f_code
     spec.code, spec.lasti = code, last_instruction(frame)
+
+
+def _submits_for_caller(frame: Any) -> bool:
+    """Whether this is ``Executor.map`` or ``run_in_executor``, whose caller is the useful site."""
+    module, function = frame.f_globals.get("__name__"), frame.f_code.co_qualname
+    if module == "concurrent.futures._base":
+        return bool(function.startswith("Executor.map"))
+    return bool(module == "asyncio.base_events" and function.endswith(".run_in_executor"))
 
 
 def _refuse_params(args: tuple[Any, ...]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
@@ -16,24 +16,48 @@ from ..arrays.parts import Gatherer, claim_whole, claims_of
 from ..core.access import READ
 from ..core.lock import this_thread
 from ..core.targets import Var
+from ..core.waits import check_timeout
 from ..op import Op
+from ..progress.counts import NeededOps
+from ..progress.polling import showing_progress
 from ..settings import FnProperty
 from .current import CURRENT
 from .task import Task, task
 
+if TYPE_CHECKING:
+    from ..push import Pusher
 
-def wait(*targets: Any, timeout: float | None = None) -> None:
+
+def wait(*targets: Any, timeout: float | None = None, progress: bool = False) -> None:
     """Wait until the host may read and write these, and raise if they failed. With none, for all.
 
-    Inside a task it returns at once.
+    With `progress`, show a bar of the ops that the wait needs. Inside a task it returns at once.
     """
     if this_thread().is_in_task():
         return
-    engine, start = CURRENT.get(), time.monotonic()
+    engine = CURRENT.get()
     if not targets:
-        engine.wait_for_all(timeout)
+        engine.wait_for_all(timeout, progress=progress)
         return
     flat = _targets(targets)
+    if not progress:
+        _wait_for(engine, targets, flat, timeout, None)
+        return
+    check_timeout(timeout)
+    count = NeededOps()
+    engine._count_needed(flat, count)
+    with showing_progress(count):
+        _wait_for(engine, targets, flat, timeout, count)
+
+
+def _wait_for(
+    engine: Pusher,
+    targets: tuple[Any, ...],
+    flat: list[Any],
+    timeout: float | None,
+    count: NeededOps | None,
+) -> None:
+    start = time.monotonic()
     engine.wait_to_write(flat, timeout)
     results = [claim for op in flat if isinstance(op, Op) for claim in claims_of(op._value)]
     # Unlike a consumer, the host may block until an operator's tensor shows its memory.
@@ -41,6 +65,8 @@ def wait(*targets: Any, timeout: float | None = None) -> None:
     if not all(issubclass(type(target), (numpy.ndarray, Op)) for target in targets):
         results += _targets(targets)  # The tasks may have put other arrays into them.
     if results:
+        if count is not None:
+            engine._count_needed(results, count)
         engine.wait_to_write(results, timeout and max(timeout - time.monotonic() + start, 0))
 
 

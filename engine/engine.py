@@ -23,6 +23,7 @@ from .core.scheduler import Scheduler
 from .executors.blas import BlasCap
 from .executors.routing import Router
 from .executors.shuffle import ShuffleExecutor
+from .futures.executor import EngineExecutor
 from .graph import Graph, capturing
 from .group import Group
 from .lifecycle import Lifecycle
@@ -36,6 +37,7 @@ from .verify.active import active_session
 if TYPE_CHECKING:
     import os
     from collections.abc import Callable, Coroutine, Iterator
+    from concurrent.futures import Executor
     from types import TracebackType
 
     from .op import Op
@@ -153,6 +155,13 @@ class Engine(Pusher):
         self._has_groups = True
         return Group(self._scheduler, self._loops)
 
+    def executor(self) -> Executor:
+        """A new `concurrent.futures.Executor` whose jobs are ops that declare nothing.
+
+        Shutting it down waits for its own jobs, and leaves the engine open.
+        """
+        return EngineExecutor(self, self._settings.mode == "shuffle")
+
     async def capacity(self) -> None:
         """Wait until fewer than ``max_pending`` ops are unfinished."""
         await until_room(self._scheduler)
@@ -165,7 +174,7 @@ class Engine(Pusher):
         """Record the ops pushed during a ``with`` block, and those that they push.
 
         Leaving it waits for them and writes the file, compressed if its name ends in ``.gz``.
-        In async code use ``async with``.
+        In async code use ``async with``. A notebook shows the block's ``as`` value as the report.
         """
         return Tracing(self._scheduler, self._settings, path)
 

@@ -6,7 +6,7 @@ from ..executors.op_context cimport OpContext
 from ..replay.plan cimport Step
 from ..runtime.cpython cimport call_in, copy_of_context, run_in
 from ..tasks.binding cimport CallBinding
-from ..tasks.task cimport finished_op
+from ..tasks.definition cimport finished_op
 
 cdef object _COROUTINE
 

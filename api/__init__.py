@@ -39,6 +39,7 @@ from .engine import (
     counter,
     current_engine,
     current_op,
+    dask_get,
     mark,
     param,
     set_default_engine,
@@ -73,6 +74,8 @@ __all__ = [
     # Compiled graphs
     "CompiledGraph",
     "param",
+    # Dask
+    "dask_get",
     # Where an op runs
     "Context",
     "DevMask",

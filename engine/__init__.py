@@ -2,6 +2,7 @@
 
 from .core.errors import DeadlockError, DependencyError
 from .core.targets import Var
+from .dask.get import dask_get
 from .engine import Engine, current_engine, set_default_engine
 from .executors.op_context import OpContext, current_op
 from .graph import CompiledGraph, Graph
@@ -37,6 +38,7 @@ __all__ = [
     "copy",
     "current_engine",
     "current_op",
+    "dask_get",
     "param",
     "set_default_engine",
     "task",

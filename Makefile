@@ -9,8 +9,8 @@ SOURCE := setup.cfg setup.py pyproject.toml \
 	$(sort $(shell find api buildsystem ctx engine operators tools -type f ! -path '*/__pycache__/*'))
 
 .PHONY: demo test test-interpreted test-3.13 test-3.14t test-pythons test-wheel test-packages \
-	test-peers test-viewers test-tsan test-gpu soak lint check-all bench bench-compiled \
-	bench-gpu clean FORCE
+	test-peers test-dask test-viewers test-tsan test-gpu soak lint check-all bench \
+	bench-compiled bench-gpu clean FORCE
 
 # The wheels share setuptools' folders, and each build already uses every core.
 ifndef ONE_WHEEL
@@ -36,6 +36,11 @@ test-peers: .venv-peers/installed
 	.venv-peers/bin/python $(PIP) install torch==2.13.0
 	.venv-peers/bin/python -c 'import cupy, torch'
 	.venv-peers/bin/pytest tests/ctx tests/test_pytorch.py
+
+# Dask's own tests, with de.dask_get as the default scheduler.
+test-dask: .venv-test/installed
+	.venv-test/bin/python -m pytest -c tests/dask/upstream.ini $(ARGS) \
+		--pyargs dask.array.tests dask.bag.tests dask.tests.test_delayed
 
 # Traces in Perfetto's trace processor and reports in a browser. Needs node and chromium.
 test-viewers: .venv-viewers/installed
@@ -86,6 +91,7 @@ bench: .venv-bench/installed .venv-mxnet/installed bench-compiled
 	.venv-bench/bin/python benchmarks/workers.py
 	.venv-bench/bin/python benchmarks/footprint.py
 	.venv-bench/bin/python benchmarks/cluster.py
+	.venv-bench/bin/python benchmarks/dask_get.py
 	.venv-bench/bin/python benchmarks/arrays.py
 	.venv-bench/bin/python benchmarks/awaiting.py
 	.venv-bench/bin/python benchmarks/tracing.py

@@ -64,7 +64,9 @@ def compare_times(rounds=7):
             [seconds_of(array.compute, scheduler=one) for one in SCHEDULERS.values()]
             for _ in range(rounds)
         ]
-        ours, theirs = (statistics.median(side) / len(keys) * 1e6 for side in zip(*pairs, strict=True))
+        ours, theirs = (
+            statistics.median(side) / len(keys) * 1e6 for side in zip(*pairs, strict=True)
+        )
         ratio = statistics.median(slow / fast for fast, slow in pairs)
         print(f"{name:24}{len(keys):8}{ours:11.0f}{theirs:8.0f}{ratio:8.2f}x")
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from dask.callbacks import normalize_callback
 from dask.local import finish_task, start_state_from_dask
 
 from .graphs import Key, Nodes
+
+IN_CALLBACK = ContextVar("depengine.in_dask_callback", default=False)
 
 
 class Hooks(NamedTuple):
@@ -61,7 +65,7 @@ class WatchedValues:
         self._index_ready()
 
     def begin(self, key: Key) -> dict[Key, Any]:
-        with self._lock:
+        with self._turn():
             self._remove_ready(key)
             self.state["running"].add(key)
             for pretask in self._pretasks:
@@ -69,12 +73,21 @@ class WatchedValues:
             return {needed: self.by_key[needed] for needed in self._nodes[key].dependencies}
 
     def end(self, key: Key, value: Any) -> None:
-        with self._lock:
+        with self._turn():
             self.by_key[key] = value
             finish_task(self._graph, key, self.state, self._wanted, self._place_of)
             self._index_ready()
             for posttask in self._posttasks:
                 posttask(key, value, self._graph, self.state, threading.get_ident())
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        token = IN_CALLBACK.set(True)
+        try:
+            with self._lock:
+                yield
+        finally:
+            IN_CALLBACK.reset(token)
 
     def _index_ready(self) -> None:
         ready = self.state["ready"]

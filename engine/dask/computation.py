@@ -10,7 +10,8 @@ from dask.core import flatten
 from dask.local import nested_get
 
 from ..settings import integer
-from .callbacks import WatchedValues, to_hooks
+from .callbacks import IN_CALLBACK, WatchedValues, to_hooks
+from .fused import call
 from .graphs import Key, data_of, needed_nodes, ordered_tasks, to_nodes
 from .pushing import TaskOps
 from .values import Values
@@ -56,7 +57,11 @@ def compute(
             for one in hooks:
                 if one.start_state:
                     one.start_state(graph, state)
-            TaskOps(engine, nodes, values).run(tasks, limit)
+            if IN_CALLBACK.get():  # Every other worker may be waiting for that callback to return.
+                for key in tasks:
+                    values.end(key, call(nodes[key], values.begin(key)))
+            else:
+                TaskOps(engine, nodes, values).run(tasks, limit)
             has_failed = False
         finally:
             for one in started:

@@ -30,7 +30,7 @@ def to_nodes(dsk: Any) -> Nodes:
 
 
 def needed_nodes(nodes: Nodes, wanted: Iterable[Key], known: Mapping[Key, Any]) -> Nodes:
-    """The nodes that lead to the `wanted` keys. `known` has values for keys that the graph lacks."""
+    """The nodes that lead to the `wanted` keys. `known` may supply what the graph lacks."""
     needed: Nodes = {}
     stack = list(wanted)
     while stack:
@@ -53,7 +53,9 @@ def _missing_key_error(key: Key, nodes: Nodes) -> Exception:
     """The types are those that Dask's own schedulers raise."""
     for user, node in nodes.items():
         if key in node.dependencies:
-            return ValueError(f"Missing dependency: {user!r} needs {key!r}, which is not in the graph")
+            return ValueError(
+                f"Missing dependency: {user!r} needs {key!r}, which is not in the graph"
+            )
     return KeyError(key)
 
 

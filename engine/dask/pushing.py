@@ -12,8 +12,9 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from ...ctx.context import HOST
-from ..core.errors import DependencyError
+from ..core.errors import LOGGER, DependencyError
 from ..core.lock import this_thread
+from .fused import call
 from .graphs import Key, Nodes, op_name
 
 if TYPE_CHECKING:
@@ -41,9 +42,13 @@ class TaskOps:
                 with self._group:
                     self._push(tasks, limit)
             except DependencyError:
-                # Tasks fail no op, so this one was skipped because another was cancelled.
+                # An op that follows a cancelled one is skipped, which the checks below cover.
                 if len(self._finished) == len(tasks):
                     raise
+            except Exception:
+                if not self._errors:
+                    raise
+                LOGGER.exception("an op that a Dask task pushed has also failed")
             if self._errors:
                 raise self._errors[0]
             if len(self._finished) < len(tasks):
@@ -78,7 +83,7 @@ class TaskOps:
 
         def run_task(op_ctx: object) -> None:
             try:
-                self._values.end(key, self._nodes[key](self._values.begin(key)))
+                self._values.end(key, call(self._nodes[key], self._values.begin(key)))
                 self._finished.append(None)
             except BaseException as error:
                 # If the op failed, the engine would add notes to the error, and any thread that

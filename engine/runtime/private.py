@@ -36,3 +36,19 @@ def release_trio_entry_lock(token: Any) -> None:
 def is_ctypes_owner(thing: Any) -> bool:
     """Whether this is a ctypes object that has allocated its own memory."""
     return hasattr(type(thing), "_b_needsfree_") and bool(thing._b_needsfree_)
+
+
+def graph_of_dask_task(task: Any) -> tuple[dict[Any, Any], Any, dict[Any, Any]] | None:
+    """The graph inside a fused task, its output's key, and the argument for each input's key.
+
+    Dask does not document how a fused task's arguments are laid out. For any other task, or any
+    other layout, this returns None.
+    """
+    try:
+        if task.has_subgraph() and not task.kwargs:
+            graph, last, names, *arguments = task.args
+            if type(graph) is dict and last in graph:
+                return graph, last, dict(zip(names, arguments, strict=True))
+    except (AttributeError, TypeError, ValueError):
+        pass
+    return None

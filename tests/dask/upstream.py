@@ -11,7 +11,10 @@ import depengine as de
 
 # These start a distributed cluster, which looks for a network interface and listens on it.
 ON_A_CLUSTER = {"test_from_delayed_future", "test_p2p_as_delayed"}
-OTHER_SCHEDULERS = set()
+# This gives Dask's multiprocessing scheduler a pool, and looks for the files that it leaves.
+OTHER_SCHEDULERS = {"test_temporary_directory"}
+# These expect a warning to be raised as an error.
+NEED_ERRORS = {"test_nanquantile_all_nan", "test_zarr_risky_shards_warns"}
 
 computations = []
 
@@ -29,7 +32,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     scheduler = config.getoption("scheduler") or counted_get
     dask.config.set(scheduler=scheduler)
-    # Most tests compute through these helpers, which would otherwise choose Dask's serial scheduler.
+    # Most tests compute through these helpers, whose default is Dask's serial scheduler.
     for helper in dask.array.utils.assert_eq, dask.bag.utils.assert_eq:
         parameters = inspect.signature(helper).parameters.values()
         defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
@@ -41,6 +44,8 @@ def pytest_collection_modifyitems(config, items):
     names = ON_A_CLUSTER if config.getoption("keep_all") else ON_A_CLUSTER | OTHER_SCHEDULERS
     kept, left_out = [], []
     for item in items:
+        if item.originalname in NEED_ERRORS:
+            item.add_marker(pytest.mark.filterwarnings("error"), append=False)
         is_left_out = item.originalname in names or item.get_closest_marker("network")
         (left_out if is_left_out else kept).append(item)
     config.hook.pytest_deselected(items=left_out)

@@ -1,8 +1,10 @@
 """Pushes one op for each Dask task, and waits for them.
 
 An op reads the ops of the tasks that it needs. The engine starts the oldest ready op first, so
-pushing in Dask's order runs in Dask's order. A group holds the ops, so that they can be cancelled
-and waited for apart from the engine's other work.
+pushing in Dask's order runs in Dask's order. There is one exception: a task that needs no other
+task only adds to memory, so it gets a lower priority than the tasks that use values up.
+
+A group holds the ops, so that they can be cancelled and waited for apart from the engine's others.
 """
 
 from __future__ import annotations
@@ -57,17 +59,18 @@ class TaskOps:
             self._errors.clear()  # Their tracebacks hold this object.
 
     def _push(self, tasks: list[Key], limit: int | None) -> None:
-        push, priority, slots = self._engine.push, _priority(), self._slots(limit)
+        push, lowest, slots = self._engine.push, _lowest_priority(), self._slots(limit)
         ops: dict[Key, Op[None]] = {}
         for key in tasks:
             if self._errors:
                 return
+            reads = [ops[needed] for needed in self._nodes[key].dependencies if needed in ops]
             ops[key] = push(
                 self._function_of(key),
-                reads=[ops[needed] for needed in self._nodes[key].dependencies if needed in ops],
+                reads=reads,
                 writes=next(slots),
                 ctx=HOST,
-                priority=priority,
+                priority=lowest + 1 if reads else lowest,
                 name=op_name(key),
             )
 
@@ -94,10 +97,10 @@ class TaskOps:
         return run_task
 
 
-def _priority() -> int:
-    """The tasks of a computation inside an op go before that op's peers.
+def _lowest_priority() -> int:
+    """The tasks of a computation inside an op go before that op's peers of either priority.
 
     Otherwise every peer would start, and hold its inputs and a thread while it waited in turn.
     """
     op = this_thread().op
-    return 0 if op is None else min(max(op.spec.priority, 0) + 1, _MOST_PRIORITY)
+    return 0 if op is None else min(max(op.spec.priority, 0) + 2, _MOST_PRIORITY - 1)

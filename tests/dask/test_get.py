@@ -14,9 +14,10 @@ from dask.order import order
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 import depengine as de
+from depengine.engine.dask import graphs
 from tests import traces
 from tests.dask.support import Chunk, assert_idle, chain, inc
-from tests.support import TIMEOUT, no_collection
+from tests.support import TIMEOUT, eventually, no_collection
 from tests.tools.verify.scripts import verify, write
 
 
@@ -64,6 +65,20 @@ def test_one_worker_follows_dasks_order(single):
     graph = {key: Task(key, note, key, *map(TaskRef, needs[key])) for key in needs}
     de.dask_get(graph, "root")
     assert ran == sorted(graph, key=order(graph).get)
+
+
+def test_a_ready_user_of_a_value_goes_before_a_new_source(single, monkeypatch):
+    ran = []
+
+    def note(name, *inputs):
+        eventually(lambda: single.stats()["pushed"] == 3)
+        ran.append(name)
+
+    graph = {"a": Task("a", note, "a"), "b": Task("b", note, "b")}
+    graph["user"] = Task("user", note, "user", TaskRef("a"))
+    monkeypatch.setattr(graphs, "order", lambda nodes: {"a": 0, "b": 1, "user": 2})
+    de.dask_get(graph, ["b", "user"])
+    assert ran == ["a", "user", "b"]
 
 
 @pytest.mark.parametrize("callbacks", [[], [(None,) * 5]], ids=["plain", "watched"])

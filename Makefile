@@ -37,7 +37,8 @@ test-peers: .venv-peers/installed
 	.venv-peers/bin/python -c 'import cupy, torch'
 	.venv-peers/bin/pytest tests/ctx tests/test_pytorch.py
 
-# Dask's own tests, with de.dask_get as the default scheduler.
+# Dask's own tests, in one process, with de.dask_get as the default scheduler.
+test-dask: ARGS =
 test-dask: .venv-test/installed
 	.venv-test/bin/python -m pytest -c tests/dask/upstream.ini $(ARGS) \
 		--pyargs dask.array.tests dask.bag.tests dask.tests.test_delayed

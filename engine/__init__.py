@@ -2,6 +2,7 @@
 
 from .core.errors import DeadlockError, DependencyError
 from .core.targets import Var
+from .dask.get import dask_get
 from .engine import Engine, current_engine, set_default_engine
 from .executors.op_context import OpContext, current_op
 from .graph import CompiledGraph, Graph
@@ -39,6 +40,7 @@ __all__ = [
     "counter",
     "current_engine",
     "current_op",
+    "dask_get",
     "mark",
     "param",
     "set_default_engine",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 import numpy
 
 from ..ctx import Context, DeviceType, current_context, empty
-from ..engine import Op, current_engine
+from ..engine import COMPILED, Op, current_engine
 from .arithmetic import Arithmetic
 from .backward import push_backward
 from .buffer import Buffer, Shape
@@ -157,7 +157,8 @@ class Tensor(Arithmetic):
         if not (is_array or isinstance(other, (numbers.Number, str, bytes))):
             return NotImplemented
         message = "== and != compare the Tensor itself; call numpy() to compare its values"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        # Compiled code has no frame of its own.
+        warnings.warn(message, RuntimeWarning, stacklevel=1 if COMPILED else 2)
         return False
 
     def __hash__(self) -> int:

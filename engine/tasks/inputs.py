@@ -118,7 +118,7 @@ def accept_result(argument: Argument, result: Any) -> Any:
     if is_changed_by_use(result):
         raise EngineError(
             f"{argument.name}: using a {type(result).__name__} changes it, but the task only reads "
-            "the Op that returned it; mark the parameter de.InOut, or pass the Op's result()"
+            "the Op that returned it; mark the parameter de.InOut, or pass its result()"
         )
     is_unsafe = kind_of(result).is_sparse and may_be_sorted_by_reading(result, False)
     return result.copy() if is_unsafe else result

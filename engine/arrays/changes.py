@@ -1,12 +1,16 @@
 """Orders the tasks that change an Op's result, as in ``normalise(load())``.
 
-A result that is known is written like any other argument. A pending one may turn out to be a view
-of anything that its producer was given, and other results may be views of it in turn. So the task
-that changes it does two things:
+Such a task is a *changer*. If the result is known, the changer writes it like any other argument.
+A pending result may turn out to be a view of anything that its producer was given, and other
+results may be views of it in turn. So its changer must be ordered against two kinds of op:
 
-- It claims the arrays that were given to the producer and to the producer's pending ancestors.
-- It writes the variable of a `Family`, which holds those ops and all their pending consumers.
-  Whoever uses the result of a member later reads that variable.
+- Ops that use arrays directly. The changer claims the arrays that were given to the producer and
+  to the producer's pending ancestors. It then *covers* those ops, so that the next changer can stop
+  its search there and take over its claims.
+- Ops that use related results. The ancestors and all their pending consumers form a `Family`. The
+  changer follows every member and writes the family's variable, which later consumers read.
+
+A push can still be refused after its search, so nothing relies on a changer that was not pushed.
 """
 
 from __future__ import annotations
@@ -27,20 +31,32 @@ if TYPE_CHECKING:
     from .claims import Claim
     from .regions import Regions
 
-# In a chain each change takes over the claims of the one before. Past this many, the push waits.
+# In a chain each changer takes over the claims of the one before. Past this many, the push waits.
 _MOST_INHERITED = 256
 
 
 class Family:
-    """Pending ops whose results may share memory with one that a task changes."""
+    """Pending ops whose results may share memory.
+
+    Every consumer of a member is a member too, or is in `newcomers`. The latest changer follows
+    all members, so the family is over once that changer has retired.
+    """
 
     def __init__(self, changer: OpNode) -> None:
         self.var = new_internal_var(changer.spec.owner, "results that may share memory")
-        self.changer = changer  # This is the latest.
-        self.newcomers: list[OpNode] = []  # These have been given a member's result since.
+        self.changer = changer
+        self.written: list[VarNode] = []  # The latest changer writes these to follow the members.
+        self.newcomers: list[OpNode] = []
+        self.merged_into: Family | None = None
 
-    def is_over(self) -> bool:
-        return self.changer.phase.is_retired
+    def current(self) -> Family:
+        last = self
+        while last.merged_into is not None:
+            last = last.merged_into
+        family = self
+        while family.merged_into is not None:
+            family.merged_into, family = last, family.merged_into
+        return last
 
 
 class Changes:
@@ -48,10 +64,16 @@ class Changes:
 
     def __init__(self, regions: Regions) -> None:
         self.regions = regions
-        self.var: VarNode | None = None  # Tasks that are given this very Op to change write it.
-        self.first_changer: OpNode | None = None
-        self.families: tuple[Family, ...] = ()
-        self.covered_by: OpNode | None = None  # That task has claimed all that the op may return.
+        self.var: VarNode | None = None  # The changers of this very Op write it.
+        self.first_changer: OpNode | None = None  # It follows the users that do not read `var`.
+        self.families: dict[Family, None] = {}
+        self.covered_by: OpNode | None = None
+
+    def live_families(self) -> list[Family]:
+        """This needs the lock."""
+        current = {family.current(): None for family in self.families}
+        self.families = {one: None for one in current if not one.changer.phase.is_retired}
+        return list(self.families)
 
     def add_user(self, op: OpNode) -> None:
         if self.var is not None:
@@ -59,12 +81,14 @@ class Changes:
         self.follow_families(op)
 
     def follow_families(self, op: OpNode) -> None:
-        for family in self.families:
-            if family.is_over():
-                family.newcomers = []
-            else:
-                op.add_use(family.var, READ)
-                family.newcomers += [op] if op.spec.is_op else []
+        if self.families:
+            self.regions.scheduler.lock.read(self._follow_families, op)
+
+    def _follow_families(self, op: OpNode) -> None:
+        for family in self.live_families():
+            op.add_use(family.var, READ)
+            if op.spec.is_op:
+                family.newcomers.append(op)
 
     def new_fence(self, handle: Outcome) -> TargetFence | None:
         """Make the fence that ``result()`` waits for once the op is done, if it needs one."""
@@ -73,10 +97,8 @@ class Changes:
             own = lock.read(running.variables)
             if self.var in own or lock.read(getattr, handle._node, "result_var") in own:
                 return None  # The running op has declared it, and so has its place in push order.
-        if self.var is None:
-            if all(family.is_over() for family in self.families):
-                return None
-            claims = claims_of(handle._value)
+        if self.var is None:  # Only a relative is changed, which matters if they share memory.
+            claims = claims_of(handle._value) if lock.read(self.live_families) else []
             if not any(lock.read(self.regions.is_claimed, claim) for claim in claims):
                 return None
         fence = TargetFence(self.regions.scheduler, False)
@@ -91,7 +113,7 @@ def declare_change(
     mode: AccessMode,
     captured: dict[VarNode, list[OpNode]] | None,
 ) -> bool:
-    """Order `op` as a writer of the Op. Return whether the caller must declare a known result.
+    """Order `op` as a changer of the Op. Return whether the caller must declare a known result.
 
     In a capture, `captured` has the consumers of each result.
     """
@@ -100,8 +122,7 @@ def declare_change(
     op.keep(handle)
     if handle._node.phase.is_captured and captured is None:
         return False  # The push will be refused.
-    search.may_wait = scheduler.may_block(this_thread()) and captured is None
-    while (awaited := scheduler.lock.read(search.run, handle)) is not None:
+    while (awaited := scheduler.lock.read(search.try_to_order, handle)) is not None:
         wait_for_op(awaited, None)
     op.add_use(handle._changes.var, mode)
     if search.is_known:
@@ -131,103 +152,106 @@ class _Search:
         self, regions: Regions, op: OpNode, captured: dict[VarNode, list[OpNode]] | None
     ) -> None:
         self._regions, self._op, self._captured = regions, op, captured
-        self.may_wait = self.is_known = False
+        self._may_wait = captured is None and regions.scheduler.may_block(this_thread())
+        self.is_known = False
         self.claims: list[Claim] = []
         self.known: list[Outcome] = []  # The ancestors were given these results.
 
-    def run(self, handle: Outcome) -> OpNode | None:
-        """Return an op that the pusher must wait for before it tries again, or else None."""
-        changes = self._changes_of(handle)
+    def try_to_order(self, handle: Outcome) -> OpNode | None:
+        """Order the changer, or else change nothing and return an op to wait for first."""
         self.is_known = handle._has_value
         if not (self.is_known or handle._node.phase.is_done):
-            awaited = self._join_family(handle)
-            if awaited is not None:
-                return awaited
-        if changes.var is None or not self._is_pushed(changes.first_changer):
-            self._follow_consumers(handle, changes)
-        return None
-
-    def _follow_consumers(self, handle: Outcome, changes: Changes) -> None:
-        """Later users of the Op read its variable, but those pushed so far do not."""
-        producer = handle._node
-        for consumer in self._consumers_of(producer):
-            self._follow(consumer)
-        changes.first_changer = self._op
-        if changes.var is None:
-            name = f"the result of {producer.spec.name}"
-            changes.var = new_internal_var(producer.spec.owner, name, True)
-            if producer.phase.is_captured:  # Each launch starts with a new result.
-                producer.add_use(changes.var, OVERWRITE)
-
-    def _join_family(self, handle: Outcome) -> OpNode | None:
-        ancestors, covered, families = self._ancestors(handle, True)
-        if not all(map(self._is_complete, families)):
-            ancestors, covered, families = self._ancestors(handle, False)
-            families = [*families, Family(self._op)]
-        inherited = [
-            claim for one in covered for claim in claims_of_op(one) if claim.mode is MAY_WRITE
-        ]
-        for ancestor in ancestors:
-            if self._captured is not None and not ancestor._node.phase.is_captured:
-                return ancestor._node  # A graph cannot join the family of ops outside it.
-        if self.may_wait and len(inherited) > _MOST_INHERITED:
-            return handle._node
-        self.claims = inherited + [claim for one in ancestors for claim in claims_of_op(one._node)]
-        for family in families or [Family(self._op)]:
-            self._op.add_use(family.var, WRITE)
-            family.changer = self._op
-            newcomers, family.newcomers = family.newcomers, [self._op]
-            self._add_members(family, [*newcomers, *[one._node for one in ancestors]])
-        for ancestor in ancestors:
-            ancestor._changes.covered_by = self._op
+            ancestors, inherited, families = self._ancestors(handle, stops_at_covered=True)
+            if any(op.phase.is_done for family in families for op in family.newcomers):
+                # Its Op cannot be reached to join the family, so only claims can order its users.
+                ancestors, inherited, families = self._ancestors(handle, stops_at_covered=False)
+            if self._may_wait and len(inherited) > _MOST_INHERITED:
+                return handle._node
+            ops = [ancestor._node for ancestor in ancestors]
+            for op in ops if self._captured is not None else ():
+                if not op.phase.is_captured:
+                    return op  # A graph cannot join the family of ops outside it.
+            self.claims = inherited + [claim for op in ops for claim in claims_of_op(op)]
+            self._lead(families, ops)
+            for ancestor in ancestors:
+                ancestor._changes.covered_by = self._op
+        self._follow_users(handle)
         return None
 
     def _ancestors(
         self, handle: Outcome, stops_at_covered: bool
-    ) -> tuple[list[Outcome], set[OpNode], list[Family]]:
-        """Return the pending ancestors, the tasks that cover any others, and their families."""
-        ancestors, covered, families = [], set(), dict[Family, None]()
-        self.known, todo, seen = [], [handle], {handle._node}
+    ) -> tuple[list[Outcome], list[Claim], list[Family]]:
+        """Return the pending ancestors, the claims that cover any others, and their families."""
+        ancestors, covering, families = [], dict[Any, None](), dict[Family, None]()
+        self.known, seen = [], {handle._node}
+        todo: list[Any] = [handle]
         for one in todo:
             if one._has_value:
                 self.known.append(one)
             if one._has_value or one._node.phase.is_done:
                 continue
             changes = self._changes_of(one)
-            families |= {family: None for family in changes.families if not family.is_over()}
-            if stops_at_covered and changes.covered_by and self._is_pushed(changes.covered_by):
-                covered.add(changes.covered_by)
+            families |= dict.fromkeys(changes.live_families())
+            if stops_at_covered and self._is_pushed(changes.covered_by):
+                covering[changes.covered_by] = None
                 continue
             ancestors.append(one)
             for kept in one._node.kept or ():
-                if is_op(kept) and kept._node not in seen:  # type: ignore[attr-defined]
-                    seen.add(kept._node)  # type: ignore[attr-defined]
-                    todo.append(kept)  # type: ignore[arg-type]
-        return ancestors, covered, list(families)
+                if is_op(kept) and kept._node not in seen:
+                    seen.add(kept._node)
+                    todo.append(kept)
+        claims = [claim for op in covering for claim in claims_of_op(op) if claim.mode is MAY_WRITE]
+        return ancestors, claims, list(families)
 
-    def _is_complete(self, family: Family) -> bool:
-        """A refused push loses what it has found, and the Op of a finished op cannot be reached."""
-        has_lost_newcomer = any(newcomer.phase.is_done for newcomer in family.newcomers)
-        return self._is_pushed(family.changer) and not has_lost_newcomer
+    def _lead(self, families: list[Family], ops: list[OpNode]) -> None:
+        """Merge the families and `ops` into one, and become its latest changer."""
+        family = families[0] if families else Family(self._op)
+        written = [family.var]
+        for other in families:
+            ops += other.newcomers
+            if other.changer is self._op or not self._is_pushed(other.changer):
+                written += other.written
+            if other is not family:
+                other.merged_into, other.newcomers = family, []
+                written.append(other.var)
+        written += [self._read_by(member) for member in self._add_members(family, ops)]
+        family.changer, family.newcomers = self._op, [self._op]
+        family.written = list(dict.fromkeys(written))
+        for var in family.written:
+            self._op.add_use(var, WRITE)
+
+    def _add_members(self, family: Family, ops: list[OpNode]) -> list[OpNode]:
+        """Add `ops` and their consumers, and return the unfinished ones that were not members."""
+        added: dict[OpNode, None] = {}
+        for op in ops:
+            if op in added or op is self._op or op.phase.is_retired or not self._is_pushed(op):
+                continue
+            if op.outcome is not None:
+                families = self._changes_of(op.outcome).families
+                if family in families:
+                    continue
+                families[family] = None
+            added[op] = None
+            ops += self._consumers_of(op)
+        return list(added)
+
+    def _follow_users(self, handle: Outcome) -> None:
+        """Later users of the Op read its variable, but those pushed so far do not."""
+        producer, changes = handle._node, self._changes_of(handle)
+        if not self._is_pushed(changes.first_changer):
+            changes.first_changer = self._op
+            for consumer in self._consumers_of(producer):
+                self._op.add_use(self._read_by(consumer), WRITE)
+        if changes.var is None:
+            name = "the result of " + producer.spec.name
+            changes.var = new_internal_var(producer.spec.owner, name, True)
+            if producer.phase.is_captured:  # Each launch starts with a new result.
+                producer.add_use(changes.var, OVERWRITE)
 
     def _is_pushed(self, op: OpNode | None) -> bool:
         if op is None or op is self._op:
             return op is not None
         return op.seq >= 0 or (self._captured is not None and op.outcome is not None)
-
-    def _add_members(self, family: Family, ops: list[OpNode]) -> None:
-        seen = set()
-        for op in ops:
-            if op in seen or op is self._op or not self._is_pushed(op):
-                continue
-            seen.add(op)
-            if op.outcome is not None:
-                changes = self._changes_of(op.outcome)
-                if family in changes.families:
-                    continue
-                changes.families = (*[one for one in changes.families if not one.is_over()], family)
-            self._follow(op)
-            ops += self._consumers_of(op)
 
     def _consumers_of(self, op: OpNode) -> list[OpNode]:
         if op.result_var is None:
@@ -239,16 +263,14 @@ class _Search:
             use = use.older
         return consumers
 
-    def _follow(self, earlier: OpNode) -> None:
-        """Order the change after `earlier`, without passing on its failure."""
-        if earlier.phase.is_retired:
-            return
+    def _read_by(self, earlier: OpNode) -> VarNode:
+        """Whoever writes the new variable follows `earlier`, without sharing its failure."""
         var = new_internal_var(self._op.spec.owner, "an Op's result")
         if earlier.phase.is_captured:
             earlier.add_use(var, READ)
         else:
             self._regions.scheduler.graph.add_reader(earlier, var)
-        self._op.add_use(var, WRITE)
+        return var
 
     def _changes_of(self, handle: Outcome) -> Changes:
         if handle._changes is None:

@@ -31,7 +31,7 @@ cdef class CallBinding(TaskFunction):
     @cython.locals(binding=CallBinding)
     cdef CallBinding _with_modes(self)
     @cython.locals(binding=CallBinding)
-    cpdef CallBinding with_function(self, fn)
+    cpdef CallBinding with_function(self, fn, bint is_local)
     @cython.locals(twin=CallBinding)
     cdef CallBinding _variant(self)
     @cython.locals(outer=OpNode)

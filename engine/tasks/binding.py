@@ -105,9 +105,9 @@ class CallBinding(TaskFunction):
         binding.modes = current_modes()
         return binding
 
-    def with_function(self, fn: Any) -> CallBinding:
+    def with_function(self, fn: Any, is_local: bool) -> CallBinding:
         binding = self._variant()
-        binding.fn = fn
+        binding.fn, binding.is_local = fn, is_local or self.is_local
         return binding
 
     def _variant(self) -> CallBinding:

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from ...ctx.context import HOST, Context, gpu
+from ...ctx.context import HOST, Context, DeviceType, gpu
 from ...ctx.cuda.devices import gpu_of
-from ..arrays.contents import is_op, leaves_of, replace_leaves
+from ..arrays.contents import is_op
 from ..arrays.parts import claim_whole
 from ..arrays.region_set import claims_of_op
 from ..arrays.regions import consumed_by
@@ -25,7 +25,7 @@ from ..core.lock import this_thread
 from .current import CURRENT
 from .definition import TaskDefinition, submit
 from .parameters import Selections
-from .private_arrays import Blank
+from .private_arrays import Blank, arrays_in
 from .slots import ring_for
 from .wrappers import ComputePart, ReduceAtOnce, Unpack, combine, pick
 
@@ -43,13 +43,14 @@ class _Plan:
     def __init__(self, definition: TaskDefinition, binding: CallBinding) -> None:
         count = definition.selections.returns
         if count > 1:
-            binding = binding.with_function(Unpack(binding, definition.name, count))
+            binding = binding.with_function(Unpack(binding, definition.name, count), False)
         marks = [argument.mark for argument in binding.arguments]
         self.places = [at for at, mark in enumerate(marks) if isinstance(mark, numpy.ufunc)]
-        self.part = binding.with_function(ComputePart(binding, self.places))
+        self.part = binding.with_function(ComputePart(binding, self.places), False)
+        self.local_part = self.part.with_function(self.part.fn, True)
         self.whole = binding
         if self.places:
-            self.whole = binding.with_function(ReduceAtOnce(binding, self.places))
+            self.whole = binding.with_function(ReduceAtOnce(binding, self.places), False)
 
 
 def call_composite(
@@ -69,7 +70,9 @@ def call_composite(
 def _pick(definition: TaskDefinition, handle: Any, index: int) -> Any:
     picker = _helper(pick, definition, sys.intern(f"{definition.name}[{index}]"))
     picker.ctx = handle._node.spec.ctx
-    return picker.call((handle, index), {})
+    item = picker.call((handle, index), {})
+    item._source = handle._source or handle._node  # So cancelling one item cancels the call.
+    return item
 
 
 def _helper(fn: Callable[..., Any], definition: TaskDefinition, name: str) -> TaskDefinition:
@@ -90,23 +93,28 @@ class _Reduction:
     """One call that is pushed as two ops."""
 
     def __init__(self, definition: TaskDefinition, plan: _Plan, values: tuple[Any, ...]) -> None:
-        self._definition, self._binding, self._values = definition, plan.part, list(values)
-        self._places = plan.places
-        given = [values[place] for place in plan.places]
-        self._results = [leaf for leaf in leaves_of(given, False) if is_op(leaf)]
-        self._targets: list[Any] = []
+        self._definition, self._values = definition, list(values)
+        self._targets: list[Any] = []  # These are arrays and Ops.
         self._names: dict[int, str] = {}  # This has each target's parameter, by the target's id.
+        for place in plan.places:
+            argument, targets = plan.part.arguments[place], arrays_in(values[place])
+            self._values[place] = Blank(values[place], argument.name, argument.mark)
+            self._targets += targets
+            self._names |= {id(target): argument.name for target in targets}
+        self._results = [target for target in self._targets if is_op(target)]
+        self._binding = plan.local_part if self._results else plan.part
 
     def can_be_split(self) -> bool:
-        """The shape of a pending result is not known."""
-        is_known = all(result._has_value for result in self._results)
-        return is_known and not this_thread().is_in_task()
+        """A part cannot be given the shape of a result that each launch of a graph makes anew."""
+        if this_thread().is_in_task():
+            return False
+        scheduler = CURRENT.get()._scheduler
+        nodes = [result._node for result in self._results]
+        return all(op.spec.owner is scheduler and not op.phase.is_captured for op in nodes)
 
     def push(self) -> Any:
-        for place in self._places:
-            self._replace_by_blank(place)
         pusher, first = CURRENT.get(), next(iter(self._targets), None)
-        device = gpu_of(first)
+        device = gpu_of_value(first)
         capture = None if pusher._find_sink is None else pusher._find_sink(pusher._scheduler)
         ring = ring_for(pusher, id(claim_whole(first).anchor()), capture)
         slot = ring.take_slot()
@@ -122,32 +130,33 @@ class _Reduction:
         handle._source = part
         return handle
 
-    def _replace_by_blank(self, place: int) -> None:
-        argument, value, known = (
-            self._binding.arguments[place],
-            self._values[place],
-            len(self._targets),
-        )
-        if self._results:
-            value = replace_leaves(value, lambda leaf: leaf._value if is_op(leaf) else leaf, {})
-        self._values[place] = Blank(value, argument.name, argument.mark, self._targets)
-        self._names |= {id(target): argument.name for target in self._targets[known:]}
-
     def _new_part(self, pusher: Pusher, ctx: Context | None) -> OpNode:
-        definition = copy.copy(self._definition)
+        definition, scheduler = copy.copy(self._definition), pusher._scheduler
         definition.name = sys.intern(f"{definition.name} (part)")
         definition.ctx = definition.ctx or ctx
-        return definition.new_op(pusher, self._binding, tuple(self._values))
+        part = definition.new_op(pusher, self._binding, tuple(self._values))
+        for result in self._results:  # It needs just their shapes, and so follows no change.
+            part.add_use(scheduler.lock.read(scheduler.result_var, result._node), READ)
+        return part
 
     def _new_combination(self, pusher: Pusher, part: object, device: int | None) -> OpNode:
         definition = _helper(combine, self._definition, self._definition.name)
         definition.no_skip = self._definition.no_skip
         definition.ctx = HOST if device is None else gpu(device)
-        binding, values = definition.bind_call((part, *self._targets, *self._results), {})
-        op = definition.new_op(pusher, binding, values)
+        op = definition.new_op(pusher, *definition.bind_call((part, *self._targets), {}))
         for claim in claims_of_op(op):
             claim.argument = self._names.get(id(claim.holder), claim.argument)
         return op
+
+
+def gpu_of_value(value: Any) -> int | None:
+    """The GPU of an array, or the one on which an Op's result was most likely made."""
+    if not is_op(value):
+        return gpu_of(value)
+    if value.state == "done" and isinstance(value._value, numpy.ndarray):
+        return None
+    ctx = value._node.spec.ctx
+    return ctx.device_id if ctx is not None and ctx.device_type is DeviceType.GPU else None
 
 
 class _Writes:

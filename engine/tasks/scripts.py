@@ -10,7 +10,7 @@ import numpy
 from ...ctx.context import gpu
 from ...ctx.cuda.devices import gpu_of
 from ...ctx.memory import check_transfer, transfer
-from ..arrays.contents import leaves_of
+from ..arrays.contents import is_op, leaves_of
 from ..arrays.kinds import has_var, is_value
 from ..arrays.parts import Gatherer, claim_whole, claims_of
 from ..core.access import READ
@@ -21,6 +21,7 @@ from ..op import Op
 from ..progress.counts import NeededOps
 from ..progress.polling import showing_progress
 from ..settings import FnProperty
+from .composite import gpu_of_value
 from .current import CURRENT
 from .task import Task, task
 
@@ -72,7 +73,20 @@ def _wait_for(
 
 def clear_failure(*targets: Any) -> None:
     """From this point in push order, these (none given: all) are not failed."""
-    CURRENT.get().clear_failure(*([_targets(targets)] if targets else []))
+    flat = _targets(targets)
+    CURRENT.get().clear_failure(
+        *([[one for one in flat if not _is_changed(one)]] if targets else [])
+    )
+    for op in filter(_is_changed, flat):
+        _clear_result(op)
+
+
+def _is_changed(target: object) -> bool:
+    """An Op's own failure is final, but that of a task which changed its result is not."""
+    return is_op(target) and getattr(target._changes, "var", None) is not None  # type: ignore[attr-defined]
+
+
+_clear_result = task(lambda result: None, overwrites=0).options(name="clear_failure", local=True)
 
 
 def _targets(given: tuple[Any, ...]) -> list[Any]:
@@ -99,22 +113,14 @@ def copy(dst: Any, src: Any) -> Op[None]:
 
     Either may be a NumPy array, or a CuPy array on any GPU.
     """
-    is_op = isinstance(src, Op)
-    check_transfer(dst, dst if is_op else src)
+    check_transfer(dst, dst if is_op(src) else src)
     target = gpu_of(dst)
-    source = _gpu_of_result(src) if is_op else gpu_of(src)
+    source = gpu_of_value(src)
     if target is None and source is None:
         return _transfer.options(ctx="cpu")(dst, src)
     if target is None:
         assert source is not None
         return _transfer.options(ctx=gpu(source), prop=FnProperty.COPY_FROM_GPU)(dst, src)
-    if source not in (None, target) and (is_op or not src.flags.c_contiguous):
+    if source not in (None, target) and (is_op(src) or not src.flags.c_contiguous):
         src = _gather(src)  # Only a plain range of memory can cross between GPUs.
     return _transfer.options(ctx=gpu(target), prop=FnProperty.COPY_TO_GPU)(dst, src)
-
-
-def _gpu_of_result(op: Op[Any]) -> int | None:
-    if op.state == "done" and isinstance(op._value, numpy.ndarray):
-        return None
-    ctx = op._node.spec.ctx
-    return ctx.device_id if ctx is not None and ctx.device_type.name == "GPU" else None

@@ -10,7 +10,7 @@ from ..arrays.check import passes_results_on
 from ..arrays.kinds import Untracked
 from .binding import CallBinding, explain_read_only, may_hold_arrays
 from .marks import In, InOut
-from .private_arrays import Blank, PrivateArrays
+from .private_arrays import Blank, PrivateArrays, arrays_in
 
 
 class Wrapper:
@@ -29,23 +29,21 @@ class Wrapper:
         if self._is_coroutine:
             return self._call_async(state, values, args, keywords)
         try:
-            result = self.fn(*args, **keywords)
+            return self.finish(state, self.fn(*args, **keywords))
         except Exception as error:
             if not self.catches:
                 raise
             return self.fail(error, values)
-        return self.finish(state, result)
 
     async def _call_async(
         self, state: Any, values: list[Any], args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
         try:
-            result = await self.fn(*args, **keywords)
+            return self.finish(state, await self.fn(*args, **keywords))
         except Exception as error:
             if not self.catches:
                 raise
             return self.fail(error, values)
-        return self.finish(state, result)
 
     def start(self, values: list[Any]) -> Any:
         """Change `values` in place, and return what `finish` needs."""
@@ -94,13 +92,14 @@ class ReduceAtOnce(Wrapper):
     def start(self, values: list[Any]) -> tuple[PrivateArrays, list[Any]]:
         privates, targets = PrivateArrays(), list[Any]()
         for place, name, ufunc in self._marks:
-            values[place] = privates.add(Blank(values[place], name, ufunc, targets))
+            targets += arrays_in(values[place])
+            values[place] = privates.add(Blank(values[place], name, ufunc))
         return privates, targets
 
     def finish(self, state: tuple[PrivateArrays, list[Any]], result: Any) -> Any:
         privates, targets = state
-        privates.combine_into(targets)
-        return result
+        privates.check_containers()
+        return privates.combine_into(targets, result)
 
 
 class Raised(Untracked):
@@ -133,6 +132,7 @@ class ComputePart(Wrapper):
         return privates
 
     def finish(self, state: PrivateArrays, result: Any) -> tuple[PrivateArrays, Any]:
+        state.check_containers()
         return state, result
 
     def fail(self, error: Exception, values: list[Any]) -> tuple[Raised, None]:
@@ -152,5 +152,4 @@ def combine(part: In[tuple[Any, Any] | None], *targets: InOut[Any]) -> Any:
     privates, result = part
     if isinstance(privates, Raised):
         raise privates.errors.pop()
-    privates.combine_into(targets)
-    return result
+    return privates.combine_into(targets, result)

@@ -1,3 +1,4 @@
+import collections
 import threading
 import weakref
 
@@ -250,3 +251,47 @@ def test_a_bad_target_is_refused_at_the_call(threaded, target, error, text):
 def test_bad_options_are_refused(options, error, text):
     with pytest.raises(error, match=text):
         de.task(lambda x: None, **options)
+
+
+@pytest.mark.parametrize(
+    ("target", "change"),
+    [
+        ({"w": np.zeros(1)}, lambda g: g.update(w=g["w"] + 1)),
+        ({"w": [np.zeros(1)]}, lambda g: g["w"].pop()),
+        (collections.Counter(), lambda g: g.update("abc")),
+        ([], lambda g: g.append(1)),
+    ],
+)
+def test_a_change_to_a_private_container_is_an_error_and_not_lost(engine, target, change):
+    with pytest.raises(de.EngineError, match="added, removed or replaced an item of g"):
+        de.task(change, reduces={"g": np.add})(target).result(TIMEOUT)
+
+
+def test_a_masked_view_ends_as_in_the_plain_loop(engine):
+    value = np.ma.array([5.0, 1.0], mask=[True, False])
+    target, expected = (np.ma.array(np.ones(4), mask=[0, 0, 0, 1]) for _ in range(2))
+    add(value, target[:2]), add.__wrapped__(value, expected[:2])
+    de.wait(target)
+    assert (target.tolist(), target.data.tolist()) == (expected.tolist(), expected.data.tolist())
+
+
+def test_the_identity_has_the_targets_byte_order(engine):
+    target = np.zeros(1, ">m8[s]")
+    de.task(lambda x: None, reduces={"x": np.minimum})(target).result(TIMEOUT)
+    assert not target.any()
+
+
+def test_returning_the_private_array_returns_the_target(engine):
+    total = np.ones(1)
+    task = de.task(lambda g: (g.__iadd__(1), {"g": g}), reduces={"g": np.add})
+    first, second = task(total).result(TIMEOUT)
+    assert first is second["g"] is total
+
+
+def test_reductions_into_a_pending_result_overlap(threaded):
+    barrier = threading.Barrier(2, timeout=TIMEOUT)
+    meet = de.task(lambda g: g["w"].__iadd__(barrier.wait() + 1).size, reduces={"g": np.add})
+    with held(threaded) as first:
+        total = de.task(lambda _: {"w": np.zeros(1)})(first)
+        meet(total), meet(total)
+    assert total.result(TIMEOUT)["w"][0] == 3

@@ -223,3 +223,33 @@ def test_handles_still_compare_and_hash_by_identity(threaded):
     handles = [load(), load(), ops.ones((1,)), ops.ones((1,)), None]
     assert [handles.index(one) for one in handles] == [0, 1, 2, 3, 4]
     assert len(set(handles)) == 5
+
+
+def test_clear_failure_clears_a_failed_change(engine):
+    op = load()
+    spoil(op)
+    with pytest.raises(Boom):
+        op.result(TIMEOUT)
+    spoil(op)
+    de.clear_failure(op)
+    assert total(op).result(TIMEOUT) == 2
+    assert isinstance(engine.fence().exception(TIMEOUT), de.DependencyError)
+
+
+def test_cancelling_one_result_cancels_the_call(threaded):
+    calls = []
+    with held(threaded) as first:
+        q, r = de.task(lambda _: calls.append(1), returns=2)(first)
+        assert q.cancel()
+    assert isinstance(r.exception(TIMEOUT), de.DependencyError) and not calls
+
+
+def test_changes_whose_results_are_combined_stay_cheap(threaded):
+    plus = de.task(np.add)
+    with held(threaded) as first:
+        result = load(first)
+        for _ in range(200):
+            double(part := load(first))
+            last = double(result := plus(result, part))
+        assert len(last._node.all_uses()) < 16
+    assert result.result(TIMEOUT)[0] > 2.0**200

@@ -30,6 +30,7 @@ CORRECT = {
         for turn in range(12):
             first, second = gather(a, b)
             add(first, second), add(a, first), total(first)
+            gather(a, second)
     """,
     "objects": """
         import functools, logging, pathlib, tempfile

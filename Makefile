@@ -35,7 +35,7 @@ test-interpreted: .venv-interpreted/installed
 test-peers: .venv-peers/installed
 	.venv-peers/bin/python $(PIP) install torch==2.13.0
 	.venv-peers/bin/python -c 'import cupy, torch'
-	.venv-peers/bin/pytest tests/ctx tests/test_pytorch.py
+	.venv-peers/bin/pytest tests/ctx tests/test_pytorch.py tests/operators/test_against_pytorch.py
 
 # Dask's own tests, in one process, with de.dask_get as the default scheduler.
 test-dask: ARGS =

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .buffer import Buffer
 from .options import OpReq, assign
@@ -27,12 +27,10 @@ def push_backward(
     for step in steps:
         step.check()  # all of them first, so that an error changes no gradient
     leaves = [one for step in steps for one in step.origins if isinstance(one, Leaf)]
+    leaves += [leaf for step in steps for leaf in step.leaves.values()]
     if any(leaf.grad is out_grad for leaf in leaves):  # it is about to be written
         given, out_grad = out_grad, out_grad.like(engine)
-        reads = given.var_in(engine)
-        engine.push(
-            copy_gradient, out_grad, given, reads=reads, overwrites=out_grad.var, ctx=given.ctx
-        )
+        push_assign(engine, (out_grad, OpReq.WRITE), given)
     ignored = set() if only is None else {leaf for leaf in leaves if leaf not in only}
     pending = {origin.step: {origin.position: out_grad}}
     written: set[Leaf] = set()
@@ -48,6 +46,9 @@ def push_backward(
 
     for step in steps:
         out_grads = pending.pop(step)
+        for position, leaf in step.leaves.items():
+            if position in out_grads and leaf not in ignored:
+                push_assign(engine, target_for(leaf, leaf.grad), out_grads[position])
         targets: list[Target] = []
         repeats: list[tuple[Leaf | Output, Buffer]] = []
         for position, source in enumerate(step.origins):
@@ -68,9 +69,7 @@ def push_backward(
                 targets.append((grad, OpReq.WRITE_INPLACE if grad is reusable else req))
         step.push_backward(engine, out_grads, targets)
         for source, part in repeats:
-            total = target_for(source, part)[0]
-            reads, writes = part.var_in(engine), total.var_in(engine)
-            engine.push(add_gradient, total, part, reads=reads, writes=writes, ctx=total.ctx)
+            push_assign(engine, target_for(source, part), part)
 
 
 def _may_reuse(step: Step, grad: Buffer) -> bool:
@@ -78,12 +77,15 @@ def _may_reuse(step: Step, grad: Buffer) -> bool:
     return is_alike and step.may_overwrite_out_grad()
 
 
-def add_gradient(op_ctx: OpContext, total: Buffer, part: Buffer) -> None:
-    assign(total.array, OpReq.ADD, part.array)
+def push_assign(engine: Engine, target: Target, part: Buffer) -> None:
+    """Write or add a gradient that is already on the target's device."""
+    (total, req), roles = target, dict[str, Any](declare(engine, [part], [target]))
+    name = "add_gradient" if req is OpReq.ADD else "copy_gradient"
+    engine.push(_assign, total, req, part, ctx=total.ctx, name=name, **roles)
 
 
-def copy_gradient(op_ctx: OpContext, copy: Buffer, grad: Buffer) -> None:
-    assign(copy.allocated(), OpReq.WRITE, grad.array)
+def _assign(op_ctx: OpContext, total: Buffer, req: OpReq, part: Buffer) -> None:
+    assign(total.allocated(), req, part.array)
 
 
 def _steps_behind(last: Step) -> list[Step]:

@@ -40,21 +40,23 @@ def define(
     def binary(a: Any, b: Any, env: Any, out: Any, req: OpReq, run_ctx: Any) -> None:
         fill(out, req, fn(a, b))
 
-    def gradients(*arrays: Any) -> tuple[Any, ...]:
+    def gradients(xp: Any, g: Any, *inputs: Any) -> list[Any]:
         assert grad is not None
-        parts = grad(*arrays)
+        parts = grad(g, *inputs)
         parts = tuple(parts) if isinstance(parts, (tuple, list)) else (parts,)
         if len(parts) != arity:
             raise ValueError(f"{name}: grad must return {arity} array(s), not {len(parts)}")
-        return parts
+        # Where `g` is zero the element is masked out. An input without a gradient may get None.
+        return [part if part is None else xp.where(g == 0, 0, part) for part in parts]
 
     def unary_back(g: Any, x: Any, env: Any, dx: Any, req: OpReq, run_ctx: Any) -> None:
-        assign(dx, req, *gradients(g, x))
+        assign(dx, req, *gradients(run_ctx.xp, g, x))
 
     def binary_back(
         g: Any, a: Any, b: Any, env: Any, da: Any, db: Any, req_a: OpReq, req_b: OpReq, run_ctx: Any
     ) -> None:
-        for out, req, part in zip((da, db), (req_a, req_b), gradients(g, a, b), strict=True):
+        parts = gradients(run_ctx.xp, g, a, b)
+        for out, req, part in zip((da, db), (req_a, req_b), parts, strict=True):
             assign(out, req, part)
 
     register(name)  # which checks it

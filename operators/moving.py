@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..engine import FnProperty
-from .backward import add_gradient
+from .backward import push_assign
 from .buffer import Buffer
 from .options import OpReq
 from .tape import Step, Target
@@ -50,5 +50,4 @@ class MoveStep(Step):
         landing = grad.like(engine) if req is OpReq.ADD else grad
         push_copy(engine, landing, out_grads[0])
         if landing is not grad:
-            reads, writes = landing.var, grad.var_in(engine)
-            engine.push(add_gradient, grad, landing, reads=reads, writes=writes, ctx=grad.ctx)
+            push_assign(engine, (grad, req), landing)

@@ -13,7 +13,7 @@ from .buffer import Buffer
 from .env import Env, make_env
 from .options import Inplace, Needs, OpReq
 from .spec import Function, Spec, blame
-from .tape import RECORDING, Leaf, Output, Step, Target
+from .tape import RECORDING, Output, Step, Target, leaf_of
 from .tensor import Tensor, as_context, wrap
 
 if TYPE_CHECKING:
@@ -81,8 +81,8 @@ def call(spec: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
     if step is not None:
         step.forgive_own_write(target)
         out._origin = Output(step, 0)
-    elif out._origin is not None and not isinstance(out._origin, Leaf):
-        out._origin = None
+    elif out._origin is not None:
+        out._origin = leaf_of(out._origin)  # Its value no longer comes from the recorded call.
     return out
 
 
@@ -160,7 +160,7 @@ def _check_out(
         )
     if buffer.dtype != result.dtype:
         raise TypeError(f"the result has dtype {result.dtype}, but out has {buffer.dtype}")
-    if is_recording and isinstance(out._origin, Leaf):
+    if is_recording and leaf_of(out._origin) is not None:
         raise ValueError("a tensor with attach_grad() cannot be changed inside ops.record()")
     if buffer not in inputs:
         return _WRITE

@@ -31,7 +31,7 @@ def record(is_train: bool = True) -> Iterator[None]:
 
 
 class Leaf:
-    """The origin of a tensor with ``attach_grad``."""
+    """The gradient that ``attach_grad`` asks for. It is also the origin of an input."""
 
     def __init__(self, grad: Buffer, adds: bool) -> None:
         self.grad = grad
@@ -45,6 +45,10 @@ class Output(NamedTuple):
 
 Origin = Leaf | Output | None
 Target = tuple[Buffer, "OpReq"]
+
+
+def leaf_of(origin: Origin) -> Leaf | None:
+    return origin.step.leaves.get(origin.position) if isinstance(origin, Output) else origin
 
 
 class Step:
@@ -61,6 +65,7 @@ class Step:
         self.serial = next(_serials)
         self.name = name
         self.origins = origins
+        self.leaves: dict[int, Leaf] = {}  # These are for outputs with ``attach_grad``.
         # Written by the forward op, whose `saved` may be needed.
         self.forward = Anchor(engine, carries_failure=True)
         self.input_kinds = [(buffer.shape, buffer.dtype, buffer.ctx) for buffer in inputs]
@@ -95,5 +100,6 @@ class Step:
     def _overwritten(self) -> RuntimeError:
         return RuntimeError(
             f"{self.name}: a value that its gradient needs has been overwritten; make that change "
-            "after backward(), or to a new tensor"
+            "after backward(), or to a new tensor. To leave this call out of the backward pass, "
+            "go on from a copy of its result, made with to() outside ops.record()"
         )

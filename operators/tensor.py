@@ -15,7 +15,7 @@ from .arithmetic import Arithmetic
 from .backward import push_backward
 from .buffer import Buffer, Shape
 from .moving import MoveStep, copy_to_host, push_copy
-from .tape import RECORDING, Leaf, Origin, Output
+from .tape import RECORDING, Leaf, Origin, Output, leaf_of
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -60,7 +60,8 @@ class Tensor(Arithmetic):
     @property
     def grad(self) -> Tensor | None:
         """What `backward` computes for it, or None without `attach_grad`."""
-        return wrap(self._origin.grad) if isinstance(self._origin, Leaf) else None
+        leaf = leaf_of(self._origin)
+        return None if leaf is None else wrap(leaf.grad)
 
     @grad.setter
     def grad(self, updated: Tensor) -> None:
@@ -93,14 +94,19 @@ class Tensor(Arithmetic):
         return moved
 
     def attach_grad(self, req: Literal["write", "add"] = "write") -> None:
-        """Have each `backward` write its gradient to `grad`, or add it. That starts at zero."""
+        """Have each `backward` that reaches it write its gradient to `grad`, or add it.
+
+        `grad` starts at zero. If the tensor was computed, gradients still flow to its inputs.
+        """
         if req not in ("write", "add"):
             raise ValueError(f"req must be 'write' or 'add', not {req!r}")
         if self.dtype.kind != "f":
             raise TypeError(f"only a floating-point tensor has a gradient, not one of {self.dtype}")
         grad, adds = filled(self._buffer, 0), req == "add"
-        if isinstance(self._origin, Leaf):  # which recorded calls may refer to
-            self._origin.grad, self._origin.adds = grad, adds
+        if (leaf := leaf_of(self._origin)) is not None:  # Recorded calls may refer to it.
+            leaf.grad, leaf.adds = grad, adds
+        elif isinstance(self._origin, Output):
+            self._origin.step.leaves[self._origin.position] = Leaf(grad, adds)
         else:
             self._origin = Leaf(grad, adds)
 

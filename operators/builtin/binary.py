@@ -14,9 +14,11 @@ from ..entry import SimpleOpRegEntry
 from ..env import Env
 from ..options import Inplace, Needs, OpReq, ScalarOrder, assign
 from ..registry import register
+from .products import over, times
 from .shared import Array, DType, broadcast, unbroadcast
 
-Partial = Callable[[Array, Array, Array], Array]  # from the output's gradient and both operands
+# It takes the array module, the output's gradient and both operands.
+Partial = Callable[[Any, Array, Array, Array], Array]
 
 
 def _arithmetic(name: str, by_lhs: Partial, by_rhs: Partial, is_linear: bool) -> SimpleOpRegEntry:
@@ -30,12 +32,12 @@ def _arithmetic(name: str, by_lhs: Partial, by_rhs: Partial, is_linear: bool) ->
         (ufunc if type(out) is numpy.ndarray else getattr(run_ctx.xp, name))(a, b, out=out)
 
     def backward(
-        g: Array, a: Array, b: Array, da: Array, db: Array, req_a: OpReq, req_b: OpReq
+        xp: Any, g: Array, a: Array, b: Array, da: Array, db: Array, req_a: OpReq, req_b: OpReq
     ) -> None:
         # The right one first, since `da` may be `g`.
         for grad, req, partial in ((db, req_b, by_rhs), (da, req_a, by_lhs)):
             if req is not OpReq.NULL:
-                assign(grad, req, unbroadcast(partial(g, a, b), grad.shape))
+                assign(grad, req, unbroadcast(partial(xp, g, a, b), grad.shape))
 
     entry = register(name).describe(f"``numpy.{name}``. Either operand may be a number.")
     entry.set_shape_function(broadcast).set_dtype_function(lambda a, b, env: result_dtype(a, b))
@@ -43,13 +45,13 @@ def _arithmetic(name: str, by_lhs: Partial, by_rhs: Partial, is_linear: bool) ->
     if is_linear:
         entry.set_gradient(
             ANYWHERE,
-            lambda g, env, da, db, ra, rb, ctx: backward(g, None, None, da, db, ra, rb),
+            lambda g, env, da, db, ra, rb, ctx: backward(ctx.xp, g, None, None, da, db, ra, rb),
             Inplace.OUT_LHS,
         )
     else:
         entry.set_gradient(
             ANYWHERE,
-            lambda g, a, b, env, da, db, ra, rb, ctx: backward(g, a, b, da, db, ra, rb),
+            lambda g, a, b, env, da, db, ra, rb, ctx: backward(ctx.xp, g, a, b, da, db, ra, rb),
             Inplace.OUT_LHS,
             needs=Needs.INPUTS,
         )
@@ -75,7 +77,7 @@ def _with_scalar(
         getattr(run_ctx.xp, name)(*ordered(x, env.scalar), out=out)
 
     def backward(g: Array, x: Array, env: Env, dx: Array, req: OpReq, run_ctx: RunContext) -> None:
-        assign(dx, req, partial(g, *ordered(x, env.scalar)))
+        assign(dx, req, partial(run_ctx.xp, g, *ordered(x, env.scalar)))
 
     order = ScalarOrder.SCALAR_BEFORE_ARRAY if is_first else ScalarOrder.ARRAY_BEFORE_SCALAR
     entry = register(f"scalar_{name}" if is_first else f"{name}_scalar")
@@ -88,9 +90,16 @@ def _with_scalar(
     )
 
 
-add = _arithmetic("add", lambda g, a, b: g, lambda g, a, b: g, is_linear=True)
-subtract = _arithmetic("subtract", lambda g, a, b: g, lambda g, a, b: -g, is_linear=True)
-multiply = _arithmetic("multiply", lambda g, a, b: g * b, lambda g, a, b: g * a, is_linear=False)
-divide = _arithmetic(
-    "divide", lambda g, a, b: g / b, lambda g, a, b: -g * a / b / b, is_linear=False
+def _by_divisor(xp: Any, g: Array, a: Array, b: Array) -> Array:
+    return over(xp, over(xp, times(xp, -g, a), b), b)
+
+
+add = _arithmetic("add", lambda xp, g, a, b: g, lambda xp, g, a, b: g, is_linear=True)
+subtract = _arithmetic("subtract", lambda xp, g, a, b: g, lambda xp, g, a, b: -g, is_linear=True)
+multiply = _arithmetic(
+    "multiply",
+    lambda xp, g, a, b: times(xp, g, b),
+    lambda xp, g, a, b: times(xp, g, a),
+    is_linear=False,
 )
+divide = _arithmetic("divide", lambda xp, g, a, b: over(xp, g, b), _by_divisor, is_linear=False)

@@ -14,7 +14,8 @@ from ..entry import SimpleOpRegEntry
 from ..env import Env
 from ..options import Argument, Needs, OpReq, assign
 from ..registry import register
-from .shared import Array, broadcast, unbroadcast
+from .products import matrix_times
+from .shared import Array, broadcast, unbroadcast, widened
 
 
 def _matmul_shape(a: Shape, b: Shape, env: Env) -> Shape:
@@ -39,9 +40,11 @@ def _matmul_back(
     if a.ndim == 1:
         a, g = a[None], g[..., None, :]
     if req_a is not OpReq.NULL:
-        assign(da, req_a, unbroadcast(g @ ctx.xp.swapaxes(b, -1, -2), a.shape).reshape(da.shape))
+        by_a = matrix_times(ctx.xp, g, ctx.xp.swapaxes(b, -1, -2))
+        assign(da, req_a, unbroadcast(by_a, a.shape).reshape(da.shape))
     if req_b is not OpReq.NULL:
-        assign(db, req_b, unbroadcast(ctx.xp.swapaxes(a, -1, -2) @ g, b.shape).reshape(db.shape))
+        by_b = matrix_times(ctx.xp, ctx.xp.swapaxes(a, -1, -2), g)
+        assign(db, req_b, unbroadcast(by_b, b.shape).reshape(db.shape))
 
 
 matmul = (
@@ -49,7 +52,9 @@ matmul = (
     .describe("``numpy.matmul``.")
     .set_shape_function(_matmul_shape)
     .set_dtype_function(lambda a, b, env: numpy.result_type(a, b))
-    .set_function(ANYWHERE, lambda a, b, env, out, req, ctx: assign(out, req, a @ b))
+    .set_function(
+        ANYWHERE, lambda a, b, env, out, req, ctx: assign(out, req, widened(a) @ widened(b))
+    )
     .set_gradient(ANYWHERE, _matmul_back, needs=Needs.INPUTS)
 )
 
@@ -86,12 +91,11 @@ def _reduced(shape: Shape, env: Env, keepdims: bool) -> Shape:
 
 def _reduction(name: str) -> SimpleOpRegEntry:
     def forward(x: Array, env: Env, out: Array, req: OpReq, ctx: RunContext) -> None:
-        assign(out, req, getattr(x, name)(**env.kwargs))
+        assign(out, req, getattr(widened(x), name)(**env.kwargs))
 
     def backward(g: Array, env: Env, dx: Array, req: OpReq, ctx: RunContext) -> None:
         count = dx.size // max(math.prod(g.shape), 1) if name == "mean" else 1
-        wide = g.astype(numpy.promote_types(g.dtype, "f4"), copy=False)  # or count may overflow
-        assign(dx, req, wide.reshape(_reduced(dx.shape, env, True)) / max(count, 1))
+        assign(dx, req, widened(g).reshape(_reduced(dx.shape, env, True)) / max(count, 1))
 
     return (
         register(name)

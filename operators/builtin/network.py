@@ -8,7 +8,8 @@ from ..define import ANYWHERE
 from ..env import Env
 from ..options import Argument, Inplace, Needs, OpReq, assign
 from ..registry import register
-from .shared import Array, DType, floating
+from .products import times
+from .shared import Array, DType, floating, widened
 
 
 def _dropout_shape(shape: Shape, env: Env) -> Shape:
@@ -23,7 +24,7 @@ def _dropout(x: Array, env: Env, out: Array, req: OpReq, ctx: RunContext) -> Non
         mask = ctx.xp.asarray(kept).astype(out.dtype) / (1 - env.kwargs["p"])
         if env.need_grad:
             env.saved["mask"] = mask
-        x = x * mask
+        x = times(ctx.xp, x, mask)
     assign(out, req, x)
 
 
@@ -37,7 +38,7 @@ dropout = (
     .set_function(ANYWHERE, _dropout, Inplace.IN_OUT)
     .set_gradient(
         ANYWHERE,
-        lambda g, env, dx, req, ctx: assign(dx, req, g * env.saved.get("mask", 1)),
+        lambda g, env, dx, req, ctx: assign(dx, req, times(ctx.xp, g, env.saved.get("mask", 1))),
         Inplace.OUT_IN,
     )
 )
@@ -65,7 +66,7 @@ def _log_softmax(scores: Array, labels: Array, ctx: RunContext) -> tuple[Array, 
 
 
 def _loss(scores: Array, labels: Array, env: Env, out: Array, req: OpReq, ctx: RunContext) -> None:
-    logs, is_label = _log_softmax(scores.astype(out.dtype), labels, ctx)
+    logs, is_label = _log_softmax(widened(scores.astype(out.dtype)), labels, ctx)
     is_valid = is_label.sum() == len(labels)
     if ctx.stream is None and not is_valid:  # on a GPU, looking would stall the host
         raise ValueError(f"the labels must be from 0 to {scores.shape[1] - 1}")
@@ -83,8 +84,8 @@ def _loss_back(
     req_labels: OpReq,
     ctx: RunContext,
 ) -> None:
-    logs, is_label = _log_softmax(scores, labels, ctx)
-    assign(d_scores, req, g * (ctx.xp.exp(logs) - is_label))
+    logs, is_label = _log_softmax(widened(scores), labels, ctx)
+    assign(d_scores, req, times(ctx.xp, g, ctx.xp.exp(logs) - is_label))
 
 
 softmax_cross_entropy = (
@@ -98,9 +99,13 @@ softmax_cross_entropy = (
 
 
 def _smooth_l1(x: Array, env: Env, out: Array, req: OpReq, ctx: RunContext) -> None:
-    size, steepness = abs(x.astype(out.dtype)), env.scalar**2
+    size, steepness = abs(widened(x.astype(out.dtype))), env.scalar**2
     capped = ctx.xp.minimum(size, 1 / steepness)
     assign(out, req, size - capped + steepness / 2 * capped * capped)
+
+
+def _smooth_l1_back(g: Array, x: Array, env: Env, dx: Array, req: OpReq, ctx: RunContext) -> None:
+    assign(dx, req, times(ctx.xp, g, (widened(x) * env.scalar**2).clip(-1, 1)))
 
 
 def _smooth_l1_shape(shape: Shape, env: Env) -> Shape:
@@ -118,10 +123,5 @@ smooth_l1 = (
     .set_shape_function(_smooth_l1_shape)
     .set_dtype_function(floating)
     .set_function(ANYWHERE, _smooth_l1, Inplace.IN_OUT)
-    .set_gradient(
-        ANYWHERE,
-        lambda g, x, env, dx, req, ctx: assign(dx, req, g * (x * env.scalar**2).clip(-1, 1)),
-        Inplace.OUT_IN,
-        needs=Needs.INPUTS,
-    )
+    .set_gradient(ANYWHERE, _smooth_l1_back, Inplace.OUT_IN, needs=Needs.INPUTS)
 )

@@ -17,6 +17,11 @@ def floating(dtype: DType, env: Env) -> DType:
     return numpy.exp.resolve_dtypes((dtype, None))[-1]
 
 
+def widened(x: Array) -> Array:
+    """A sum in float16 stops growing at 2,048 times its terms, and a product soon overflows."""
+    return x.astype("f4") if x.dtype == "f2" else x
+
+
 def broadcast(a: Shape, b: Shape, env: Env) -> Shape:
     if a == b:
         return a
@@ -32,4 +37,4 @@ def unbroadcast(grad: Array, shape: Shape) -> Array:
     axes = [
         axis for axis, size in enumerate(grad.shape) if axis < extra or size != shape[axis - extra]
     ]
-    return grad.sum(tuple(axes)).reshape(shape) if axes else grad
+    return widened(grad).sum(tuple(axes)).reshape(shape) if axes else grad

@@ -9,17 +9,18 @@ from ..define import ANYWHERE
 from ..entry import SimpleOpRegEntry
 from ..options import Inplace, Needs, assign
 from ..registry import register
-from .shared import Array, floating
+from .products import over, times
+from .shared import Array, floating, widened
 
 
 def _unary(
     name: str,
     text: str,
     value: Callable[[Any, Array], Array],
-    gradient: Callable[[Array, Array], Array],
+    gradient: Callable[[Any, Array, Array], Array],
     needs: Needs = Needs.OUTPUT,
 ) -> SimpleOpRegEntry:
-    """`value` takes the array module and x, and `gradient` the output's and what it needs."""
+    """After the array module, `value` takes x, and `gradient` the output's and what it `needs`."""
     return (
         register(name)
         .describe(text)
@@ -31,7 +32,7 @@ def _unary(
         )
         .set_gradient(
             ANYWHERE,
-            lambda g, kept, env, dx, req, ctx: assign(dx, req, gradient(g, kept)),
+            lambda g, kept, env, dx, req, ctx: assign(dx, req, gradient(ctx.xp, g, widened(kept))),
             Inplace.OUT_IN,
             needs=needs,
         )
@@ -44,12 +45,26 @@ def _sigmoid(xp: Any, x: Array) -> Array:
     return xp.where(x >= 0, 1, small) / (1 + small)
 
 
-exp = _unary("exp", "``numpy.exp``.", lambda xp, x: xp.exp(x), lambda g, y: g * y)
-log = _unary("log", "``numpy.log``.", lambda xp, x: xp.log(x), lambda g, x: g / x, Needs.INPUTS)
-sqrt = _unary("sqrt", "``numpy.sqrt``.", lambda xp, x: xp.sqrt(x), lambda g, y: g / (2 * y))
-tanh = _unary("tanh", "``numpy.tanh``.", lambda xp, x: xp.tanh(x), lambda g, y: g * (1 - y * y))
-sigmoid = _unary("sigmoid", "``1 / (1 + exp(-x))``.", _sigmoid, lambda g, y: g * y * (1 - y))
-relu = _unary("relu", "``max(x, 0)``.", lambda xp, x: xp.maximum(x, 0), lambda g, y: g * (y > 0))
+def _by_tanh(xp: Any, g: Array, y: Array) -> Array:
+    return times(xp, g, 1 - y * y)
+
+
+def _by_sigmoid(xp: Any, g: Array, y: Array) -> Array:
+    return times(xp, times(xp, g, y), 1 - y)
+
+
+def _by_relu(xp: Any, g: Array, y: Array) -> Array:
+    return xp.where(y <= 0, 0, g)  # A NaN passes its gradient on, as it does its value.
+
+
+exp = _unary("exp", "``numpy.exp``.", lambda xp, x: xp.exp(x), times)
+log = _unary("log", "``numpy.log``.", lambda xp, x: xp.log(x), over, Needs.INPUTS)
+sqrt = _unary(
+    "sqrt", "``numpy.sqrt``.", lambda xp, x: xp.sqrt(x), lambda xp, g, y: over(xp, g, 2 * y)
+)
+tanh = _unary("tanh", "``numpy.tanh``.", lambda xp, x: xp.tanh(x), _by_tanh)
+sigmoid = _unary("sigmoid", "``1 / (1 + exp(-x))``.", _sigmoid, _by_sigmoid)
+relu = _unary("relu", "``max(x, 0)``.", lambda xp, x: xp.maximum(x, 0), _by_relu)
 relu.set_dtype_function(lambda dtype, env: dtype)
 
 negative = (

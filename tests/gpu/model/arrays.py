@@ -108,8 +108,8 @@ def _define_operators():
     ufuncs = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
     for name, ufunc in ufuncs.items():
         setattr(ndarray, f"__i{name}__", lambda a, b, f=ufunc: compute(f, a, b, out=a))
-    for name in [*ufuncs, "mod", "pow", "matmul", "gt", "ge", "lt", "le", "eq"]:
-        fn = getattr(operator, name)
+    for name in [*ufuncs, "mod", "pow", "matmul", "gt", "ge", "lt", "le", "eq", "or"]:
+        fn = getattr(operator, f"__{name}__")
         setattr(ndarray, f"__{name}__", lambda a, b, fn=fn: compute(fn, a, b))
         setattr(ndarray, f"__r{name}__", lambda a, b, fn=fn: compute(fn, b, a))
     ndarray.__neg__ = lambda a: compute(operator.neg, a)

@@ -160,7 +160,7 @@ class Engine(Pusher):
 
         Shutting it down waits for its own jobs, and leaves the engine open.
         """
-        return EngineExecutor(self, self._settings.mode == "shuffle")
+        return EngineExecutor(self, self._settings)
 
     async def capacity(self) -> None:
         """Wait until fewer than ``max_pending`` ops are unfinished."""

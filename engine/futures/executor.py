@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..core.scheduler import Scheduler
     from ..op import Op
     from ..push import Pusher
+    from ..settings import Settings
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,9 +32,10 @@ T = TypeVar("T")
 class EngineExecutor(Executor):
     """Runs each job as an op that declares nothing."""
 
-    def __init__(self, engine: Pusher, is_shuffled: bool) -> None:
+    def __init__(self, engine: Pusher, settings: Settings) -> None:
         self._engine = engine
-        self._background = BackgroundWaiter() if is_shuffled else None
+        self._max_workers = settings.workers  # Dask reads this from any executor.
+        self._background = BackgroundWaiter() if settings.mode == "shuffle" else None
         self._changed = threading.Condition()  # It guards the next two fields.
         self._unfinished: dict[JobFuture[Any], None] = {}
         self._is_shut_down = False
@@ -73,7 +75,7 @@ class EngineExecutor(Executor):
             self._is_shut_down = True
             futures = list(self._unfinished)
         for future in futures if cancel_futures else ():
-            future.cancel()
+            future._cancel()
         if not wait:
             return
         for future in futures:
@@ -84,6 +86,14 @@ class EngineExecutor(Executor):
         if thread.op is None and not thread.in_callback:
             with self._changed:
                 self._changed.wait_for(lambda: not self._unfinished)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """As in an engine's block, Ctrl-C cancels the jobs that have not started."""
+        try:
+            self.shutdown(cancel_futures=isinstance(error, KeyboardInterrupt))
+        except KeyboardInterrupt:
+            self.shutdown(wait=False, cancel_futures=True)
+            raise
 
     def __repr__(self) -> str:
         state = ", shut down" if self._is_shut_down else ""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from concurrent.futures import Future
+from threading import TIMEOUT_MAX
+from time import monotonic
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -77,7 +79,7 @@ class Submission:
             assert cause is not None
             error = broken_error(cause)
         elif node.phase.state == "cancelled":
-            future.cancel()
+            future._cancel()
         elif node.phase.state != "done":
             error = op.exception()
         is_wanted = self.has_started or future.set_running_or_notify_cancel()
@@ -100,11 +102,17 @@ class JobFuture(Future[T]):
 
     def __init__(self, submission: Submission, background: BackgroundWaiter | None) -> None:
         self._unseen: tuple[str, BaseException] | None = None  # Nobody has asked for this error.
+        self._is_given_up = False
         super().__init__()
         self._submission, self._background = submission, background
         replace_wait_events(self, submission.choose_event)
 
     def cancel(self) -> bool:
+        # As in asyncio, the caller has no more use for an error. `map` gives up its jobs this way.
+        self._is_given_up = True
+        return self._cancel()
+
+    def _cancel(self) -> bool:
         if not super().cancel():
             return False
         if (op := self._submission.op) is not None:
@@ -137,15 +145,19 @@ class JobFuture(Future[T]):
             check_timeout(timeout)
             node = self._submission.node
             if node is not None and not self.done():
+                began = monotonic()
                 if scheduler_of(node).lock.error is None:
                     wait_for_op(node, timeout)
-                timeout = None  # The op is done, so the future is about to be.
                 run_owed_callbacks()
+                if (
+                    timeout is not None
+                ):  # Another thread may run other callbacks before it sets this.
+                    timeout = min(float(timeout) - (monotonic() - began), TIMEOUT_MAX)
             return super().exception(timeout)
         finally:
             del self
 
     def __del__(self) -> None:
-        if self._unseen is not None:
+        if self._unseen is not None and not self._is_given_up:
             label, error = self._unseen
             LOGGER.error("job %s failed, and nobody asked its future", label, exc_info=error)

@@ -163,6 +163,33 @@ def test_timeouts(single):
     assert future.result(0) == 0
 
 
+def test_a_timeout_holds_while_the_callback_of_another_job_runs(single):
+    executor, gate = single.executor(), Gate()
+    with occupied(single):
+        futures = [executor.submit(int) for _ in range(2)]
+        for future in futures:
+            future.add_done_callback(lambda future: gate())
+        with in_thread(single.cancel_pending):
+            gate.wait_until_entered()
+            (unset,) = [future for future in futures if not future.done()]
+            with pytest.raises(TimeoutError):
+                unset.result(0.01)
+            gate.open()
+
+
+@pytest.mark.parametrize("is_in_body", [True, False])
+def test_ctrl_c_that_leaves_the_block_cancels_its_jobs(make_engine, is_in_body):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    engine = make_engine(mode="shuffle")
+    with pytest.raises(KeyboardInterrupt), engine.executor() as executor:
+        futures = [executor.submit(interrupt) for _ in range(5)]
+        if is_in_body:
+            interrupt()
+    assert sum(future.cancelled() for future in futures) == (5 if is_in_body else 4)
+
+
 def test_shutdown_waits_for_its_own_jobs_and_callbacks_only(engine):
     called = []
     with held(engine) as other:
@@ -224,6 +251,25 @@ def test_an_error_that_nobody_asks_for_is_logged_once(engine, caplog):
     eventually(lambda: gc.collect() is None or caplog.records)
     (record,) = caplog.records
     assert "'boom' pushed at" in record.getMessage() and record.exc_info[0] is Boom
+
+
+def test_map_raises_one_error_and_logs_no_other(engine, caplog):
+    with engine.executor() as executor:
+        results = executor.map(boom, range(5))
+    with pytest.raises(Boom):
+        list(results)
+    engine.wait_for_all(TIMEOUT)
+    gc.collect()
+    assert caplog.records == []
+
+
+def test_shutdown_does_not_hide_the_error_of_a_job_that_it_cannot_cancel(single, caplog):
+    executor, gate = single.executor(), Gate()
+    executor.submit(lambda: gate() or boom(None))
+    gate.wait_until_entered()
+    executor.shutdown(wait=False, cancel_futures=True)
+    gate.open()
+    eventually(lambda: gc.collect() is None or caplog.records)
 
 
 def test_an_error_is_logged_if_its_future_lasts_until_exit():

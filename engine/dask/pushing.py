@@ -9,18 +9,21 @@ A group holds the ops, so that they can be cancelled and waited for apart from t
 
 from __future__ import annotations
 
+from collections import deque
 from concurrent.futures import CancelledError
-from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 from ...ctx.context import HOST
 from ..core.errors import LOGGER, DependencyError
 from ..core.lock import this_thread
+from ..futures.waiting import JobEvent
 from .fused import call
 from .graphs import Key, Nodes, op_name
+from .ready import ReadyTasks
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
 
     from ..engine import Engine
     from ..op import Op
@@ -33,7 +36,7 @@ _MOST_PRIORITY = 2**63 - 1
 class TaskOps:
     def __init__(self, engine: Engine, nodes: Nodes, values: Values | WatchedValues) -> None:
         self._engine, self._nodes, self._values = engine, nodes, values
-        self._group = engine.group()
+        self._group, self._lowest = engine.group(), _lowest_priority()
         self._errors: list[BaseException] = []
         self._finished: list[None] = []  # Unlike adding to a number, appending needs no lock.
 
@@ -42,7 +45,7 @@ class TaskOps:
         try:
             try:
                 with self._group:
-                    self._push(tasks, limit)
+                    self._push_tasks(tasks, limit)
             except DependencyError:
                 # An op that follows a cancelled one is skipped, which the checks below cover.
                 if len(self._finished) == len(tasks):
@@ -58,28 +61,54 @@ class TaskOps:
         finally:
             self._errors.clear()  # Their tracebacks hold this object.
 
-    def _push(self, tasks: list[Key], limit: int | None) -> None:
-        push, lowest, slots = self._engine.push, _lowest_priority(), self._slots(limit)
+    def _push_tasks(self, tasks: list[Key], limit: int | None) -> None:
+        settings = self._engine._settings
+        # The other modes run one op at a time, and `verify` needs their pushes in a fixed order.
+        if limit is not None and limit < settings.workers and settings.mode == "threaded":
+            self._push_as_tasks_end(tasks, limit)
+            return
         ops: dict[Key, Op[None]] = {}
         for key in tasks:
             if self._errors:
                 return
-            reads = [ops[needed] for needed in self._nodes[key].dependencies if needed in ops]
-            ops[key] = push(
-                self._function_of(key),
-                reads=reads,
-                writes=next(slots),
-                ctx=HOST,
-                priority=lowest + 1 if reads else lowest,
-                name=op_name(key),
-            )
+            self._push(key, ops)
 
-    def _slots(self, limit: int | None) -> Iterator[Any]:
-        """What each op writes. Ops that take turns among N variables run at most N at once."""
-        if limit is None or limit >= self._engine._settings.workers:
-            return cycle([()])
-        new_var = self._engine.new_var
-        return cycle([new_var("num_workers", carries_failure=False) for _ in range(limit)])
+    def _push_as_tasks_end(self, tasks: list[Key], limit: int) -> None:
+        """Keep `limit` ready tasks pushed. Turns that were fixed ahead would leave workers idle."""
+        ready, running = ReadyTasks(self._nodes, tasks), 0
+        ops: dict[Key, Op[None]] = {}
+        ended: deque[Key] = deque()
+        has_ended = JobEvent()  # A worker that waits for this is replaced.
+
+        def note_end(key: Key, op: Op[None]) -> None:
+            ended.append(key)
+            has_ended.set()
+
+        while ready or running:
+            while ready and running < limit:
+                key = ready.take()
+                self._push(key, ops).add_done_callback(partial(note_end, key))
+                running += 1
+            has_ended.wait()
+            has_ended.clear()
+            while ended:
+                key = ended.popleft()
+                if self._errors or ops[key].state != "done":
+                    return
+                ready.finish(key)
+                running -= 1
+
+    def _push(self, key: Key, ops: dict[Key, Op[None]]) -> Op[None]:
+        """Add the op of one task to `ops`, which has those of the tasks that it needs."""
+        reads = [ops[needed] for needed in self._nodes[key].dependencies if needed in ops]
+        op = ops[key] = self._engine.push(
+            self._function_of(key),
+            reads=reads,
+            ctx=HOST,
+            priority=self._lowest + 1 if reads else self._lowest,
+            name=op_name(key),
+        )
+        return op
 
     def _function_of(self, key: Key) -> Callable[[object], None]:
         """Keys may be random, so they stay out of the arguments, which `verify` would compare."""

@@ -45,6 +45,17 @@ def test_an_error_cancels_unrelated_tasks(make_engine, mode):
     assert len(ran) == 1
 
 
+def test_an_error_or_a_cancelled_group_ends_a_computation_with_num_workers(threaded):
+    with pytest.raises(ValueError, match="the first"):
+        de.dask_get(chain(20) | {("x", 0): (fail,)}, ("x", 19), num_workers=2)
+    with threaded.group() as group, pytest.raises(CancelledError):
+        de.dask_get(
+            chain(20) | {("x", 0): (lambda: group.cancel() or 0,)}, ("x", 19), num_workers=2
+        )
+    assert threaded.stats()["done"] == 2
+    assert_idle(threaded)
+
+
 def test_the_first_error_is_raised_once_no_task_is_running(threaded):
     has_started, ended = threading.Event(), []
 

@@ -48,6 +48,13 @@ def test_collections(engine):
     assert_idle(engine)
 
 
+@pytest.mark.parametrize("option", ["scheduler", "pool"])
+def test_dasks_own_scheduler_can_use_an_executor(engine, option):
+    with engine.executor() as executor:
+        assert dask.delayed(inc)(1).compute(**{option: executor}) == 2
+    assert engine.stats()["done"] == 1
+
+
 def test_only_the_needed_tasks_run(engine):
     assert de.dask_get(chain(10), ("x", 3)) == 3
     assert engine.stats()["pushed"] == 4
@@ -65,6 +72,15 @@ def test_one_worker_follows_dasks_order(single):
     graph = {key: Task(key, note, key, *map(TaskRef, needs[key])) for key in needs}
     de.dask_get(graph, "root")
     assert ran == sorted(graph, key=order(graph).get)
+
+
+def test_num_workers_keeps_dasks_order_and_puts_users_first(threaded, monkeypatch):
+    ran = []
+    graph = {key: Task(key, ran.append, key) for key in "cba"}
+    graph["user"] = Task("user", lambda a: ran.append("user"), TaskRef("a"))
+    monkeypatch.setattr(graphs, "order", lambda nodes: {"a": 0, "b": 1, "c": 2, "user": 3})
+    de.dask_get(graph, list(graph), num_workers=1)
+    assert ran == ["a", "user", "b", "c"]
 
 
 def test_a_ready_user_of_a_value_goes_before_a_new_source(single, monkeypatch):
@@ -109,12 +125,35 @@ def test_tasks_overlap(threaded):
     assert sorted(de.dask_get(graph, list(graph))) == [0, 1, 2, 3]
 
 
-def test_num_workers_orders_tasks_that_could_overlap(threaded, file):
-    graph = dict.fromkeys("abcdef", (int,))
-    with threaded.trace(file):
-        de.dask_get(graph, list(graph), num_workers=2)
-    earlier, later = zip(*[edge[:2] for edge in traces.edges(file)], strict=True)
-    assert len(set(earlier)) == len(set(later)) == 4  # Six ops with these edges form two chains.
+def test_num_workers_limits_the_tasks_that_overlap(threaded):
+    barrier = threading.Barrier(2, timeout=TIMEOUT)
+
+    def count_unfinished():
+        barrier.wait()
+        counts = threaded.stats()
+        return counts["pending"] + counts["running"]
+
+    graph = dict.fromkeys("abcdef", (count_unfinished,))
+    assert max(de.dask_get(graph, list(graph), num_workers=2)) == 2
+
+
+def test_a_slow_task_holds_up_no_other_under_num_workers(threaded, monkeypatch):
+    others_ended = threading.Event()
+    graph = {"slow": (others_ended.wait, TIMEOUT)} | chain(6)
+    graph["last"] = lambda x: others_ended.set(), ("x", 5)
+    places = {key: place for place, key in enumerate(graph)}
+    monkeypatch.setattr(graphs, "order", lambda nodes: places)
+    assert de.dask_get(graph, ["slow", "last"], num_workers=2) == (True, None)
+
+
+def test_nested_computations_under_num_workers(make_engine, mode):
+    def nested(depth):
+        if not depth:
+            return 1
+        return sum(de.dask_get(dict.fromkeys("ab", (nested, depth - 1)), ["a", "b"], num_workers=1))
+
+    with make_engine(2, mode=mode, max_pending=2).activate():
+        assert nested(4) == 16
 
 
 def test_each_task_has_a_copy_of_the_callers_context(engine):

@@ -24,11 +24,12 @@ _REST_PER_WORK = 50  # Drawing holds the GIL, so slow draws are spaced further a
 def showing_progress(count: Count) -> Iterator[None]:
     """Show a bar while the block waits, and leave its last state on show."""
     refuse_if_locked(this_thread())
+    began = monotonic()  # The ops that finish during the import are counted, so its time is too.
     with SETUP_LOCK:  # Most programs need not import rich.
         from .bar import Bar
         from .displays import choose_display
 
-    began, stop = monotonic(), threading.Event()
+    stop = threading.Event()
 
     def redraw() -> None:
         rest = _SECONDS_PER_DRAW
@@ -43,7 +44,7 @@ def showing_progress(count: Count) -> Iterator[None]:
     )
     display, has_returned = choose_display(), False
     try:
-        display.open(Bar(*count.poll(), 0.0))
+        display.open(Bar(*count.poll(), monotonic() - began))
         if display.is_live:
             with suppress(RuntimeError):  # Without a thread, the bar still gets its last state.
                 thread.start()

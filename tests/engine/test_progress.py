@@ -4,11 +4,13 @@ import re
 import signal
 import sys
 import threading
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import depengine as de
+from depengine.engine.progress import polling
 from tests.support import TIMEOUT, Boom, boom, eventually, held, nothing, run_script
 
 COLUMNS = 70
@@ -81,6 +83,21 @@ def test_a_log_gets_one_plain_line(engine, mode, capsys, monkeypatch):
     out, err = capsys.readouterr()
     count = {"threaded": r"\d", "serial": 0, "shuffle": 5}[mode]
     assert out == "" and re.fullmatch(rf"100%  ({count})/\1 ops  \S+ ops/s  took [\d:]+\n", err)
+
+
+def test_the_rate_covers_the_time_that_rich_takes_to_import(make_engine, capsys, monkeypatch):
+    engine, clock = make_engine(mode="shuffle"), [0.0]
+
+    @contextmanager
+    def slow_import():
+        yield
+        clock[0] += 2
+
+    monkeypatch.setattr(polling, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(polling, "SETUP_LOCK", slow_import())
+    engine.push(nothing)
+    engine.wait_for_all(progress=True)
+    assert "1/1 ops  0.5 ops/s  took 0:00:02" in capsys.readouterr().err
 
 
 def test_a_wait_for_targets_counts_only_what_they_need(make_engine, capsys):

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import io
-import marshal
 from functools import cached_property, partial
-from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-import cloudpickle
 import numpy
 
 from ..arrays.claims import Claim, claim_ndarray
@@ -26,10 +22,12 @@ from ..tasks.definition import TaskDefinition
 from ..tasks.inputs import accept_result
 from ..tasks.task import CompositeTask, Task
 from . import remote
+from .pickling import Pickler
 from .remote import RESULT, Call, FailedOutputs, Outputs, Payload, Placeholder, Slot
 from .sharing import SharedArray, SharedArrays
 from .tiles import Tile, Tiles, canonical_view, identity
 from .versions import Version, fetch, submit
+from .views import bytes_to_send, copy_to_send, is_read_only, overlaps_itself
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -90,7 +88,9 @@ def _can_be_sent(claim: Claim, claims: list[Claim]) -> bool:
 
 def _is_written_alone(written: Claim, claims: list[Claim]) -> bool:
     array = written.holder
-    if not array.flags.writeable or written.layout.is_empty or array.nbytes > written.layout.span:
+    if is_read_only(array) or written.layout.is_empty:
+        return False
+    if array.nbytes > written.layout.span or overlaps_itself(array):
         return False
     return not any(other is not written and overlaps(other, written) for other in claims)
 
@@ -166,7 +166,7 @@ class TaskBuilder:
                 accept_result(argument, value._value)
                 return replace_leaves(value._value, partial(self._stand_in, argument), {})
             self.dependencies.append(version)
-            return self._add(Slot(self._number(version), RESULT, (), False, True))
+            return self._add(Slot(self._number(version), RESULT, (), False, False, True))
         if type(value) is not numpy.ndarray or value.dtype.hasobject:
             if arrays := [claim for claim in claims_of(value) if not claim.is_object()]:
                 self._write_back(self._tiles.overlapping(arrays), argument)
@@ -175,17 +175,14 @@ class TaskBuilder:
         version, part = self._find(claim, view, argument)
         if argument.mode.writes:
             self.written.append(claim)
+        usage = axes, argument.mode.writes, is_read_only(value)
         if version is None:
-            self._embedded.arrays.append(view.copy())  # Dask reads the array only later.
-            return self._add(
-                Slot(0, len(self._embedded.arrays) - 1, axes, argument.mode.writes, False)
-            )
+            self._embedded.arrays.append(copy_to_send(view))
+            return self._add(Slot(0, len(self._embedded.arrays) - 1, *usage, False))
         is_dependency = argument.mode.reads and self._may_have_failed(version)
         if is_dependency:
             self.dependencies.append(version)
-        return self._add(
-            Slot(self._number(version), part, axes, argument.mode.writes, is_dependency)
-        )
+        return self._add(Slot(self._number(version), part, *usage, is_dependency))
 
     def _find(self, claim: Claim, view: Any, argument: Argument) -> tuple[Version | None, int]:
         tiles = self._tiles.overlapping([claim])
@@ -194,7 +191,7 @@ class TaskBuilder:
             if not tile.version.is_dead():
                 return tile.version, tile.part
         self._write_back(tiles, argument)
-        if argument.mode.writes or view.nbytes < _SHARED_BYTES:
+        if argument.mode.writes or bytes_to_send(view) < _SHARED_BYTES:
             return None, 0
         return self._shared.borrow(claim, view, self._borrowed), 0
 
@@ -236,29 +233,23 @@ class _TaskOnWorker(CompositeTask[Any]):
         return TaskDefinition(self.__wrapped__, self._selections)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _CallPickler(Pickler):
+    is_driver = True
+
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, Task):
             return _TaskOnWorker, (thing.__wrapped__, thing._definition.selections)  # type: ignore[attr-defined]
-        if type(thing) is CodeType:  # cloudpickle would drop its file name from tracebacks.
-            return marshal.loads, (marshal.dumps(thing),)
         return super().reducer_override(thing)
-
-
-def _dumps(thing: object) -> bytes:
-    file = io.BytesIO()
-    _Pickler(file).dump(thing)
-    return file.getvalue()
 
 
 def _pickled(call: Call) -> bytes:
     try:
-        return _dumps(call)
+        return _CallPickler.dumps(call)
     except Exception as error:
         culprit = "its function, or something that it refers to,"
         for (name, *_), value in zip(call.parameters, call.values, strict=True):
             try:
-                _dumps(value)
+                _CallPickler.dumps(value)
             except Exception:
                 culprit = f"its argument {name!r}"
         raise TypeError(

@@ -8,6 +8,7 @@ from __future__ import annotations
 import threading
 import time
 import weakref
+from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -189,8 +190,9 @@ class Completions:
             job.timing = _on_our_clock(outputs.timing, job.launched_at)
         value = outputs.unpack()
         if type(outputs) is FailedOutputs and value is not None:
-            if isinstance(value, ValueError):
-                job.explain(value)
+            if isinstance(value, Exception):
+                with suppress(Exception):  # A frozen exception takes no notes.
+                    job.explain(value)
             raise value
         if op.outcome is not None:
             set_result(op.outcome, value)

@@ -12,10 +12,8 @@ import traceback
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import cloudpickle
 import numpy
 from distributed import get_worker
-from tblib import pickling_support
 
 from ...ctx.context import HOST
 from ...ctx.errors import EngineError
@@ -24,9 +22,12 @@ from ..core.lock import this_thread
 from ..core.node import new_node
 from ..core.scheduler import Scheduler
 from ..core.spec import new_spec
+from ..runtime.ndarrays import read_only_view
 from ..tasks.arguments import Argument
 from ..tasks.inputs import accept_result, new_inputs
 from ..tasks.modes import call_in_modes
+from .pickling import Pickler
+from .views import received
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -44,6 +45,7 @@ class Slot(NamedTuple):
     part: int
     axes: tuple[int, ...]  # These turn the canonical view into the argument.
     is_written: bool
+    is_read_only: bool
     is_dependency: bool
 
 
@@ -140,7 +142,8 @@ def _fill(
     slot = slots[value.slot]
     if slot.part == RESULT:
         return accept_result(argument, sources[slot.source].unpack())
-    return written.get(value.slot, sources[slot.source].arrays[slot.part]).transpose(slot.axes)
+    array = received(written.get(value.slot, sources[slot.source].arrays[slot.part]))
+    return (read_only_view(array) if slot.is_read_only else array).transpose(slot.axes)
 
 
 _NOWHERE = Scheduler(None, 0)
@@ -171,7 +174,7 @@ def _call(call: Call, fill: Callable[[Argument, Any], Any]) -> Any:
 
 def _pack(result: object) -> bytes:
     try:
-        return bytes(cloudpickle.dumps(result))
+        return Pickler.dumps(result)
     except Exception as error:
         raise TypeError(
             f"the task's result cannot be pickled to leave its worker: {error}"
@@ -180,10 +183,9 @@ def _pack(result: object) -> bytes:
 
 def _pack_error(error: BaseException) -> bytes:
     try:
-        pickling_support.install(error)
-        packed: bytes = cloudpickle.dumps(error)
+        packed = Pickler.dumps(error)
         pickle.loads(packed)
     except Exception:
         text = "".join(traceback.format_exception(error))
-        packed = pickle.dumps(EngineError(f"the task raised what cannot be pickled:\n{text}"))
+        packed = Pickler.dumps(EngineError(f"the task raised what cannot be pickled:\n{text}"))
     return packed

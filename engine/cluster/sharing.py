@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from . import remote
 from .tiles import identity
 from .versions import Version, submit
+from .views import copy_to_send
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -39,7 +40,8 @@ class SharedArrays:
         with self._mutex:
             array = self._arrays.get(extent)
             if array is None or array.view != identity(view):
-                future = submit(self._client, "array", remote.keep, remote.Outputs([view.copy()]))
+                outputs = remote.Outputs([copy_to_send(view)])
+                future = submit(self._client, "array", remote.keep, outputs)
                 array = self._arrays[extent] = SharedArray(
                     extent, identity(view), Version(future, 0, -1)
                 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from .remote import Outputs
+
+_MOST_KEY_CHARACTERS = 64  # A key has at most this much of its op's name.
 
 
 class Version:
@@ -32,9 +35,15 @@ class Version:
 def submit(client: Client, name: str, fn: Any, *args: Any, priority: int = 0) -> Any:
     try:
         _require_running(client)
-        return client.submit(fn, *args, key=f"{name}-{uuid4().hex}", priority=priority)
+        return client.submit(fn, *args, key=_new_key(name), priority=priority)
     except Exception as error:
         raise lost(error) from error
+
+
+def _new_key(name: str) -> str:
+    """Dask puts a key into UTF-8 messages, and into the name of a file when it spills data."""
+    prefix = re.sub(r"[^\w.-]", "_", name[:_MOST_KEY_CHARACTERS], flags=re.ASCII)
+    return f"{prefix}-{uuid4().hex}"
 
 
 def fetch(client: Client, versions: list[Version]) -> dict[Version, Outputs]:

@@ -51,12 +51,6 @@ def test_what_cannot_be_pickled_is_named(engine):
     with pytest.raises(TypeError, match="result cannot be pickled"):
         de.task(lambda: threading.Lock())().result(TIMEOUT)
 
-    def fail():
-        raise Boom(threading.Lock())
-
-    with pytest.raises(de.EngineError, match=r"(?s)cannot be pickled.*Boom"):
-        de.task(fail)().result(TIMEOUT)
-
 
 def test_killing_a_worker_changes_no_result(engine, client, tmp_path):
     tiles = np.zeros((4, 10))

@@ -1,0 +1,299 @@
+import copyreg
+import dataclasses
+import errno
+import json
+import os
+import subprocess
+import threading
+import traceback
+
+import numpy as np
+import pytest
+
+import depengine as de
+from depengine.engine.cluster.pickling import Pickler
+from tests.support import TIMEOUT, Boom, run_script
+
+
+class KeywordOnly(Exception):
+    def __init__(self, first, *, second):
+        super().__init__(f"{first} and {second}")
+        self.second = second
+
+
+class OwnNew(Exception):
+    def __new__(cls, first, second):
+        return super().__new__(cls)
+
+    def __init__(self, first, second):
+        super().__init__(first + second)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(ValueError):
+    code: int
+
+
+class Slotted(Exception):
+    __slots__ = ("code", "unset")
+
+    def __init__(self, code):
+        self.code = code
+
+
+class OwnReduce(Exception):
+    def __init__(self, code):
+        super().__init__(f"code {code}")
+        self.code, self.lock = code, threading.Lock()
+
+    def __reduce__(self):
+        return OwnReduce, (self.code,)
+
+
+class WrongReduce(Exception):
+    def __reduce__(self):
+        return ValueError, ()
+
+
+class Mixed(ValueError, OSError):
+    pass
+
+
+class Group(ExceptionGroup):
+    def __new__(cls, members, code):
+        return super().__new__(cls, "several", members)
+
+    def __init__(self, members, code):
+        self.code = code
+
+
+def throw(error, **attributes):
+    for name, value in attributes.items():
+        setattr(error, name, value)
+    raise error
+
+
+def caught(fail):
+    try:
+        fail()
+    except BaseException as error:
+        return error
+
+
+def chained(length):
+    error = None
+    for step in range(length):
+        cause, error = error, Slotted(step)
+        error.__cause__ = cause
+    raise error
+
+
+def during_handling(suppress):
+    try:
+        b"\xff".decode()
+    except ValueError:
+        if suppress:
+            raise Boom from None
+        raise Boom  # noqa: B904
+
+
+def recurse():
+    recurse()
+
+
+FAILURES = {
+    "axis": lambda: np.ones(3).sum(axis=5),
+    "decode": lambda: b"\xff".decode(),
+    "encode": lambda: "\udc80".encode(),
+    "translate": lambda: throw(UnicodeTranslateError("abc", 1, 2, "no")),
+    "two files": lambda: os.rename("/missing/a", "/missing/b"),
+    "one file": lambda: os.stat("/missing/a"),
+    "no errno": lambda: throw(OSError("text")),
+    "errno None": lambda: throw(OSError(None, "text")),
+    "blocking": lambda: throw(BlockingIOError(errno.EAGAIN, "full", 3)),
+    "syntax": lambda: compile("1 +* 2", "file", "exec"),
+    "import": lambda: throw(ImportError("no", name="module", path="path")),
+    "attribute": lambda: (1).missing,
+    "name": lambda: eval("missing"),
+    "stop": lambda: throw(StopIteration(4)),
+    "exit": lambda: throw(SystemExit(3)),
+    "json": lambda: json.loads("[1,"),
+    "process": lambda: throw(subprocess.CalledProcessError(2, ["ls"], b"out", stderr=b"err")),
+    "ufunc": lambda: np.add(np.ones(1), np.array(["a"])),
+    "cast": lambda: np.add(1.5, np.ones(1), out=np.ones(1, int)),
+    "memory": lambda: np.empty(2**60, np.uint8),
+    "linalg": lambda: np.linalg.inv(np.zeros((2, 2))),
+    "keyword": lambda: throw(KeywordOnly(1, second=2)),
+    "new": lambda: throw(OwnNew(1, 2)),
+    "frozen": lambda: throw(Frozen(1)),
+    "slots": lambda: throw(Slotted(1), __notes__=["a note"]),
+    "reduce": lambda: throw(OwnReduce(1), later=2),
+    "wrong reduce": lambda: throw(WrongReduce(1)),
+    "mixed": lambda: throw(Mixed(1, "text")),
+    "group": lambda: throw(Group([caught(FAILURES["axis"]), Group([Frozen(1)], 2)], 3)),
+    "cause": lambda: chained(3),
+    "context": lambda: during_handling(False),
+    "suppressed": lambda: during_handling(True),
+    "surrogate": lambda: throw(Boom("\udc80\0")),
+}
+FIELDS = """args errno strerror filename filename2 characters_written name path obj value code msg
+    lineno offset text encoding object start end reason axis ndim unset message""".split()  # noqa: SIM905
+
+
+def described(error):
+    if error is None:
+        return None
+    values = {name: getattr(error, name, "absent") for name in FIELDS} | vars(error)
+    notes = [note for note in values.pop("__notes__", []) if not note.startswith("raised by op")]
+    return (
+        (type(error), str(error), notes, error.__suppress_context__, type(values.pop("lock", 0))),
+        {name: repr(value) for name, value in values.items()},
+        [(frame.name, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)[-1:]],
+        [described(one) for one in (error.__cause__, error.__context__)],
+        [described(one) for one in getattr(error, "exceptions", ())],
+    )
+
+
+@pytest.fixture
+def raised(engine):
+    def raised(op):
+        error = op.exception(TIMEOUT)
+        de.clear_failure()
+        return error
+
+    return raised
+
+
+@pytest.mark.parametrize("kind", FAILURES)
+def test_an_error_is_what_it_would_be_locally(raised, kind):
+    fail = FAILURES[kind]
+    task = de.task(lambda array: fail())
+    here = described(raised(task.options(local=True)(np.ones(1))))
+    assert described(raised(task(np.ones(1)))) == here
+
+
+@pytest.mark.parametrize("kind", FAILURES)
+def test_an_error_travels_as_a_value(engine, kind):
+    error = caught(FAILURES[kind])
+    echo = de.task(lambda value: value)
+    (back,) = echo(echo([error])).result(TIMEOUT)
+    assert back is not error and described(back) == described(error)
+
+
+@pytest.mark.parametrize("kind", ["axis", "frozen", "group", "context", "stop"])
+def test_a_reduction_fails_as_it_would_locally(raised, kind):
+    fail = FAILURES[kind]
+
+    @de.task
+    def add(total: de.Sum):
+        fail()
+
+    here = described(raised(add.options(local=True)(np.zeros(1))))
+    assert described(raised(add(np.zeros(1)))) == here
+
+
+@pytest.mark.parametrize("kind", [ValueError, TypeError])
+def test_a_write_to_an_input_is_explained_as_it_would_be_locally(raised, kind):
+    task = de.task(lambda array: throw(kind("it is read-only")))
+    here = described(raised(task.options(local=True)(np.ones(1))))
+    assert described(raised(task(np.ones(1)))) == here
+
+
+def test_a_frozen_error_that_takes_no_explanation_is_still_raised(raised):
+    assert raised(de.task(lambda array: throw(Frozen("read-only")))(np.ones(1))).code == "read-only"
+
+
+def test_what_cannot_be_pickled_costs_only_itself(raised):
+    class Connection:
+        def __init__(self):
+            self.host, self.lock, self.itself = "db", threading.Lock(), self
+
+        def __repr__(self):
+            return "<connection>"
+
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("not a number",)
+
+    class Refused(Exception):
+        def __str__(self):
+            return f"{self.args} {self.details['connection'].host}"
+
+    def fail():
+        throw(Refused(1, Connection()), details={"connection": Connection()}, bad=Unloadable(), n=2)
+
+    error = raised(de.task(fail)())
+    assert (type(error), str(error), error.n) == (Refused, "(1, <connection>) db", 2)
+    assert "Unloadable" in repr(error.bad)
+
+
+def test_a_cause_whose_class_cannot_be_pickled_leaves_its_text(raised):
+    def fail():
+        raise Boom from type("Locked", (Exception,), {"lock": threading.Lock()})("text")
+
+    error = raised(de.task(fail)())
+    assert (type(error), type(error.__cause__)) == (Boom, de.EngineError)
+    assert str(error.__cause__).endswith("Locked: text")
+
+
+def test_a_missing_attribute_does_not_send_a_large_object(raised):
+    error = raised(de.task(lambda: np.ones(10**6).missing)())
+    assert (type(error), error.name, error.obj) == (AttributeError, "missing", None)
+
+
+def test_long_chains_deep_tracebacks_and_cycles_arrive(raised):
+    error, codes = raised(de.task(chained)(2000)), []
+    while error is not None:
+        codes.append(error.code)
+        error = error.__cause__
+    assert codes == list(range(2000))[::-1]
+
+    error = raised(de.task(recurse)())
+    assert type(error) is RecursionError and len(traceback.extract_tb(error.__traceback__)) > 500
+
+    def cycle():
+        member = Boom()
+        member.__context__ = member.group = group = ExceptionGroup("all", [member])
+        raise group
+
+    group = raised(de.task(cycle)())
+    assert group.exceptions[0].__context__ is group.exceptions[0].group is group
+
+
+def test_pickling_registers_nothing():
+    class Fresh(Exception):
+        pass
+
+    before = dict(copyreg.dispatch_table)
+    Pickler.dumps(caught(lambda: throw(Fresh())))
+    assert copyreg.dispatch_table == before
+
+
+def test_a_class_of_the_script_is_caught_and_left_as_it_was():
+    result = run_script("""
+        from tests.cluster.conftest import started_cluster
+
+        unit = "m"
+
+        class TooLong(Exception):
+            __slots__ = ("length",)
+
+            def __init__(self, *, length):
+                self.length = length
+
+            def __str__(self):
+                return f"{self.length} {unit}"
+
+        @de.task
+        def fail():
+            raise TooLong(length=3)
+
+        with started_cluster() as client, de.Engine(cluster=client):
+            try:
+                fail().result()
+            except TooLong as error:
+                print(error)
+                unit = "km"
+                print(error)
+    """)
+    assert result.stdout == "3 m\n3 km\n"

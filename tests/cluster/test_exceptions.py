@@ -144,9 +144,9 @@ def described(error):
     if error is None:
         return None
     values = {name: getattr(error, name, "absent") for name in FIELDS} | vars(error)
-    notes = [note for note in values.pop("__notes__", []) if not note.startswith("raised by op")]
+    added = [note for note in values.pop("__notes__", []) if not note.startswith("raised by op")]
     return (
-        (type(error), str(error), notes, error.__suppress_context__, type(values.pop("lock", 0))),
+        (type(error), str(error), added, error.__suppress_context__, type(values.pop("lock", 0))),
         {name: repr(value) for name, value in values.items()},
         [(frame.name, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)[-1:]],
         [described(one) for one in (error.__cause__, error.__context__)],
@@ -189,7 +189,12 @@ def test_a_reduction_fails_as_it_would_locally(raised, kind):
         fail()
 
     here = described(raised(add.options(local=True)(np.zeros(1))))
-    assert described(raised(add(np.zeros(1)))) == here
+    total = np.zeros(1)
+    op = add(total)
+    with pytest.raises(Exception) as met:
+        de.wait(total, timeout=TIMEOUT)
+    assert op.state == "failed" and op.exception() is met.value
+    assert described(met.value) == here
 
 
 @pytest.mark.parametrize("kind", [ValueError, TypeError])

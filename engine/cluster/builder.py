@@ -164,6 +164,9 @@ class TaskBuilder:
         if isinstance(value, Outcome):
             version = getattr(value._node.job, "version", None)
             if version is None:
+                # The Op may have failed and dropped its job since this op became ready.
+                if value._node.phase.state in ("failed", "skipped", "cancelled"):
+                    raise Skipped
                 accept_result(argument, value._value)
                 return replace_leaves(value._value, partial(self._stand_in, argument), {})
             self.dependencies.append(version)

@@ -10,6 +10,7 @@ import pytest
 from distributed import Future
 
 import depengine as de
+from depengine.engine.cluster.builder import TaskBuilder
 from tests import probes
 from tests.cluster.conftest import keeps_tiles_away, left_on_workers, started_cluster
 from tests.cluster.tasks import add, process, spoil, stall, total
@@ -176,3 +177,20 @@ def test_ctrl_c_tears_no_push_of_a_remote_task_nor_its_wait(engine):
 
     assert probes.interpreted_calls_under_the_lock(push_and_wait) == []
     assert tile[0] == 1
+
+
+def test_a_task_is_skipped_if_its_op_fails_just_before_it_is_sent(engine, monkeypatch, tmp_path):
+    tile, submit = np.zeros(1), TaskBuilder.submit
+
+    def submit_late(builder, binding, args):
+        if args[0] is not tile:
+            (tmp_path / "go").touch()
+            eventually(lambda: args[0].state == "failed")
+        return submit(builder, binding, args)
+
+    monkeypatch.setattr(TaskBuilder, "submit", submit_late)
+    stall(tile, str(tmp_path))
+    reader = de.task(lambda value: (tmp_path / "ran").touch())(spoil(tile))
+    with pytest.raises(Boom):
+        de.wait(timeout=TIMEOUT)
+    assert reader.state == "skipped" and not (tmp_path / "ran").exists()

@@ -21,7 +21,6 @@ from ..tasks.binding import CallBinding
 from ..tasks.definition import TaskDefinition
 from ..tasks.inputs import accept_result
 from ..tasks.task import CompositeTask, Task
-from ..tasks.wrappers import ComputePart
 from . import remote
 from .pickling import Pickler
 from .remote import RESULT, Call, FailedOutputs, Outputs, Payload, Placeholder, Slot
@@ -243,9 +242,6 @@ class _CallPickler(Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, Task):
             return _TaskOnWorker, (thing.__wrapped__, thing._definition.selections)  # type: ignore[attr-defined]
-        if type(thing) is ComputePart:
-            # It must return its error as it does here, so that the reduction's own Op raises it.
-            return object.__new__, (ComputePart,), vars(thing)
         return super().reducer_override(thing)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import sys
+from contextlib import suppress
 from types import BuiltinMethodType
 from typing import TYPE_CHECKING, Any
 
@@ -190,10 +191,11 @@ def explain_read_only(error: Exception, names: list[str]) -> bool:
     is_likely = isinstance(error, (ValueError, TypeError)) or "numba" in type(error).__module__
     if not (names and is_likely and re.search("read-?only|writ(e)?able", str(error), re.I)):
         return False
-    error.add_note(
-        f"the task gets {', '.join(names)} read-only; mark what it changes as de.InOut, "
-        "or if it changes nothing, use de.task(fn, protect=False)"
-    )
+    with suppress(Exception):  # A frozen exception takes no notes.
+        error.add_note(
+            f"the task gets {', '.join(names)} read-only; mark what it changes as de.InOut, "
+            "or if it changes nothing, use de.task(fn, protect=False)"
+        )
     return True
 
 

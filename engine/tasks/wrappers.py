@@ -140,10 +140,6 @@ class ComputePart(Wrapper):
         explain_read_only(error, [name for value, name in given if may_hold_arrays(value)])
         return Raised(error), None
 
-    def __getstate__(self) -> dict[str, Any]:
-        """On a cluster only an error that is raised keeps its traceback."""
-        return {**vars(self), "catches": False}
-
 
 @passes_results_on
 def combine(part: In[tuple[Any, Any] | None], *targets: InOut[Any]) -> Any:

@@ -28,9 +28,10 @@ def test_a_failed_reduction_fails_its_target(engine):
         raise Boom
 
     total = np.zeros(3)
-    spoil(total)
+    ops = [spoil(total) for _ in range(3)]
     with pytest.raises(Boom):
         de.wait(total, timeout=TIMEOUT)
+    assert [op.state for op in ops] == ["failed", "skipped", "skipped"]
 
 
 @pytest.mark.parametrize("seed", range(4))

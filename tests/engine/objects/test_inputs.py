@@ -1,6 +1,7 @@
 """What a task is given in place of its arguments, and in which modes it runs."""
 
 import collections
+import dataclasses
 import functools
 import threading
 import warnings
@@ -212,3 +213,14 @@ def test_a_task_runs_in_the_callers_scikit_learn_config(engine):
         with sklearn.config_context(working_memory=9):  # The debugging modes run the ops in here.
             got = [op.result(TIMEOUT) for op in [before, *inside, *after]]
     assert got == [usual] + [7] * 8 + [usual] * 8
+
+
+def test_a_frozen_error_about_a_read_only_array_is_not_replaced():
+    @dataclasses.dataclass(frozen=True)
+    class Refusal(ValueError):
+        reason: str
+
+    def refuse(x):
+        raise Refusal("it is read-only")
+
+    assert type(de.task(refuse)(np.zeros(1)).exception(0)) is Refusal

@@ -9,6 +9,7 @@ import numpy
 
 from ..ctx import DevMask
 from .entry import SimpleOpRegEntry
+from .nans import may_have_nan
 from .options import Inplace, Needs, OpReq, assign
 from .registry import register, unregister
 from .spec import count_parameters
@@ -46,8 +47,8 @@ def define(
         parts = tuple(parts) if isinstance(parts, (tuple, list)) else (parts,)
         if len(parts) != arity:
             raise ValueError(f"{name}: grad must return {arity} array(s), not {len(parts)}")
-        # Where `g` is zero the element is masked out. An input without a gradient may get None.
-        return [part if part is None else xp.where(g == 0, 0, part) for part in parts]
+        # An input without a gradient may get None.
+        return [part if part is None else _without_masked_nans(xp, g, part) for part in parts]
 
     def unary_back(g: Any, x: Any, env: Any, dx: Any, req: OpReq, run_ctx: Any) -> None:
         assign(dx, req, *gradients(run_ctx.xp, g, x))
@@ -69,3 +70,8 @@ def define(
     if grad is not None:
         entry.set_gradient(ANYWHERE, unary_back if arity == 1 else binary_back, needs=Needs.INPUTS)
     return entry.describe(fn.__doc__ or "")
+
+
+def _without_masked_nans(xp: Any, g: Any, part: Any) -> Any:
+    """Where `g` is zero, a NaN comes from zero times infinity. Any other value may be meant."""
+    return xp.where(xp.isnan(part) & (g == 0), 0, part) if may_have_nan(xp, part) else part

@@ -9,26 +9,22 @@ from typing import Any
 
 import numpy
 
+from ..nans import may_have_nan
 from .shared import Array, widened
 
 
 def times(xp: Any, a: Array, b: Array) -> Array:
     with numpy.errstate(invalid="ignore"):
         product = widened(a) * b
-    return xp.where((a == 0) | (b == 0), 0, product) if _may_have_nan(xp, product) else product
+    return xp.where((a == 0) | (b == 0), 0, product) if may_have_nan(xp, product) else product
 
 
 def over(xp: Any, a: Array, b: Array) -> Array:
     with numpy.errstate(invalid="ignore"):
         quotient = widened(a) / b
-    if not _may_have_nan(xp, quotient):
+    if not may_have_nan(xp, quotient):
         return quotient
     return xp.where((a == 0) | (abs(b) == numpy.inf), 0, quotient)
-
-
-def _may_have_nan(xp: Any, x: Array) -> bool:
-    """On a GPU, looking would stall the host."""
-    return xp is not numpy or bool(numpy.isnan(x).any())
 
 
 def matrix_times(xp: Any, a: Array, b: Array) -> Array:
@@ -36,7 +32,7 @@ def matrix_times(xp: Any, a: Array, b: Array) -> Array:
     a, b = widened(a), widened(b)
     with numpy.errstate(invalid="ignore"):
         product = a @ b
-    return _without_zero_terms(a, b) if xp is numpy and _may_have_nan(xp, product) else product
+    return _without_zero_terms(a, b) if xp is numpy and may_have_nan(xp, product) else product
 
 
 def _without_zero_terms(a: Array, b: Array) -> Array:

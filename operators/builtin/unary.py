@@ -54,7 +54,7 @@ def _by_sigmoid(xp: Any, g: Array, y: Array) -> Array:
 
 
 def _by_relu(xp: Any, g: Array, y: Array) -> Array:
-    return xp.where(y <= 0, 0, g)  # A NaN passes its gradient on, as it does its value.
+    return times(xp, g, ~(y <= 0))  # A NaN passes its gradient on, as it does its value.
 
 
 exp = _unary("exp", "``numpy.exp``.", lambda xp, x: xp.exp(x), times)

@@ -1,0 +1,12 @@
+"""Lets a gradient skip the repair of NaNs when it has none."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+
+def may_have_nan(xp: Any, x: Any) -> bool:
+    """On a GPU, looking would stall the host."""
+    return xp is not numpy or bool(numpy.isnan(x).any())

@@ -15,10 +15,12 @@ from ..env import Env
 from ..options import Inplace, Needs, OpReq, ScalarOrder, assign
 from ..registry import register
 from .products import over, times
-from .shared import Array, DType, broadcast, unbroadcast
+from .shared import Array, DType, broadcast, unbroadcast, widened
 
 # It takes the array module, the output's gradient and both operands.
 Partial = Callable[[Any, Array, Array, Array], Array]
+
+_HALF_MIN, _HALF_MAX = 2.0**-14, 65504.0  # These bound the normal numbers of float16.
 
 
 def _arithmetic(name: str, by_lhs: Partial, by_rhs: Partial, is_linear: bool) -> SimpleOpRegEntry:
@@ -74,6 +76,8 @@ def _with_scalar(
         return result_dtype(*ordered(dtype, kind))
 
     def forward(x: Array, env: Env, out: Array, req: OpReq, run_ctx: RunContext) -> None:
+        if out.dtype.type is numpy.float16 and not _HALF_MIN <= abs(env.scalar) <= _HALF_MAX:
+            x = widened(x)  # Otherwise a loss scale of 65,536 would be rounded to infinity.
         getattr(run_ctx.xp, name)(*ordered(x, env.scalar), out=out)
 
     def backward(g: Array, x: Array, env: Env, dx: Array, req: OpReq, run_ctx: RunContext) -> None:

@@ -19,7 +19,7 @@ def floating(dtype: DType, env: Env) -> DType:
 
 def widened(x: Array) -> Array:
     """A sum in float16 stops growing at 2,048 times its terms, and a product soon overflows."""
-    return x.astype("f4") if x.dtype == "f2" else x
+    return x.astype("f4") if x.dtype.type is numpy.float16 else x
 
 
 def broadcast(a: Shape, b: Shape, env: Env) -> Shape:

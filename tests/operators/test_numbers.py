@@ -122,6 +122,11 @@ def test_a_masked_out_element_has_a_zero_gradient(fn, values, expected, dtype):
     assert gradient_of(fn, values, dtype) == [0, expected]
 
 
+def test_define_keeps_a_gradient_where_the_outputs_is_zero():
+    running = ops.define("running", lambda x: x.cumsum(), lambda g, x: g[::-1].cumsum()[::-1])
+    assert gradient_of(lambda x: running(x) * mask(), [3, 4]) == [1, 1]
+
+
 @pytest.mark.parametrize("value", [8, INF])
 def test_a_dropped_element_is_zero_and_has_a_zero_gradient(value):
     x = leaf(np.full(64, value))
@@ -182,6 +187,27 @@ def test_half_precision_values_accumulate_in_float32(fn, expected):
 )
 def test_half_precision_gradients_accumulate_in_float32(fn, shape, expected):
     assert np.ravel(gradient_of(fn, np.ones(shape), "f2"))[-1] == np.float16(expected)
+
+
+def test_half_precision_of_either_byte_order_accumulates_in_float32():
+    swapped = ops.tensor(np.ones((6000, 2), np.dtype("f2").newbyteorder()))
+    assert ops.sum(swapped, axis=0).numpy().tolist() == [6000, 6000]
+
+
+@pytest.mark.parametrize(
+    ("fn", "value", "expected"),
+    [
+        (lambda x: x * 65536, 0.5, 32768),
+        (lambda x: -65536 * x, 0, 0),
+        (lambda x: x / 70_000, 7000, 0.1),
+        (lambda x: 70_000 / x, 7000, 10),
+        (lambda x: x * 1e-8, 10_000, 1e-4),
+        (lambda x: x.__itruediv__(1e5), 1000, 0.01),
+    ],
+)
+def test_a_number_outside_half_precision_is_not_rounded_first(fn, value, expected):
+    result = fn(ops.tensor([value], dtype="f2")).numpy()
+    assert result.dtype == "f2" and result == np.float16(expected)
 
 
 @pytest.mark.parametrize(

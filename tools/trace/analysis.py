@@ -8,19 +8,11 @@ from typing import Any, NamedTuple
 import numpy
 from numpy import asarray, concatenate
 
-from .model import Numbering, Trace
-from .program import Array, Link, Program
+from .model import Trace
+from .program import Link, Program
+from .rows import covered_time, rows_of
 
 WORKER_COUNTS = (1, 2, 4, 8, 16)
-
-
-class Row(NamedTuple):
-    name: str
-    count: int  # type: ignore[assignment]
-    total_us: float
-    min_us: float
-    max_us: float
-    mean_us: float
 
 
 class Use(NamedTuple):
@@ -44,14 +36,14 @@ class Analysis:
         ends = concatenate([numpy.add(slices.start, slices.length) for slices in everything])
         self.began = float(starts.min()) if len(starts) else 0.0
         self.wall = float(ends.max()) - self.began if len(ends) else 0.0
-        self.rows = self._rows()
+        self.rows = rows_of(trace)
 
         self.program = Program(trace, self.began) if len(ops) else None
         self.critical_time = 0.0
         self.critical_path: list[Link] = []
         self.predicted: dict[int, float] = {}
         if self.program is None:
-            busy = self._covered_time()
+            busy = covered_time(trace)
             self.work = 0.0 if trace.header else float(busy.sum())
         else:
             busy = numpy.bincount(asarray(ops.track), self.program.own_time)
@@ -81,33 +73,3 @@ class Analysis:
 
     def name_of(self, op: int) -> str:
         return self.kinds[self.trace.ops.label[op]].name
-
-    def _rows(self) -> list[Row]:
-        ops, spans, names = self.trace.ops, self.trace.spans, Numbering()
-        of_kind = asarray([names[kind.name] for kind in self.kinds], int)
-        of_span = asarray([names[name] for name in spans.labels], int)
-        named = concatenate([of_kind[self.kind_of[self.ran]], of_span[asarray(spans.label)]])
-        lengths = concatenate([asarray(ops.length)[self.ran], spans.length])
-        counts = numpy.bincount(named, minlength=len(names))
-        totals = numpy.bincount(named, lengths, len(names))
-        least, most = numpy.full(len(names), numpy.inf), numpy.zeros(len(names))
-        numpy.minimum.at(least, named, lengths)
-        numpy.maximum.at(most, named, lengths)
-        columns = (array.tolist() for array in (counts, totals, least, most))
-        return [
-            Row(name, count, round(total, 3), round(low, 3), round(high, 3), total / count)
-            for name, count, total, low, high in zip(names, *columns, strict=True)
-            if count
-        ]
-
-    def _covered_time(self) -> Array:
-        """For each track, how long some span was open."""
-        spans = self.trace.spans
-        covered, reached = [0.0] * len(self.trace.tracks), [-numpy.inf] * len(self.trace.tracks)
-        for index in numpy.argsort(spans.start).tolist():
-            track, start = spans.track[index], spans.start[index]
-            end = start + spans.length[index]
-            if end > reached[track]:
-                covered[track] += end - max(start, reached[track])
-                reached[track] = end
-        return asarray(covered)

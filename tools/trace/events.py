@@ -23,6 +23,7 @@ class Collector:
         self._names: dict[object, str] = {}
         self._boundaries: defaultdict[int, list[Boundary]] = defaultdict(list)
         self._async_boundaries: defaultdict[Any, list[Boundary]] = defaultdict(list)
+        self._points: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
         self._ids = array("q")
         self._is_damaged = False
 
@@ -38,6 +39,10 @@ class Collector:
                 self._async_boundaries[tuple(map(str, ids))].append(_boundary(event, phase in "bS"))
             elif phase in ("i", "I"):
                 self.trace.marks.add(self._track(event), _time(event), 0, str(event["name"]))
+            elif phase == "C":
+                for key, value in event["args"].items():
+                    name = str(event["name"]) + ("" if key == "value" else f" {key}")
+                    self._points[name].append((_time(event), float(value)))
             elif phase == "M" and event.get("name") == "thread_name":
                 self._track(event)  # so that tracks keep the order in which they are named
                 key = (str(event.get("pid")), str(event.get("tid")))
@@ -64,7 +69,7 @@ class Collector:
         track, start, category = self._track(event), _time(event), event.get("cat")
         args = event.get("args")
         if category not in ("op", "wait") or type(args) is not dict or "engine" not in args:
-            self.trace.spans.add(track, start, length, str(name))
+            self.trace.spans.add_span(track, start, length, str(name), str(category or ""))
         elif category == "op" and "after" in args:
             try:
                 self._add_op(track, start, length, str(name), args)
@@ -76,7 +81,7 @@ class Collector:
             self.trace.waits.append(wait)
             self.trace.wait_slices.add(track, start, length, str(name))
         else:
-            self.trace.spans.add(track, start, length, str(name))
+            self.trace.spans.add_span(track, start, length, str(name), str(category or ""))
 
     def _actor(self, args: dict[str, Any]) -> int:
         return int(args["parent"]) if "parent" in args else -1 - self._track_of(1, args["thread"])
@@ -91,6 +96,7 @@ class Collector:
         ops.push.append(float(args["push"]))
         ops.ready.append(args.get("ready", nan))
         ops.cpu.append(args.get("cpu", nan))
+        ops.gil.append(args.get("gil", nan))
         ops.priority.append(args.get("priority", 0))
         if "error" in args:
             ops.errors[ident] = str(args["error"])
@@ -104,13 +110,16 @@ class Collector:
         trace = self.trace
         for track, boundaries in self._boundaries.items():
             for start, length, name in self._pair(boundaries):
-                trace.spans.add(track, start, length, name)
+                trace.spans.add_span(track, start, length, name, "")
+        for series, points in self._points.items():
+            times, values = zip(*sorted(points, key=itemgetter(0)), strict=True)
+            trace.counters[series] = array("d", times), array("d", values)
         # MXNet writes each span twice, once in each form.
         repeated = set(trace.spans.labels)
         for (process, _, _), boundaries in self._async_boundaries.items():
             for start, length, name in self._pair(boundaries):
                 if name not in repeated:
-                    trace.spans.add(trace.tracks[process, "async"], start, length, name)
+                    trace.spans.add_span(trace.tracks[process, "async"], start, length, name, "")
         for process, thread in trace.tracks:
             name = self._names.get((process, thread), f"thread {thread}")
             prefix = "" if trace.header else f"{self._names.get(process, f'process {process}')}: "

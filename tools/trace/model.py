@@ -59,6 +59,19 @@ class Slices:
         return len(self.start)
 
 
+class Spans(Slices):
+    """Each label is a name."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.category = array("i")  # These are numbers from `categories`.
+        self.categories = Numbering()  # A span without a category has "".
+
+    def add_span(self, track: int, start: float, length: float, name: str, category: str) -> None:
+        self.add(track, start, length, name)
+        self.category.append(self.categories[category])
+
+
 class Ops(Slices):
     """Each label is a `Kind`. An op's id is its place here."""
 
@@ -68,6 +81,7 @@ class Ops(Slices):
         self.push = array("d")
         self.ready = array("d")  # NaN if it never was
         self.cpu = array("d")  # NaN if it is unknown
+        self.gil = array("d")  # This is the time with the GIL held, or NaN if it is unknown.
         self.priority = array("q")
         self.errors: dict[int, str] = {}
 
@@ -89,12 +103,14 @@ class Trace:
         self.header: dict[str, Any] | None = None  # None for another program's trace
         self.tracks = Numbering()  # of a process with a thread
         self.track_names: list[str] = []
-        self.spans = Slices()  # each label is a name
+        self.spans = Spans()
         self.ops = Ops()
         self.edges = Edges()
         self.waits: list[Wait] = []
         self.wait_slices = Slices()
         self.marks = Slices()
+        # Each series has its times and values, in the order of time.
+        self.counters: dict[str, tuple[array[float], array[float]]] = {}
         self.left_out: Counter[str] = Counter()
         self.dropped: dict[str, int] = {}
 

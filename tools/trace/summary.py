@@ -49,9 +49,12 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
         say("The trace has no ops or spans.")
         return
     ops = table("op", "count", "total", "mean", "min", "max")
+    if has_places := any(row["where"] for row in summary["ops"]):
+        ops.add_column("where", overflow="fold")
     for row in summary["ops"]:
         times = [duration(row[f"{column}_us"]) for column in ("total", "mean", "min", "max")]
-        ops.add_row(Text(printable(row["name"])), f"{row['count']:,}", *times)
+        where = [Text(printable(row["where"] or ""))] if has_places else []
+        ops.add_row(Text(printable(row["name"])), f"{row['count']:,}", *times, *where)
     tracks = table("track", "busy", "use")
     for use in summary["tracks"][:_MOST_TRACKS]:
         tracks.add_row(

@@ -2,7 +2,9 @@
 
 const MOST_LISTED = 5;
 
-const opLink = op => link(() => goTo(op), op.name);
+// Many ops have one name, so each is shown with its id.
+const idOf = op => hint(` #${op.index}`);
+const opLink = op => make("span", {}, link(() => goTo(op), op.name), idOf(op));
 const list = (title, items, elementOf) => items.length > 0 && make(
   "div", {}, make("h3", {}, title), appendSome(make("ul", {}), items, MOST_LISTED, elementOf));
 
@@ -27,7 +29,7 @@ function factsOf(slice) {
 
 function failureLine(op) {
   const site = siteOf(op.kind), error = hasFailed(op) ? errorOf(op) ?? "failed" : "cancelled";
-  return make("li", {}, opLink(op), site && " at ", site, ": ", make("span", {className: "error"}, error));
+  return make("li", {}, opLink(op), site && ", pushed at ", site, ": ", make("span", {className: "error"}, error));
 }
 
 function listsOf(op, predecessors) {
@@ -37,7 +39,7 @@ function listsOf(op, predecessors) {
     causes?.length === 0 && make("h3", {}, "Skipped because of a failure that is not in this trace"),
     list("Skipped because of", causes ?? [], failureLine),
     list(`Caused ${counted(skipped.length, "op")} to be skipped`, skipped,
-      op => make("li", {}, opLink(op), op.kind.site && " at ", siteOf(op.kind))),
+      op => make("li", {}, opLink(op), op.kind.site && ", pushed at ", siteOf(op.kind))),
     list(isFree ? "Predecessors, all finished before its push" : "Predecessors", predecessors,
       ({op, reason, hasHeld}) => make("li", {}, opLink(op), `: ${reason}`, hasHeld && badge("held it up"))),
   ];
@@ -51,8 +53,8 @@ function showDetails(slice, predecessors) {
   const isOp = slice.group === "ops", {state} = slice.kind, error = isOp && errorOf(slice);
   details.replaceChildren(make(
     "div", {},
-    make("h2", {}, make("span", {className: "name"}, slice.name),
-      isOp && state !== "done" && badge(state), slice.isCritical && badge("on the critical path")),
+    make("h2", {}, make("span", {className: "name"}, slice.name), isOp && idOf(slice),
+      isOp && state !== "done" && badge(state, hasFailed(slice) ? "failed" : ""), slice.isCritical && badge("on the critical path")),
     error && hasFailed(slice) && make("p", {className: "error"}, error),
     make("dl", {}, ...facts(factsOf(slice))),
     isOp && make("div", {className: "lists"}, ...listsOf(slice, predecessors))));

@@ -5,7 +5,7 @@ const MOST_ADDED = 2000;  // A browser lays out this many rows without a noticea
 const find = selector => document.querySelector(selector);
 const number = value => value.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const percent = share => `${Math.round(100 * share)}%`;
+const percent = share => share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
 
 function duration(us, digits = 3) {
   const size = Math.abs(us);
@@ -22,11 +22,11 @@ function make(tag, properties, ...children) {
 
 const link = (onclick, ...children) => make("button", {className: "link", onclick}, ...children);
 const hint = text => make("span", {className: "hint"}, text);
-const badge = text => make("span", {className: "badge"}, text);
+const badge = (text, style = "") => make("span", {className: `badge ${style}`}, text);
 const swatch = colour => make("span", {className: "swatch", style: `background: ${colour}`});
 
 // The file's name and the line, with the whole path as a tooltip.
-const siteOf = ({site}) => site && make("span", {title: site}, site.split(/[/\\](?!x[0-9a-f]{2}|u[0-9a-f]{4})/).at(-1));
+const siteOf = ({site}) => site && make("span", {title: site}, site.split(/[/\\]/).at(-1));
 
 const MEANINGS = new Map([...document.querySelectorAll("#terms dt")].map(
   term => [term.textContent, term.nextElementSibling.textContent]));

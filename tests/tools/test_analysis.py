@@ -17,7 +17,7 @@ def test_a_diamond(file):
     assert summary["critical_path"] == ["top", "side", "bottom"]
     assert summary["predicted_wall_us"] == {"1": 850, "2": 650, "4": 650, "8": 650, "16": 650}
     side = {"count": 2, "total_us": 700, "min_us": 200, "max_us": 500, "mean_us": 350}
-    assert summary["ops"][0] == {"name": "side", **side}
+    assert summary["ops"][0] == {"name": "side", **side, "where": None}
     assert [track["share"] for track in summary["tracks"]] == [1]
 
 

@@ -41,8 +41,8 @@ def render(analysis: Analysis, summary: dict[str, Any], title: str) -> str:
             {
                 "text": printable(finding.text),
                 # Code keeps its line breaks.
-                "remedy": "\n".join(map(printable, (getattr(finding, "remedy", None) or "").split("\n"))),
-                "ops": asarray(getattr(finding, "ops", []), int).tolist(),
+                "remedy": "\n".join(map(printable, (finding.remedy or "").split("\n"))),
+                "ops": asarray(finding.ops, int).tolist(),
             }
             for finding in find(analysis)
         ],

@@ -56,9 +56,13 @@ def selected(page):
 
 
 def colour_at(page, place):
-    script = """({x, y}) => "#" + [...timeline.canvas.getContext("2d").getImageData(x, y, 1, 1).data]
-        .slice(0, 3).map(value => value.toString(16).padStart(2, "0")).join("")"""
-    return page.evaluate(script, place)
+    """This reads a copy of the pixel, since Chromium warns of repeated reads from one canvas."""
+    script = """({x, y}) => {
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        copy.drawImage(timeline.canvas, -Math.floor(x), -Math.floor(y));
+        return [...copy.getImageData(0, 0, 1, 1).data];
+    }"""
+    return "#" + bytes(page.evaluate(script, place)[:3]).hex()
 
 
 def colour_of_op(page, op, down=0.2):

@@ -13,7 +13,7 @@ from tests.tools.viewers.pages import click_op, colour_at, colour_of_op, span, t
 
 def test_a_click_shows_an_ops_details(report):
     page = report(VERSION_1)
-    assert page.is_hidden("#details") and page.is_hidden("#failures")
+    assert page.is_hidden("#details") and "second buffer" in page.inner_text("#findings")
     details = click_op(page, 1)
     assert all(text in details for text in ("学習", "train.py:10", "read-after-write on batch"))
     page.click("#details li button")

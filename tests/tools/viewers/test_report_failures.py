@@ -55,9 +55,15 @@ def test_a_failed_reader_is_no_cause(file):
     assert skip_causes(read_trace(run.save(file))) == {2: (1,)}
 
 
-def test_a_cancelled_op_holds_its_successor_until_its_own_predecessor_ends(failing):
-    trace = read_trace(failing)
-    assert trace.edges.target[holding_edges(trace)[5]] == 5 and holding_edges(trace)[0] == -1
+def test_a_cancelled_op_holds_its_successor_until_its_own_predecessor_ends(file):
+    run = Run()
+    run.op("quick", 10, writes="b")
+    run.op("slow", 100, writes="a")
+    run.op("cancelled", 0, writes="a", state="cancelled", ran=False)
+    run.op("clean up", 10, reads="ab")
+    trace = read_trace(run.save(file))
+    trace.ops.start[2] = 5
+    assert trace.edges.source[holding_edges(trace)[3]] == 2 and holding_edges(trace)[0] == -1
 
 
 def test_failures_come_first(report, failing):

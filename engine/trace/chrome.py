@@ -6,6 +6,7 @@ import gzip
 import json
 import os
 import secrets
+import sysconfig
 from collections import Counter
 from functools import cache
 from itertools import count, islice
@@ -17,6 +18,7 @@ import numpy
 from ...ctx.context import HOST
 from ..core.spec import site_of
 from ..settings import usable_cpus
+from .gil_meter import GilMeter
 from .hazards import Hazards
 from .records import Note, Record, Wait
 from .steps import with_steps
@@ -39,13 +41,13 @@ _HOST_NAME = str(HOST)
 
 
 def write_trace(
-    path: Path, began: int, limit: EventLimit, recorders: list[Recorder], notes: list[Note]
+    path: Path, began: int, limit: EventLimit, meter: GilMeter | None, recorders: list[Recorder], notes: list[Note]
 ) -> None:
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         zipped = path.suffix.lower() == ".gz"
         with gzip.open(partial, "wt", 1) if zipped else partial.open("w") as file:
-            file.writelines(_Writer(began, limit, recorders, notes).text())
+            file.writelines(_Writer(began, limit, meter, recorders, notes).text())
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
@@ -53,9 +55,10 @@ def write_trace(
 
 class _Writer:
     def __init__(
-        self, began: int, limit: EventLimit, recorders: list[Recorder], notes: list[Note]
+        self, began: int, limit: EventLimit, meter: GilMeter | None, recorders: list[Recorder], notes: list[Note]
     ) -> None:
         self._recorders, self._thread_names = recorders, limit.threads
+        self._meter = meter
         self._zero, self._now = began, perf_counter_ns()
         self._quote, self._site = cache(json.dumps), cache(site_of)
         self._tracks = Tracks()
@@ -72,6 +75,7 @@ class _Writer:
 
     def text(self) -> Iterator[str]:
         recorders = self._recorders
+        self._place_slices()
         header = {
             "format": "depengine",
             "version": FORMAT_VERSION,
@@ -79,7 +83,11 @@ class _Writer:
             "cpus": usable_cpus(),
             "engines": [recorder.facts for recorder in recorders],
             "unreported_failures": sum(recorder.lost_failures for recorder in recorders),
+            "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
         }
+        if self._meter is not None and (times := self._meter.outside_ops()):
+            self._meter.pool(self._ops)
+            header["gil"] = {self._thread(thread): pair for thread, pair in times.items()}
         yield f'{{"otherData":{json.dumps(header)},"traceEvents":[\n'
         yield '{"ph":"M","pid":1,"name":"process_name","args":{"name":"depengine"}}'
         size = 0
@@ -92,7 +100,6 @@ class _Writer:
         yield f'\n],"dropped":{json.dumps(+self._dropped)}}}\n'
 
     def _events(self) -> Iterator[str]:
-        self._place_slices()
         for track, name in enumerate(self._tracks.distinct_names(), 1):
             args = f'{{"name":{self._quote(name)}}}'
             yield f'{{"ph":"M","pid":1,"tid":{track},"name":"thread_name","args":{args}}}'
@@ -180,6 +187,9 @@ class _Writer:
             args += f',"ready":{self._time(op.ready)}'
         if op.finished and op.cpu >= 0 and lane in ("worker", "prioritized"):
             args += f',"cpu":{_microseconds(op.cpu)}'
+            held = -1 if self._meter is None else self._meter.held_by(op)
+            if held >= 0:
+                args += f',"gil":{_microseconds(held)}'
         if op.runner is None:
             args += ',"ran":false'
         if op.spec.priority:

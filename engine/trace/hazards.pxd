@@ -12,6 +12,7 @@ cdef Py_ssize_t _MOST_STEPS, _WIDE, _FEW, _ALL, _ALLOWANCE_PER_OP
 @cython.final
 @cython.no_gc
 cdef class Target(Footprint):
+    cdef object slice
     cdef object name, number, lifetime
     cdef History history
     cdef Entry as_read, as_written

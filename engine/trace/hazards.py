@@ -20,6 +20,7 @@ from ..arrays.overlap import overlaps
 from ..arrays.table import Entry
 from ..core.access import READ, WRITE, AccessMode, History, VarNode
 from .records import Lifetime, MemoryAccess, Record
+from .slices import slice_of
 
 # The predecessor's id, the hazard, and the variable's name and number.
 Edge = tuple[int, str, str, int]
@@ -46,6 +47,7 @@ class Target(Footprint):
     def __init__(self, name: str, number: int) -> None:
         self.name = name
         self.number = number
+        self.slice: str | None = None  # It is worked out at the first write.
         self.history = History()
         self.lifetime: Lifetime | None = None
         self.as_read: Entry | None = None
@@ -148,7 +150,9 @@ class Hazards:
         # The writer of this very footprint already follows whatever came before it.
         since = -1 if own.history.writer is None else own.history.last_writer() - 1
         if access.mode.writes:
-            own.name = f"{record.name}({access.argument})"
+            if own.slice is None:
+                own.slice = "" if own.lifetime is None else slice_of(own, own.lifetime.owner)
+            own.name = f"{record.name}({access.argument}){own.slice}"
         for other in self._search(own, mode):
             if other is not own and _is_gone(other, record):
                 self._forget(other)

@@ -8,6 +8,7 @@ from ..core.interfaces cimport Observer
 from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler
+from .gil_meter cimport GilMeter
 from .records cimport MemoryAccess, Record
 
 cdef object _now, _cpu_time
@@ -29,20 +30,25 @@ cdef class Recorder(Observer):
     cdef public long long lost_failures
     cdef Scheduler _scheduler
     cdef EventLimit _limit
+    cdef GilMeter _meter
     cdef dict _lifetimes, _step_targets
     cdef ThreadState _clocked
     cdef long long _clocked_at, _clocked_cpu
 
-    @cython.locals(thread=ThreadState, record=Record, parent=Record)
     cpdef pushed(self, OpNode op)
+    @cython.locals(thread=ThreadState, record=Record, parent=Record)
+    cdef _note_push(self, OpNode op)
     cdef _name_later(self, ThreadState thread)
     @cython.locals(record=Record)
     cpdef ready(self, OpNode op)
     @cython.locals(record=Record, thread=ThreadState)
     cpdef started(self, OpNode op)
     cdef long long _cpu_at(self, long long now, ThreadState thread)
-    @cython.locals(record=Record)
     cpdef finished(self, OpNode op, str state)
+    @cython.locals(record=Record)
+    cdef _note_end(self, OpNode op, str state)
+    cdef void _enter(self) noexcept
+    cdef void _leave(self) noexcept
     @cython.locals(use=Use, claim=Claim, reads=list, writes=list, accesses=list, regions=set)
     cdef _note_targets(self, Record record, OpNode op)
     @cython.locals(access=MemoryAccess)

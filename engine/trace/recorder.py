@@ -17,7 +17,9 @@ from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
 from ..runtime.interrupts import retry_on_interrupt
+from .gil_meter import GilMeter
 from .records import Lifetime, MemoryAccess, Record, Wait
+from .slices import describe_owner
 from .steps import StepLog, StepTargets, targets_of
 
 _now, _cpu_time = perf_counter_ns, thread_time_ns
@@ -49,7 +51,9 @@ class EventLimit:
 
 
 class Recorder(Observer):
-    def __init__(self, scheduler: Scheduler, limit: EventLimit, facts: dict[str, Any]) -> None:
+    def __init__(
+        self, scheduler: Scheduler, limit: EventLimit, meter: GilMeter | None, facts: dict[str, Any]
+    ) -> None:
         self.facts = facts
         self.records: list[Record] = []  # They are in push order.
         self.waits: list[Wait] = []
@@ -58,12 +62,27 @@ class Recorder(Observer):
         self.lost_failures = 0
         self._scheduler = scheduler
         self._limit = limit
+        self._meter = meter
         self._lifetimes: dict[int, Lifetime] = {}
         self._step_targets: dict[VarNode, list[StepTargets]] = {}
         self._clocked: ThreadState | None = None  # This thread's CPU clock was read last.
         self._clocked_at = self._clocked_cpu = 0
 
+    def _enter(self) -> None:
+        """Predictions are for a run without a trace, so the time until `_leave` is measured."""
+        if self._meter is not None:
+            self._meter.enter()
+
+    def _leave(self) -> None:
+        if self._meter is not None:
+            self._meter.leave()
+
     def pushed(self, op: OpNode) -> None:
+        self._enter()
+        self._note_push(op)
+        self._leave()
+
+    def _note_push(self, op: OpNode) -> None:
         if op.call is None and not isinstance(op, Fence):
             return
         thread: ThreadState = this_thread()
@@ -71,6 +90,8 @@ class Recorder(Observer):
         if (self.is_closing and parent is None) or not self._limit.admit():
             return
         self._name_later(thread)
+        if self._meter is not None and thread.op is None:
+            self._meter.count_outside_ops(thread)
         record = Record.__new__(Record)
         record.set_up()
         record.name, record.spec, record.executor = op.spec.name, op.spec, op.executor
@@ -92,16 +113,22 @@ class Recorder(Observer):
             self._scheduler.lock.defer(partial(retry_on_interrupt, self._limit.name_this_thread))
 
     def ready(self, op: OpNode) -> None:
+        self._enter()
         record = self.unfinished.get(op)
         if record is not None:
             record.ready = _now()
+        self._leave()
 
     def started(self, op: OpNode) -> None:
+        self._enter()
         record = self.unfinished.get(op)
         if record is not None:
             record.runner = thread = this_thread()
+            if self._meter is not None:
+                self._meter.started(record, thread)
             record.started = _now()
             record.cpu = self._cpu_at(record.started, thread)
+        self._leave()
 
     def _cpu_at(self, now: int, thread: ThreadState) -> int:
         if thread is not self._clocked or now - self._clocked_at > _CPU_GRAIN:
@@ -110,10 +137,17 @@ class Recorder(Observer):
         return self._clocked_cpu + now - self._clocked_at
 
     def finished(self, op: OpNode, state: str) -> None:
+        self._enter()
+        self._note_end(op, state)
+        self._leave()
+
+    def _note_end(self, op: OpNode, state: str) -> None:
         record = self.unfinished.pop(op, None)
         if record is None:
             return
         record.finished = record.ended = _now()
+        if self._meter is not None and record.runner is this_thread():
+            self._meter.finished(record, record.runner)
         if record.runner is not this_thread():
             record.cpu = -1
         elif record.ended - record.started <= _CPU_GRAIN:
@@ -158,6 +192,8 @@ class Recorder(Observer):
         inside = None if thread.op is None else self.unfinished.get(thread.op)
         if (inside is not None or not self.is_closing) and self._limit.admit():
             self._limit.name_this_thread()
+            if self._meter is not None and thread.op is None:
+                self._meter.count_outside_ops(thread)
             seq = target.seq if target is not None and target.phase.is_done else None
             name = "wait for room" if target is None else "wait"
             self.waits.append(Wait(began, _now(), thread, inside, seq, name))
@@ -195,6 +231,7 @@ class Recorder(Observer):
             if access.lifetime is None:
                 access.lifetime = self._lifetimes[id(owner)] = Lifetime(owner, self._on_free)
                 access.lifetime.key = id(owner)
+                access.lifetime.owner = describe_owner(owner)
         except TypeError:  # The owner is unknown, or refuses weak references.
             access.lifetime = None
         return access

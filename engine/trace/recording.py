@@ -14,6 +14,8 @@ from ..core.describe import describe_wait
 from ..core.errors import LOGGER
 from ..core.process import LAST_CALLS, SETUP_LOCK, install_exit_hooks
 from ..executors.blas import blas_threads
+from ..runtime.gil_sampler import CAN_SAMPLE
+from .gil_meter import GilMeter
 from .notebook import Trace
 from .recorder import EventLimit, Recorder, Recorders
 
@@ -37,6 +39,7 @@ class Recording:
         self.path = _writable(path)
         self.began = perf_counter_ns()
         self.limit = EventLimit(MOST_EVENTS)
+        self.meter = GilMeter() if CAN_SAMPLE else None
         self.recorders: list[Recorder] = []
         self.notes: list[Note] = []
         self._process = os.getpid()
@@ -45,12 +48,14 @@ class Recording:
     def watch(self, scheduler: Scheduler, settings: Settings) -> Recorder:
         workers = settings.workers if settings.mode == "threaded" else 1
         facts = {"mode": settings.mode, "workers": workers, "blas_threads": blas_threads()}
-        recorder = Recorder(scheduler, self.limit, facts)
+        recorder = Recorder(scheduler, self.limit, self.meter, facts)
         self.recorders.append(recorder)
         scheduler.lock.read(_toggle, scheduler, recorder)
         return recorder
 
     def save(self) -> None:
+        if self.meter is not None:
+            self.meter.stop()
         with SETUP_LOCK:  # Most programs need not import this.
             from .chrome import write_trace
 
@@ -58,7 +63,7 @@ class Recording:
         self.limit.room = 0
         try:
             if os.getpid() == self._process:  # A forked child leaves the file to its parent.
-                write_trace(self.path, self.began, self.limit, self.recorders, self.notes)
+                write_trace(self.path, self.began, self.limit, self.meter, self.recorders, self.notes)
         finally:
             for recorder in self.recorders:
                 recorder.forget()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ..core.interfaces import Executor
     from ..core.lock import ThreadState
     from ..core.spec import OpSpec
+    from .slices import Owner
 
 
 class Record:
@@ -33,6 +34,8 @@ class Record:
         self.error: str | None = None
         self.ready = self.started = self.ended = self.finished = 0
         self.cpu = -1
+        self.held = self.samples = 0  # It held the GIL in that many of this many samples.
+        self.is_sampled = False
         self.runner: ThreadState | None = None
         self.place: str | None = None  # This is set if that thread did not do the work.
         self.reads: tuple[VarNode, ...] = ()
@@ -45,6 +48,7 @@ class Lifetime(weakref.ref[Any]):
     """The lifetime of what owns some memory. Whatever is at that address later is unrelated."""
 
     key: int
+    owner: Owner | None
     ended = 0
 
 

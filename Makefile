@@ -99,6 +99,7 @@ bench: .venv-bench/installed .venv-mxnet/installed bench-compiled
 	.venv-bench/bin/python benchmarks/tracing.py
 	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/operators.py --mxnet-python .venv-mxnet/bin/python
+	.venv-bench/bin/python benchmarks/predictions.py
 
 # SECTIONS names the ones to run. Needs micromamba and a C++20 compiler with OpenMP.
 bench-compiled: .venv-bench/installed .venv-mxnet/installed build/native/peers

@@ -18,7 +18,7 @@ from ..arrays.footprint import Footprint
 from ..arrays.index import Index
 from ..arrays.overlap import overlaps
 from ..arrays.table import Entry
-from ..core.access import READ, WRITE, AccessMode, History, VarNode
+from ..core.access import MAY_WRITE, READ, WRITE, AccessMode, History, VarNode
 from .records import Lifetime, MemoryAccess, Record
 from .slices import slice_of
 
@@ -152,7 +152,8 @@ class Hazards:
         if access.mode.writes:
             if own.slice is None:
                 own.slice = "" if own.lifetime is None else slice_of(own, own.lifetime.owner)
-            own.name = f"{record.name}({access.argument}){own.slice}"
+            doubt = "a result that may be a view of " if access.mode is MAY_WRITE else ""
+            own.name = f"{record.name}({doubt}{access.argument}){own.slice}"
         for other in self._search(own, mode):
             if other is not own and _is_gone(other, record):
                 self._forget(other)

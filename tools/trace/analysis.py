@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy
 from numpy import asarray, concatenate
 
-from .model import Trace
-from .program import Link, Program
+from .costs import Array
+from .model import Numbering, Trace
+from .program import Link, Path, Program
 from .rows import covered_time, rows_of
 
 WORKER_COUNTS = (1, 2, 4, 8, 16)
+_MOST_IDLE_WORKERS = 1024
 
 
 class Use(NamedTuple):
@@ -38,23 +41,49 @@ class Analysis:
         self.wall = float(ends.max()) - self.began if len(ends) else 0.0
         self.rows = rows_of(trace)
 
-        self.program = Program(trace, self.began) if len(ops) else None
-        self.critical_time = 0.0
-        self.critical_path: list[Link] = []
+        self.program = Program(trace, self.began, self.workers()) if len(ops) else None
+        self.path = Path(0.0, numpy.zeros(0, int), numpy.zeros(0), numpy.zeros(0, int))
+        self.worker_time = self.worker_share = 0.0  # The workers were this busy.
+        idle: list[Use] = []
         self.predicted: dict[int, float] = {}
         if self.program is None:
             busy = covered_time(trace)
             self.work = 0.0 if trace.header else float(busy.sum())
         else:
-            busy = numpy.bincount(asarray(ops.track), self.program.own_time)
+            busy = numpy.bincount(asarray(ops.track), self.program.busy)
             self.work = float(busy.sum())
-            self.critical_time, self.critical_path = self.program.critical_path()
+            self.path = self.program.critical_path()
             self.predicted = {workers: self.program.wall(workers) for workers in WORKER_COUNTS}
+            on_worker = asarray([k.ran and k.lane == "worker" for k in self.kinds])[self.kind_of]
+            self.worker_time = float(self.program.busy[on_worker].sum())
+            if self.wall:
+                self.worker_share = min(self.worker_time / self.wall / self.workers(), 1.0)
+            idle = self._idle_workers(asarray(ops.track)[on_worker])
+        self.critical_time = self.path.length
         self.uses = [
             Use(name, time, time / self.wall)
             for name, time in zip(trace.track_names, busy.tolist(), strict=False)
             if time and self.wall
-        ]
+        ] + idle
+
+    @cached_property
+    def critical_path(self) -> list[Link]:
+        ops, times, edges = (column.tolist() for column in self.path[1:])
+        return list(map(Link, ops, times, [None if edge < 0 else edge for edge in edges]))
+
+    @cached_property
+    def names(self) -> tuple[list[str], Array]:
+        """The ops' distinct names, and for each op the place of its own among them."""
+        names = Numbering()
+        of_kind = asarray([names[kind.name] for kind in self.kinds], int)
+        return list(names), of_kind[self.kind_of]
+
+    def _idle_workers(self, tracks: Array) -> list[Use]:
+        """Workers start on demand, so those that never ran an op have no track in the file."""
+        seen = int(numpy.count_nonzero(numpy.bincount(tracks)))
+        numbers = range(seen + 1, min(self.workers(), seen + _MOST_IDLE_WORKERS) + 1)
+        is_threaded = any(facts.get("mode") == "threaded" for facts in self.engines())
+        return [Use(f"idle worker {number}", 0.0, 0.0) for number in numbers if is_threaded]
 
     def engines(self) -> list[dict[str, Any]]:
         """The settings of those that had ops."""
@@ -63,7 +92,7 @@ class Analysis:
         return [facts for number, facts in enumerate(listed) if number in used]
 
     def workers(self) -> int:
-        return max([int(facts["workers"]) for facts in self.engines()], default=1)
+        return max([1, *(int(facts["workers"]) for facts in self.engines())])
 
     def states(self) -> dict[str, int]:
         states: Counter[str] = Counter()

@@ -5,19 +5,22 @@ from __future__ import annotations
 import numpy
 from numpy import asarray, concatenate
 
+from .costs import Array
 from .model import Edges
-from .program import Array
+from .variables import without_slice
 
 
-def with_second_buffer(edges: Edges, name: str) -> tuple[Array, Array]:
+def with_second_buffer(edges: Edges, kept: Array, name: str) -> tuple[Array, Array]:
     """A write then follows the readers of the write before last, instead of the latest readers.
 
-    It is kept behind the last write, since it may need what that wrote.
+    It is kept behind the last write, since it may need what that wrote. `kept` has the edges to
+    start from, and `name` stands for all the slices of a variable.
     """
-    source, target, reason = asarray(edges.source), asarray(edges.target), asarray(edges.reason)
-    variable = asarray(edges.variable).astype(numpy.int64) << 32
-    is_war = reason == edges.reasons.get(("WAR", name), -1)
-    is_raw = reason == edges.reasons.get(("RAW", name), -1)
+    columns = edges.source, edges.target, edges.reason, edges.variable
+    source, target, reason, variable = (asarray(column)[kept] for column in columns)
+    variable = variable.astype(numpy.int64) << 32
+    hazards = asarray([hazard * (without_slice(other) == name) for hazard, other in edges.reasons])
+    is_war, is_raw = (hazards == "WAR")[reason], (hazards == "RAW")[reason]
     readers, writers = source[is_war], target[is_war]
 
     # A key is a variable in its upper half, and an op in its lower.

@@ -1,220 +1,241 @@
-"""Says in sentences what held the program back."""
+"""Says in sentences what held the program back, with the greatest limit first."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy
 from numpy import asarray
 
+from . import remedies
 from .analysis import Analysis
-from .buffers import with_second_buffer
-from .model import HAZARDS
-from .program import Array, Program
+from .dependencies import Dependencies
+from .evidence import SMALL_US, WORTH_SAYING, Advice, Evidence
 from .text import duration
+from .variables import PART
 
-_MOST_OF_A_KIND = 3
-_WORTH_SAYING = 0.1  # as a share of the time that it belongs to
-_SMALL_US = 20.0  # a few times the cost of a push
 _MANY_OPS = 100
 _LARGE_GAP = 1 / 3
 _NOTICEABLE_US = 100_000.0
+_BUSY = 0.8
 
 
 class Finding(NamedTuple):
     kind: str
     text: str
+    remedy: str | None  # This is code.
+    names: list[str]  # It is about the ops with these names and these ids.
+    ops: list[int]
+
+
+_found: WeakKeyDictionary[Analysis, list[Finding]] = WeakKeyDictionary()
 
 
 def find(analysis: Analysis) -> list[Finding]:
+    """The summary and the page both ask, so the answer is kept."""
+    if analysis not in _found:
+        _found[analysis] = _find(analysis)
+    return _found[analysis]
+
+
+def _find(analysis: Analysis) -> list[Finding]:
     if analysis.program is None:
         return []
-    checks = {
-        "parallelism": _parallelism,
-        "critical_variable": _critical_variables,
-        "second_buffer": _second_buffers,
-        "waits": _waits,
-        "small_ops": _small_ops,
-        "off_cpu": _off_cpu,
-        "slow_pusher": _slow_pusher,
-        "outside": _outside,
-        "unexplained": _unexplained,
-        "oversubscribed": _oversubscribed,
+    evidence = Evidence(analysis, analysis.program)
+    dependencies = Dependencies(evidence)
+    checks = {  # This order decides between equal gains.
+        "first_call": _first_calls(evidence),
+        "small_ops": _small_ops(evidence),
+        "second_buffer": dependencies.second_buffers(),
+        "critical_variable": dependencies.critical_variables(),
+        "waits": dependencies.waits(),
+        "parallelism": _parallelism(evidence),
+        "gil": _gil(evidence),
+        "off_cpu": _off_cpu(evidence),
+        "slow_pusher": _slow_pusher(evidence),
+        "outside": _outside(evidence),
+        "unexplained": _unexplained(evidence),
+        "oversubscribed": _oversubscribed(evidence),
     }
-    return [
-        Finding(kind, text)
-        for kind, check in checks.items()
-        for text in check(analysis, analysis.program)
-    ]
+    found = [(kind, advice) for kind, check in checks.items() for advice in check]
+    findings = []
+    for kind, (_, text, remedy, ops) in sorted(found, key=lambda pair: -pair[1].gain):
+        used = numpy.flatnonzero(numpy.bincount(evidence.name_of[ops])).tolist()
+        names = [evidence.names[name] for name in used]
+        findings.append(Finding(kind, text, remedy, names, ops.tolist()))
+    return findings
 
 
-def _label(analysis: Analysis, op: int) -> str:
-    kind = analysis.kinds[analysis.kind_of[op]]
-    return f"'{kind.name}'" + ("" if kind.site is None else f" (pushed at {kind.site})")
+def _parallelism(evidence: Evidence) -> Iterator[Advice]:
+    analysis, program, workers = evidence.analysis, evidence.program, evidence.analysis.workers()
+    if not analysis.critical_time:
+        return
+    text = (
+        f"The ops did {duration(analysis.work)} of work in {duration(analysis.wall)}. The "
+        f"critical path is {len(analysis.path.ops):,} op(s) and {duration(analysis.critical_time)} "
+        "long, so no number of workers is more than "
+        f"{analysis.work / analysis.critical_time:.1f} times as fast as one."
+    )
+    held = float(program.costs.gil.sum())
+    if held > analysis.critical_time:
+        text += f" The GIL lowers that to {analysis.work / held:.1f}."
+    now, doubled = program.wall(workers), program.wall(2 * workers)
+    if analysis.worker_share < _BUSY or now - doubled <= WORTH_SAYING * now:
+        yield Advice(0, text, None, analysis.path.ops)
+        return
+    cpus = (analysis.trace.header or {}).get("cpus", 0)
+    text = (
+        f"The {workers} worker(s) were busy for {analysis.worker_share:.0%} of the run, so more "
+        f"cores would help: {2 * workers} workers would take about {duration(doubled)} in place "
+        f"of {duration(now)}"
+        + (f", but this machine has {cpus} CPU(s). " if 0 < cpus < 2 * workers else ". ")
+        + text
+    )
+    yield Advice(now - doubled, text, remedies.more_workers(2 * workers), analysis.path.ops)
 
 
-def _parallelism(analysis: Analysis, program: Program) -> Iterator[str]:
-    if analysis.critical_time:
-        yield (
-            f"The ops did {duration(analysis.work)} of work in {duration(analysis.wall)}. The "
-            f"critical path is {len(analysis.critical_path):,} op(s) and "
-            f"{duration(analysis.critical_time)} long, so no number of workers is more than "
-            f"{analysis.work / analysis.critical_time:.1f} times as fast as one."
+def _first_calls(evidence: Evidence) -> Iterator[Advice]:
+    for ops, typical in evidence.first_calls:
+        first = float(evidence.program.own_time[ops].max())
+        text = (
+            f"The first call of {evidence.label(ops[0])} took {duration(first)}, and later ones "
+            f"typically {duration(typical)}. That is a cost of starting, such as a JIT compiler's, "
+            "which no number of workers shortens. Call it once beforehand. With numba, "
+            "cache=True also keeps the compiled code for the next run."
         )
+        yield Advice(first - typical, text, remedies.warm_up(evidence.analysis.name_of(ops[0])), ops)
 
 
-class _Hold(NamedTuple):
-    time: float
-    hazard: str
-    name: str
-    holder: int  # of its longest link
-    held: int
+def _gil(evidence: Evidence) -> Iterator[Advice]:
+    analysis, program, workers = evidence.analysis, evidence.program, evidence.workers
+    chosen = evidence.is_usual & (program.busy >= SMALL_US)
+    held, busy = evidence.totals(program.costs.gil * chosen), evidence.totals(program.busy * chosen)
+    total = float(held.sum())
+    if total <= WORTH_SAYING * evidence.wall:
+        return
+    gain = min(evidence.wall - program.wall(workers, has_gil=False), total * (1 - 1 / workers))
+    if gain <= WORTH_SAYING * evidence.wall and total <= _LARGE_GAP * analysis.work:
+        return
+    names = evidence.largest(held, min(WORTH_SAYING * total, held.max() / 2))
+    groups = [evidence.ops_named(name, chosen) for name in names]
+    holders = ", ".join(
+        f"{evidence.label(ops[0])} for {held[name] / busy[name]:.0%} of its time"
+        for name, ops in zip(names, groups, strict=True)
+    )
+    cost = (
+        f"That costs about {duration(gain)} of a run on {workers} workers."
+        if gain > WORTH_SAYING * evidence.wall
+        else f"That costs little on {workers} workers now, but no run can be shorter."
+    )
+    text = (
+        f"Ops hold the GIL for {duration(total)}, and only one can at a time: {holders}. {cost} "
+        "Python code holds it, and so do some wrappers of C, such as scipy.linalg.blas. Use "
+        "NumPy's own operations, as in c -= a @ b, or compile the function."
+    )
+    remedy = remedies.without_gil(evidence.names[names[0]])
+    yield Advice(max(gain, 0), text, remedy, numpy.sort(numpy.concatenate(groups)))
 
 
-def _holds(analysis: Analysis) -> list[_Hold]:
-    """For each variable and hazard, how long the ops took that it made the path wait for."""
-    edges, path = analysis.trace.edges, analysis.critical_path
-    totals: defaultdict[int, float] = defaultdict(float)
-    longest: dict[int, tuple[float, int, int]] = {}
-    for before, link in pairwise(path):
-        if link.edge is not None:
-            reason = edges.reason[link.edge]
-            totals[reason] += before.time
-            if reason not in longest or before.time > longest[reason][0]:
-                longest[reason] = before.time, before.op, link.op
-    reasons = list(edges.reasons)
-    holds = []
-    for reason, time in totals.items():
-        hazard, name = reasons[reason]
-        holds.append(_Hold(time, hazard, name, *longest[reason][1:]))
-    return sorted(holds, reverse=True)
-
-
-def _critical_variables(analysis: Analysis, program: Program) -> Iterator[str]:
-    for hold in _holds(analysis)[:_MOST_OF_A_KIND]:
-        if hold.time > _WORTH_SAYING * analysis.critical_time:
-            yield (
-                f"'{hold.name}' holds {hold.time / analysis.critical_time:.0%} of the critical "
-                f"path, by {HAZARDS[hold.hazard]}: {_label(analysis, hold.held)} has to follow "
-                f"{_label(analysis, hold.holder)}."
-            )
-
-
-def _second_buffers(analysis: Analysis, program: Program) -> Iterator[str]:
-    workers = max(analysis.workers(), 2)
-    for hold in [hold for hold in _holds(analysis) if hold.hazard == "WAR"][:_MOST_OF_A_KIND]:
-        changed = program.with_edges(*with_second_buffer(analysis.trace.edges, hold.name))
-        saved = analysis.critical_time - changed.critical_path()[0]
-        if saved > _WORTH_SAYING * analysis.critical_time:
-            sooner = max(program.wall(workers) - changed.wall(workers), 0)
-            yield (
-                f"{_label(analysis, hold.held)} waits to write '{hold.name}' only because it is "
-                f"still being read. A second buffer, used in turns, would take {duration(saved)} "
-                f"off the critical path, and about {duration(sooner)} off a run on {workers} "
-                "workers. If the write needs the old contents, give the reader a copy instead."
-            )
-
-
-def _waits(analysis: Analysis, program: Program) -> Iterator[str]:
-    path = analysis.critical_path
-    pushers = analysis.trace.ops.pusher
-    held = [
-        (before.time, link.op)
-        for before, link in pairwise(path)
-        if link.edge is None and pushers[link.op] < 0 and pushers[before.op] != link.op
-    ]
-    if (total := sum(time for time, _ in held)) > _WORTH_SAYING * analysis.critical_time:
-        yield (
-            f"The program's own waits hold {total / analysis.critical_time:.0%} of the critical "
-            f"path: {_label(analysis, max(held)[1])} is pushed only after one. Push first, and "
-            "wait later."
-        )
-
-
-def _outside(analysis: Analysis, program: Program) -> Iterator[str]:
+def _outside(evidence: Evidence) -> Iterator[Advice]:
+    analysis = evidence.analysis
     length = (analysis.trace.header or {}).get("length", 0)
     if length - analysis.wall > max(_LARGE_GAP * length, _NOTICEABLE_US):
-        yield (
+        # The other findings are about the ops' part of the run, so they come first.
+        yield Advice(
+            0,
             f"{duration(length - analysis.wall)} of the {duration(length)} that were recorded lie "
             "before the first push or after the last op. The other figures leave that time out, "
-            "and no number of workers shortens it."
+            "and no number of workers shortens it.",
         )
 
 
-def _unexplained(analysis: Analysis, program: Program) -> Iterator[str]:
-    expected = program.wall(analysis.workers())
+def _unexplained(evidence: Evidence) -> Iterator[Advice]:
+    analysis, program = evidence.analysis, evidence.program
+    expected = program.wall(analysis.workers()) + program.costs.recording
     if analysis.wall - expected > max(_LARGE_GAP * analysis.wall, _NOTICEABLE_US):
-        yield (
+        yield Advice(
+            0,
             f"What the trace shows accounts for {duration(expected)} of {duration(analysis.wall)}, "
             "so do not trust its predictions. The ops may have waited for others that were pushed "
-            "before it began, for the GIL, or for a busy machine."
+            "before it began, for the GIL, or for a busy machine.",
         )
 
 
-def _by_name(analysis: Analysis, chosen: Array) -> Iterator[Array]:
-    """The chosen ops, in groups of one name."""
-    names = numpy.unique(
-        asarray([kind.name for kind in analysis.kinds], object), return_inverse=True
-    )[1]
-    ops = numpy.flatnonzero(chosen)
-    ops = ops[names[analysis.kind_of[ops]].argsort(kind="stable")]
-    if len(ops):
-        yield from numpy.split(ops, numpy.flatnonzero(numpy.diff(names[analysis.kind_of[ops]])) + 1)
-
-
-def _small_ops(analysis: Analysis, program: Program) -> Iterator[str]:
-    small = analysis.ran & (program.own_time < _SMALL_US)
+def _small_ops(evidence: Evidence) -> Iterator[Advice]:
+    analysis, program = evidence.analysis, evidence.program
+    # A step of a compiled graph is not pushed, and the size of a reduction is that of its part.
+    known = set(evidence.names)
+    is_combining = asarray([name + PART in known for name in evidence.names])[evidence.name_of]
+    small = analysis.ran & (program.busy < SMALL_US) & ~program.costs.is_step & ~is_combining
     count = int(small.sum())
-    if count >= _MANY_OPS and count * _SMALL_US > _WORTH_SAYING * analysis.wall:
-        most = max(_by_name(analysis, small), key=len)
-        yield (
-            f"{count:,} ops took under {duration(_SMALL_US)}, too little to be worth a push. "
-            f"{len(most):,} of them are {_label(analysis, most[0])}, typically "
-            f"{duration(float(numpy.median(program.own_time[most])))}. Give each op more to do."
+    if count < _MANY_OPS or count * SMALL_US <= WORTH_SAYING * analysis.wall:
+        return
+    most = evidence.ops_named(int(evidence.totals(small).argmax()), small)
+    text = (
+        f"{count:,} ops took under {duration(SMALL_US)}, too little to be worth a push. "
+        f"{len(most):,} of them are {evidence.label(most[0])}, typically "
+        f"{duration(float(numpy.median(program.busy[most])))}. Give each op more to do, or "
+        "compile the calls that repeat, which is fastest with numba or C functions."
+    )
+    # These ops are the cause of a slow pusher, so at equal costs this finding comes first.
+    pushing = min(float(program.gaps_before_pushes()[small].sum()), 5 * SMALL_US * count)
+    gain = pushing + float(program.busy[small].sum()) + program.costs.dispatch * count
+    yield Advice(gain, text, remedies.compiled_graph(), numpy.flatnonzero(small))
+
+
+def _off_cpu(evidence: Evidence) -> Iterator[Advice]:
+    analysis, program = evidence.analysis, evidence.program
+    cpu = asarray(analysis.trace.ops.cpu)
+    chosen = evidence.is_usual & ~numpy.isnan(cpu) & (program.busy >= SMALL_US)
+    # Time with the GIL held has a finding of its own.
+    off = numpy.where(chosen, program.busy - numpy.maximum(cpu, program.costs.gil), 0).clip(0)
+    idle, own = evidence.totals(off), evidence.totals(program.busy * chosen)
+    knows_gil = program.costs.is_measured or program.costs.is_free_threaded
+    for name in evidence.largest(idle * (idle > own / 3), WORTH_SAYING * analysis.work):
+        ops = evidence.ops_named(name, chosen)
+        text = (
+            f"{evidence.label(ops[0])} spent {idle[name] / own[name]:.0%} of its time "
+            f"({duration(idle[name])}) off the CPU, waiting {'' if knows_gil else 'for the GIL, '}"
+            "for I/O, for a lock or for a core. An async op awaits its I/O without taking a worker."
         )
+        # Async ops still take their time, so they gain only where ops queue for a worker.
+        gain = min(idle[name] / analysis.workers(), analysis.wall - analysis.critical_time)
+        yield Advice(gain, text, remedies.async_op(evidence.names[name]), ops)
 
 
-def _off_cpu(analysis: Analysis, program: Program) -> Iterator[str]:
-    cpu, found = asarray(analysis.trace.ops.cpu), []
-    for ops in _by_name(analysis, ~numpy.isnan(cpu) & (program.own_time >= _SMALL_US)):
-        own = program.own_time[ops]
-        idle = float(numpy.maximum(own - cpu[ops], 0).sum())
-        if idle > own.sum() / 3 and idle > _WORTH_SAYING * analysis.work:
-            found.append((idle, idle / own.sum(), ops[0]))
-    for idle, share, op in sorted(found, reverse=True)[:_MOST_OF_A_KIND]:
-        yield (
-            f"{_label(analysis, op)} spent {share:.0%} of its time ({duration(idle)}) off the CPU, "
-            "waiting for the GIL, for I/O or for a core. Python code overlaps only on a "
-            "free-threaded build, and I/O is better done in an async op."
-        )
-
-
-def _slow_pusher(analysis: Analysis, program: Program) -> Iterator[str]:
-    workers = analysis.workers()
-    as_run = analysis.predicted.get(workers) or program.wall(workers)
-    gaps = program.gaps_before_pushes()
+def _slow_pusher(evidence: Evidence) -> Iterator[Advice]:
+    analysis, program, workers = evidence.analysis, evidence.program, evidence.analysis.workers()
+    as_run, gaps = program.wall(workers), program.gaps_before_pushes()
+    least = 2.5 * WORTH_SAYING * as_run
+    if gaps.sum() <= least:
+        return
     saved = min(as_run - program.wall(workers, instant_pushes=True), float(gaps.sum()))
-    if saved > 2.5 * _WORTH_SAYING * as_run:
-        kind = numpy.bincount(analysis.kind_of, gaps).argmax()
-        yield (
+    if saved > least:
+        ops = numpy.flatnonzero(analysis.kind_of == numpy.bincount(analysis.kind_of, gaps).argmax())
+        text = (
             f"The pusher is too slow to feed the workers, which costs about {duration(saved)}. "
-            f"Most of its time goes by before it pushes "
-            f"{_label(analysis, int((analysis.kind_of == kind).argmax()))}. Move that work into an "
-            "op, or push fewer and larger ops."
+            f"Most of its time goes by before it pushes {evidence.label(ops[0])}. "
         )
+        if gaps[ops].mean() < 5 * SMALL_US:
+            text += "That is the cost of pushing, so push fewer and larger ops, or a graph."
+            yield Advice(saved, text, remedies.compiled_graph(), ops)
+        else:
+            text += "Move that work into an op."
+            yield Advice(saved, text, remedies.prepare_in_op(analysis.name_of(ops[0])), ops)
 
 
-def _oversubscribed(analysis: Analysis, program: Program) -> Iterator[str]:
+def _oversubscribed(evidence: Evidence) -> Iterator[Advice]:
+    analysis = evidence.analysis
     cpus = (analysis.trace.header or {}).get("cpus", 0)
     pairs = {(facts["workers"], facts["blas_threads"]) for facts in analysis.engines()}
     for workers, threads in sorted(pairs):
-        if workers * threads > cpus:
+        if workers * threads > cpus > 0:
             cap = f"blas_threads={max(cpus // workers, 1)}"
-            yield (
+            text = (
                 f"{workers} workers with {threads} BLAS thread(s) each are more than the {cpus} "
                 "CPUs. If the ops call BLAS, as NumPy's matrix products do, use "
                 f"Engine({cap if workers <= cpus else f'workers={cpus}, {cap}'})."
             )
+            yield Advice(0, text, remedies.engine_with(f"workers={min(workers, cpus)}, {cap}"))

@@ -10,15 +10,16 @@ from __future__ import annotations
 
 import copy
 from bisect import bisect_right
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy
 from numpy import asarray, concatenate
 
+from .costs import Array, Costs
 from .model import Numbering, Trace
-from .simulation import simulate
+from .simulation import Graph, Simulation, follow, measure_pieces, sort_edges
+from .variables import ROOM
 
-Array = numpy.typing.NDArray[Any]
 _INDEX = numpy.longlong
 
 
@@ -27,62 +28,101 @@ class Link(NamedTuple):
 
     op: int
     time: float
-    edge: int | None  # of the trace, that it waited behind; None for a push or a wait
+    edge: int | None  # It waited behind this edge of the trace, or else for a push or a wait.
+
+
+class Path(NamedTuple):
+    """The critical path, with a column for each field of `Link`. No edge is -1."""
+
+    length: float
+    ops: Array
+    times: Array
+    edges: Array
 
 
 class Program:
-    def __init__(self, trace: Trace, began: float) -> None:
+    def __init__(self, trace: Trace, began: float, workers: int) -> None:
         self._trace = trace
         self._count = count = len(trace.ops)
         self._starts = asarray(trace.ops.start)
         self._ends = self._starts + asarray(trace.ops.length)
         self._kinds = trace.ops.kinds()
+        self._ran = asarray([kind.ran for kind in self._kinds], bool)[asarray(trace.ops.label)]
         self._cut_into_pieces(began)
         self.own_time = numpy.bincount(self._actors, self._lengths)[:count]
         self._is_op = self._actors < count
+        self._op_of = numpy.minimum(self._actors, count - 1)
+        self.costs = Costs(trace, self.own_time, workers)
+        self._split_pieces()
         self._assign_pools()
-        self._connect(asarray(trace.edges.source), asarray(trace.edges.target))
 
-    def wall(self, workers: int, instant_pushes: bool = False) -> float:
-        lengths = self._lengths * self._is_op if instant_pushes else self._lengths
-        return self._run(lengths, self._pools, [workers, *self._capacities])[0]
+        # There is room for more private arrays with more workers, so it limits no prediction.
+        edges = trace.edges
+        is_real = asarray([name != ROOM for _, name in edges.reasons], bool)
+        self.real_edges = numpy.flatnonzero(is_real[asarray(edges.reason)])
+        self._connect(asarray(edges.source)[self.real_edges], asarray(edges.target)[self.real_edges])
 
-    def critical_path(self) -> tuple[float, list[Link]]:
-        lengths = self._lengths * self._is_op
-        total, node, causes = self._run(lengths, numpy.full_like(self._pools, -1), [])
-        edges = numpy.append(self._edge_order, -1)[causes]
-        before, edge_of = numpy.append(self._sources, -1)[edges].data, edges.data
-        actors, times = self._actors.data, lengths.data
-        links: list[Link] = []
-        while node >= 0:
-            if actors[node] < self._count:
-                time = links.pop().time if links and links[-1].op == actors[node] else 0.0
-                edge = edge_of[node] if 0 <= edge_of[node] < self._data_edges else None
-                links.append(Link(actors[node], time + times[node], edge))
-            node = before[node]
-        return total, links[::-1]
+    def wall(self, workers: int, instant_pushes: bool = False, has_gil: bool = True) -> float:
+        """Predict the time of a run without a trace."""
+        key = instant_pushes, has_gil
+        known = self._walls.setdefault(key, {})
+        workers = min(workers, self._enough.get(key, self._count))
+        if workers not in known:
+            held, free = self._held, self._free
+            if instant_pushes:
+                held, free = held * self._is_op, free * self._is_op
+            if not has_gil:
+                held, free = numpy.zeros_like(held), held + free
+            run = Simulation(self._graph, held, free, self._pools, [workers, *self._capacities])
+            known[workers] = run.run()
+            if not run.lacked_workers:
+                self._enough[key] = workers
+        return known[workers]
+
+    def critical_path(self) -> Path:
+        lengths, pools = self._work, numpy.full_like(self._pools, -1)
+        run = Simulation(self._graph, numpy.zeros_like(lengths), lengths, pools, [])
+        total = run.run()
+        edges = numpy.append(self._edge_order, -1)[run.causes]
+        nodes = asarray(follow(numpy.append(self._sources, -1)[edges].data, run.last), _INDEX)[::-1]
+        nodes = nodes[self._is_op[nodes] & self._ran[self._op_of[nodes]]]
+        ops = self._actors[nodes]
+        is_first = numpy.diff(ops, prepend=-1) != 0
+        times = numpy.bincount(is_first.cumsum() - 1, lengths[nodes])
+        edges = edges[nodes[is_first]]
+        edges[edges >= len(self.real_edges)] = -1
+        return Path(total, ops[is_first], times, numpy.append(self.real_edges, -1)[edges])
 
     def with_edges(self, sources: Array, targets: Array) -> Program:
         """The same program, had its ops these dependencies."""
         other = copy.copy(self)
+        other.real_edges = self.real_edges[:0]
         other._connect(sources, targets)
         return other
 
     def gaps_before_pushes(self) -> Array:
-        """For each op, how long its thread spent on its own since its previous push or wait."""
-        return numpy.where(self._is_op, 0, self._lengths)[self._pushed_by]
+        """For each op, how long its thread worked since its previous push or wait."""
+        return numpy.where(self._is_op, 0, self._held + self._free)[self._pushed_by]
 
-    def _run(self, lengths: Array, pools: Array, capacities: list[int]) -> tuple[float, int, Any]:
-        return simulate(
-            lengths.data,
-            pools.data,
-            self._ranks.data,
-            self._ranked.data,
-            self._first_edge.data,
-            self._successors.data,
-            self._predecessor_counts,
-            capacities,
-        )
+    def _split_pieces(self) -> None:
+        count, lengths = self._count, self._lengths
+        held, free = numpy.zeros_like(lengths), lengths.copy()
+        nodes = numpy.flatnonzero(~self._is_op)
+        nodes = nodes[self._actors[nodes].argsort(kind="stable")]
+        bounds = self._actors[nodes].searchsorted(count + numpy.arange(1, len(self._threads)))
+        for thread, own in zip(self._threads.tolist(), numpy.split(nodes, bounds), strict=False):
+            ends = self._piece_ends[own]
+            held[own], free[own] = self.costs.of_thread(-1 - thread, lengths[own], ends)
+
+        self.busy, serial = self.costs.of_ops()  # `busy` leaves out the waits for the GIL.
+        nodes = numpy.flatnonzero(self._is_op)
+        ops = self._actors[nodes]
+        shares = lengths[nodes] / numpy.where(self.own_time > 0, self.own_time, 1)[ops]
+        self._work = numpy.zeros_like(lengths)
+        self._work[nodes] = self.busy[ops] * shares
+        held[nodes], free[nodes] = serial[ops] * shares, (self.busy - serial)[ops] * shares
+        held[:count] += self.costs.dispatch * self.costs.is_dispatched
+        self._held, self._free = held, free
 
     def _cut_into_pieces(self, began: float) -> None:
         trace, count = self._trace, self._count
@@ -93,7 +133,7 @@ class Program:
         cut_from = concatenate([pushes, waits[:, 0], self._starts[inline]])
         cut_to = concatenate([pushes, waits[:, 1], self._ends[inline]])
 
-        threads = numpy.unique(cut_by[cut_by < 0])
+        threads = self._threads = -numpy.flatnonzero(numpy.bincount(-cut_by[cut_by < 0]))[::-1]
         cut_by = numpy.where(cut_by < 0, count + threads.searchsorted(cut_by), cut_by)
         actors = count + len(threads)
         span_ends = numpy.full(len(trace.tracks), began)
@@ -107,7 +147,15 @@ class Program:
         order = numpy.lexsort((cut_from, cut_by))
         lengths = numpy.zeros(len(order))
         since = numpy.minimum(cut_from, limits[cut_by])
-        _measure(order.data, cut_by.data, since.data, cut_to.data, reached.data, lengths.data)
+        measure_pieces(
+            order.astype(_INDEX).data,
+            cut_by.astype(_INDEX).data,
+            since.data,
+            cut_to.data,
+            reached.data,
+            lengths.data,
+        )
+        self._piece_ends = concatenate([ends, since])
         self._lengths = concatenate([numpy.maximum(ends - reached, 0), lengths])
         self._actors = concatenate([numpy.arange(actors, dtype=_INDEX), cut_by])
 
@@ -129,8 +177,8 @@ class Program:
         """The ops that ran on a pusher's thread, each with the actor that it interrupted."""
         ops = self._trace.ops
         pushers, tracks = asarray(ops.pusher), asarray(ops.track)
-        inline = numpy.flatnonzero(numpy.isin(-1 - tracks, numpy.unique(pushers[pushers < 0])))
-        return inline, -1 - tracks[inline]  # those inside an op are inside one of its waits
+        inline = numpy.flatnonzero(numpy.isin(-1 - tracks, pushers[pushers < 0]))
+        return inline, -1 - tracks[inline]  # Those inside an op are inside one of its waits.
 
     def _awaited(self) -> tuple[Array, Array]:
         """Ops, each with the number of a wait that it held up."""
@@ -142,7 +190,7 @@ class Program:
         numbers: list[int] = []
         for number, wait in sorted(enumerate(self._trace.waits), key=lambda pair: pair[1].end):
             if wait.actor >= 0 and ends[wait.actor] < wait.end:
-                continue  # an async op that had completed
+                continue  # This is an async op that had completed.
             if wait.awaited is not None:
                 found = [op for op in wait.awaited if ends[op] <= wait.end]
             else:
@@ -167,29 +215,27 @@ class Program:
             for kind in self._kinds
         ]
         pools = asarray(of_kind, _INDEX)[asarray(ops.label)]
-        tracks = asarray(ops.track)
-        self._capacities = [len(set(tracks[pools == n].tolist())) for n in range(1, len(lanes))]
-        op_of = numpy.minimum(self._actors, self._count - 1)
+        others, tracks = pools > 0, len(self._trace.tracks)
+        seen = numpy.unique(pools[others] * tracks + asarray(ops.track)[others]) // tracks
+        self._capacities: list[int] = numpy.bincount(seen, minlength=len(lanes))[1:].tolist()
+        op_of = self._op_of
         self._pools = numpy.where(self._is_op, pools[op_of], -1)
         self._ranked = numpy.lexsort((op_of, ~asarray(ops.priority)[op_of])).astype(_INDEX)
-        self._ranks = self._ranked.argsort().astype(_INDEX)
+        self._ranks = numpy.empty_like(self._ranked)
+        self._ranks[self._ranked] = numpy.arange(len(op_of))
 
     def _connect(self, sources: Array, targets: Array) -> None:
-        nodes, self._data_edges = len(self._lengths), len(sources)
-        self._sources = concatenate([sources, self._fixed_edges[0]])
-        targets = concatenate([self._first_piece[targets], self._fixed_edges[1]])
-        self._edge_order = self._sources.argsort(kind="stable")
-        self._successors = targets[self._edge_order].astype(_INDEX, copy=False)
-        counts = numpy.bincount(self._sources, minlength=nodes)
-        self._first_edge = concatenate([[0], counts.cumsum()]).astype(_INDEX)
-        self._predecessor_counts = numpy.bincount(targets, minlength=nodes).astype(_INDEX)
-
-
-def _measure(order: Any, actors: Any, since: Any, until: Any, reached: Any, lengths: Any) -> None:
-    """Fill in the length of the piece before each cut. Cuts may lie inside each other."""
-    for cut in order:
-        actor = actors[cut]
-        if since[cut] > reached[actor]:
-            lengths[cut] = since[cut] - reached[actor]
-        if until[cut] > reached[actor]:
-            reached[actor] = until[cut]
+        nodes = len(self._lengths)
+        self._sources = concatenate([sources, self._fixed_edges[0]], dtype=_INDEX)
+        targets = concatenate([self._first_piece[targets], self._fixed_edges[1]], dtype=_INDEX)
+        first_edge = numpy.zeros(nodes + 1, _INDEX)
+        first_edge[1:] = numpy.bincount(self._sources, minlength=nodes).cumsum()
+        self._edge_order = numpy.empty_like(self._sources)
+        sort_edges(self._sources.data, first_edge.copy().data, self._edge_order.data)
+        blockers = numpy.bincount(targets, minlength=nodes).astype(_INDEX)
+        successors = targets[self._edge_order]
+        self._graph = Graph(self._ranks, self._ranked, first_edge, successors, blockers)
+        # For each set of conditions, these have the times so far, and a number of workers
+        # beyond which nothing changes.
+        self._walls: dict[tuple[bool, bool], dict[int, float]] = {}
+        self._enough: dict[tuple[bool, bool], int] = {}

@@ -1,0 +1,200 @@
+"""The findings about the critical path: which variables and waits hold it, and what frees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy
+from numpy import asarray
+
+from . import remedies
+from .buffers import with_second_buffer
+from .costs import Array
+from .evidence import MOST_OF_A_KIND, WORTH_SAYING, Advice, Evidence
+from .model import HAZARDS, Numbering
+from .text import duration
+from .variables import MAY_BE_VIEW, ORDER_OF_CHANGES, PART, RESULT, argument_of, without_slice
+
+
+class _Hold(NamedTuple):
+    """The links of the path that wait for one hazard on one variable, in any of its slices."""
+
+    time: float
+    hazard: str
+    name: str
+    shown: str  # This has the slice of the longest link, which is between the next two ops.
+    holder: int
+    held: int
+    ops: Array
+
+
+class Dependencies:
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence, self._analysis = evidence, evidence.analysis
+        path = self._analysis.path
+        self._before, self._after = path.ops[:-1], path.ops[1:]
+        self._times = (path.times * evidence.is_usual[path.ops])[:-1]
+        self._length = path.length
+        # No change to the path can save more than the workers' idle time.
+        self._most_gain = path.length - self._analysis.worker_time / evidence.workers
+        if 2 * path.length > evidence.wall and self._most_gain <= WORTH_SAYING * evidence.wall:
+            unhindered = evidence.program.wall(evidence.workers, True, has_gil=False)
+            engine_time = evidence.program.costs.dispatch * len(evidence.name_of)
+            self._most_gain = (
+                unhindered - (self._analysis.worker_time + engine_time) / evidence.workers
+            )
+        self._matters = self._most_gain > WORTH_SAYING * evidence.wall
+
+    def critical_variables(self) -> Iterator[Advice]:
+        label = self._evidence.label
+        for hold in self._holds:
+            advice, remedy = self._remedy(hold)
+            text = (
+                f"'{hold.shown}'{' and like slices hold' if self._has_others(hold) else ' holds'} "
+                f"{hold.time / self._length:.0%} of the critical path, by {HAZARDS[hold.hazard]}: "
+                f"{label(hold.held)} has to follow {label(hold.holder)}.{advice}"
+            )
+            # Where a second buffer helps, that finding says more.
+            gain = self._buffers[hold.name][0] / 2 if self._is_buffered(hold) else hold.time
+            yield Advice(min(gain, self._most_gain), text, remedy, hold.ops)
+
+    def second_buffers(self) -> Iterator[Advice]:
+        for hold in filter(self._is_buffered, self._holds):
+            saved, sooner = self._buffers[hold.name]
+            text = (
+                f"{self._evidence.label(hold.held)} waits to write '{hold.shown}' only because it "
+                f"is still being read. A second buffer, used in turns, would take "
+                f"{duration(saved)} off the critical path, and about {duration(sooner)} off a run "
+                f"on {self._evidence.workers} workers."
+            )
+            if argument_of(hold.name) is not None:
+                text += (
+                    " A copy for the reader does the same, even if the write needs the old "
+                    "contents. A task must make it, since a copy on the host races with the writes."
+                )
+            yield Advice(self._most_gain, text, self._copy(hold), hold.ops)
+
+    def waits(self) -> Iterator[Advice]:
+        pushers = asarray(self._analysis.trace.ops.pusher)
+        is_wait = (self._analysis.path.edges[1:] < 0) & (pushers[self._after] < 0)
+        is_wait &= pushers[self._before] != self._after
+        times = self._times * is_wait
+        if self._matters and (total := float(times.sum())) > WORTH_SAYING * self._length:
+            op = int(self._after[times.argmax()])
+            text = (
+                f"The program's own waits hold {total / self._length:.0%} of the critical path: "
+                f"{self._evidence.label(op)} is pushed only after one. Push first, and wait later."
+            )
+            remedy = remedies.wait_later(self._analysis.name_of(op))
+            yield Advice(min(total, self._most_gain), text, remedy, self._after[is_wait])
+
+    @cached_property
+    def _reasons(self) -> Array:
+        """For each link, the reason that says most among all that join its two ops, or -1."""
+        edges, real = self._analysis.trace.edges, self._evidence.program.real_edges
+        link_to = numpy.full(len(self._evidence.name_of), -1)
+        is_data = self._analysis.path.edges[1:] >= 0
+        link_to[self._after[is_data]] = numpy.flatnonzero(is_data)
+        links = link_to[asarray(edges.target)[real]]
+        joins = numpy.append(self._before, -1)[links] == asarray(edges.source)[real]
+        count = len(edges.reasons)
+        weights = asarray([_weight(*reason) for reason in edges.reasons], int) * count
+        best = numpy.full(len(self._after), -1)
+        reasons = asarray(edges.reason)[real[joins]]
+        numpy.maximum.at(best, links[joins], weights[reasons] + reasons)
+        return numpy.where(best < 0, -1, best % max(count, 1))
+
+    @cached_property
+    def _holds(self) -> list[_Hold]:
+        if not self._matters:
+            return []
+        reasons, groups = list(self._analysis.trace.edges.reasons), Numbering()
+        of_reason = [groups[hazard, without_slice(name)] for hazard, name in reasons]
+        group_of = asarray([*of_reason, len(groups)])[self._reasons]
+        totals = numpy.bincount(group_of, self._times, len(groups))[: len(groups)]
+        holds = []
+        for group in self._evidence.largest(totals, WORTH_SAYING * self._length)[:MOST_OF_A_KIND]:
+            links = numpy.flatnonzero(group_of == group)
+            longest = links[self._times[links].argmax()]
+            hazard, shown = reasons[self._reasons[longest]]
+            ends = int(self._before[longest]), int(self._after[longest])
+            ops = numpy.union1d(self._before[links], self._after[links])
+            holds.append(_Hold(totals[group], hazard, without_slice(shown), shown, *ends, ops))
+        return holds
+
+    def _has_others(self, hold: _Hold) -> bool:
+        reasons = list(self._analysis.trace.edges.reasons)
+        on_path = [reasons[at] for at in numpy.unique(self._reasons).tolist() if at >= 0]
+        names = {name for hazard, name in on_path if hazard == hold.hazard} - {hold.shown}
+        return hold.name in map(without_slice, names)
+
+    @cached_property
+    def _buffers(self) -> dict[str, tuple[float, float]]:
+        """What a second buffer would save of the path and of the run, where that is much."""
+        program, workers, found = self._evidence.program, self._evidence.workers, {}
+        for hold in self._holds:
+            if hold.hazard == "WAR" and not _is_internal(hold.name) and not _is_object(hold.name):
+                edges = with_second_buffer(self._analysis.trace.edges, program.real_edges, hold.name)
+                changed = program.with_edges(*edges)
+                saved = self._length - changed.critical_path().length
+                if saved > WORTH_SAYING * self._length:
+                    found[hold.name] = saved, max(self._evidence.wall - changed.wall(workers), 0)
+        return found
+
+    def _is_buffered(self, hold: _Hold) -> bool:
+        return hold.hazard == "WAR" and hold.name in self._buffers
+
+    def _copy(self, hold: _Hold) -> str:
+        argument = "result" if hold.name.startswith(RESULT) else argument_of(hold.name)
+        if argument is None:
+            return remedies.two_variables()
+        return remedies.snapshot(self._analysis.name_of(hold.holder), argument)
+
+    def _remedy(self, hold: _Hold) -> tuple[str, str | None]:
+        """Return a sentence to add, and the code that it speaks of."""
+        holder, held = map(self._analysis.name_of, (hold.holder, hold.held))
+        argument = argument_of(hold.name) or ""
+        if _is_internal(hold.name):
+            text = " A task that changes a pending result is ordered as if it wrote all that the "
+            text += "result may be a view of. Have one task do both steps"
+            if not argument:
+                return f"{text}.", None
+            remedy = remedies.read_only(argument.removeprefix(MAY_BE_VIEW))
+            return f"{text}, or make the array read-only if nothing changes it.", remedy
+        if self._is_buffered(hold):
+            return "", self._copy(hold)
+        if _is_object(hold.name):
+            writer = holder if hold.hazard == "RAW" else held
+            text = " A method writes its whole object, unless it names the fields that it uses."
+            return text, remedies.field_marks(writer, argument)
+        if hold.hazard != "WAW" or holder != held:
+            return "", None
+        if held + PART in self._evidence.names:
+            text = " These ops add up a reduction's private arrays. Pass a smaller view, or give "
+            return f"{text}each call more to do.", None
+        if argument.isidentifier():
+            text = " If each call only adds to it, mark it as a sum, and the calls will overlap."
+            return text, remedies.reduction(held, argument)
+        if "." in argument and not argument.startswith(RESULT):
+            text = " If objects share this array and only read it, make it read-only."
+            return text, remedies.read_only(argument)
+        return "", None
+
+
+def _is_internal(name: str) -> bool:
+    return name in ORDER_OF_CHANGES or (argument_of(name) or "").startswith(MAY_BE_VIEW)
+
+
+def _is_object(name: str) -> bool:
+    return argument_of(name) == "self"
+
+
+def _weight(hazard: str, name: str) -> int:
+    """Of the reasons between two ops, the one that a remedy could not remove counts."""
+    if _is_object(name):
+        return 4  # The object's arrays are reasons too, but only because they are its parts.
+    if _is_internal(name):
+        return 0 if name in ORDER_OF_CHANGES else 1
+    return 3 if hazard == "RAW" else 2

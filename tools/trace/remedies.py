@@ -1,0 +1,90 @@
+"""The code that each finding suggests. A name from the trace goes in only if it is code itself."""
+
+from __future__ import annotations
+
+import re
+from keyword import iskeyword
+
+from .variables import PART
+
+_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*|\[\d+\]|\['\w+'\])*")
+
+
+def _function(op_name: str) -> str:
+    name = op_name.removesuffix(PART).rpartition(".")[2]
+    return name if name.isidentifier() and not iskeyword(name) else "function"
+
+
+def _expression(argument: str) -> str:
+    return argument if _PATH.fullmatch(argument) and not iskeyword(argument) else "array"
+
+
+def more_workers(workers: int) -> str:
+    return f"engine = de.Engine(workers={workers})"
+
+
+def engine_with(settings: str) -> str:
+    return f"engine = de.Engine({settings})"
+
+
+def without_gil(op_name: str) -> str:
+    return f"@de.task\n@numba.njit(nogil=True)\ndef {_function(op_name)}(...):"
+
+
+def warm_up(op_name: str) -> str:
+    return f"{_function(op_name)}(*small_inputs).result()  # once, before the part that you time"
+
+
+def reduction(op_name: str, argument: str) -> str:
+    return f"@de.task\ndef {_function(op_name)}(..., {_expression(argument)}: de.Sum):"
+
+
+def field_marks(op_name: str, argument: str) -> str:
+    owner = _expression(argument)
+    return (
+        f'@de.task(reads=["{owner}.field_read"], writes=["{owner}.field_written"])\n'
+        f"def {_function(op_name)}({'' if owner == 'self' else '..., '}{owner}, ...):"
+    )
+
+
+def read_only(argument: str) -> str:
+    return f"{_expression(argument)}.flags.writeable = False"
+
+
+def snapshot(reader: str, argument: str) -> str:
+    array = _expression(argument)
+    return (
+        f"snapshot = de.task(np.copy)({array})\n"
+        f"{_function(reader)}(..., snapshot)  # in place of {array}"
+    )
+
+
+def two_variables() -> str:
+    return (
+        "variables = [engine.new_var(), engine.new_var()]  # each guards a buffer of its own\n"
+        "variable = variables[step % 2]"
+    )
+
+
+def wait_later(op_name: str) -> str:
+    return (
+        f"ops = [{_function(op_name)}(item) for item in items]\n"
+        "results = [op.result() for op in ops]"
+    )
+
+
+def compiled_graph() -> str:
+    return (
+        "with engine.capture() as graph:\n"
+        "    one_round()  # the calls that repeat\n"
+        "graph.compile().launch(times=rounds).result()"
+    )
+
+
+def async_op(op_name: str) -> str:
+    return f"@de.task\nasync def {_function(op_name)}(...):"
+
+
+def prepare_in_op(op_name: str) -> str:
+    name = _function(op_name)
+    return f"{name}(de.task(prepare)(item))  # in place of {name}(prepare(item))"

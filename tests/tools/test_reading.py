@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from depengine.tools.trace import reading
+from depengine.tools.trace import decoding
 from depengine.tools.trace.model import TraceError
 from tests.tools.made_up import summary_of
 
@@ -98,7 +98,7 @@ def test_a_missing_op_is_noticed(file):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_the_size_limit_counts_uncompressed_bytes(file, monkeypatch, pack):
-    monkeypatch.setattr(reading, "MOST_BYTES", 1000)
+    monkeypatch.setattr(decoding, "MOST_BYTES", 1000)
     file.write_bytes(pack(b"[" + b" " * 1000 + b"]"))
     with pytest.raises(TraceError, match="larger than the limit"):
         summary_of(file)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +56,8 @@ def reporting_errors(command: Callable[..., int], **arguments: Any) -> int:
         return command(**arguments)
     except TraceError as error:
         cause = str(error)
+    except MemoryError:
+        cause = "there is not enough memory for this trace"
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -62,6 +66,19 @@ def reporting_errors(command: Callable[..., int], **arguments: Any) -> int:
     return 2
 
 
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """Parsing makes millions of short-lived objects. Looking for cycles in them doubles its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_gc()
 def _analyse(file: Path, sort: str = "total") -> tuple[Analysis, dict[str, Any]]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

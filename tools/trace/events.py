@@ -4,175 +4,129 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from math import inf, isfinite, nan
-from operator import itemgetter
-from typing import Any
+from collections.abc import Callable
+from math import isfinite
 
 import numpy
 
-from .model import HAZARDS, Trace, TraceError, Wait
+from .fields import MALFORMED, Event, index_of, text_of, time_of
+from .model import Trace, Wait
+from .ops import OpCollector
+from .pairing import NAMELESS, Pairs
+from .tracks import Tracks
 
-_BAD_EVENT = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
-Boundary = tuple[float, bool, str | None]  # a time, whether a span begins there, and its name
+_FLOWS = "flow event(s)"
+_UNUSED = {
+    **dict.fromkeys("NOD", "object event(s)"),
+    **dict.fromkeys("vV", "memory dump(s)"),
+    **dict.fromkeys("()", "context event(s)"),
+    "P": "stack sample(s)",
+    "c": "clock sync event(s)",
+}
 
 
 class Collector:
     def __init__(self) -> None:
         self.trace = Trace()
-        self._tracks: dict[object, int] = {}
-        self._names: dict[object, str] = {}
-        self._boundaries: defaultdict[int, list[Boundary]] = defaultdict(list)
-        self._async_boundaries: defaultdict[Any, list[Boundary]] = defaultdict(list)
-        self._points: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
-        self._ids = array("q")
-        self._is_damaged = False
+        self._tracks = Tracks(self.trace.tracks)
+        self.ops = OpCollector(self.trace, self._tracks)
+        self.arrows = 0  # Our own are for other viewers, and repeat what the ops say.
+        self._pairs = Pairs(self.trace, self._tracks)
+        self._op_events: list[Event] = []
+        self._has_odd_ops = False
+        self._series: defaultdict[tuple[str, str], array[float]] = defaultdict(lambda: array("d"))
+        self._handlers: dict[str, Callable[[Event], None]] = {
+            "X": self._add_slice,
+            "C": self._add_counter,
+            "M": self._tracks.add_metadata,
+            **dict.fromkeys("BEbeSF", self._pairs.add),
+            **dict.fromkeys("iIRnTp", self._add_mark),
+            **dict.fromkeys("stf", self._add_flow),
+        }
 
-    def add(self, event: dict[str, Any]) -> None:
-        phase = event["ph"]
-        try:
-            if phase == "X":
-                self._add_slice(event)
-            elif phase in ("B", "E"):
-                self._boundaries[self._track(event)].append(_boundary(event, phase == "B"))
-            elif phase in ("b", "e", "S", "F"):
-                ids = (event.get("pid"), event.get("cat"), event.get("id", event.get("id2")))
-                self._async_boundaries[tuple(map(str, ids))].append(_boundary(event, phase in "bS"))
-            elif phase in ("i", "I"):
-                self.trace.marks.add(self._track(event), _time(event), 0, str(event["name"]))
-            elif phase == "C":
-                for key, value in event["args"].items():
-                    name = str(event["name"]) + ("" if key == "value" else f" {key}")
-                    self._points[name].append((_time(event), float(value)))
-            elif phase == "M" and event.get("name") == "thread_name":
-                self._track(event)  # so that tracks keep the order in which they are named
-                key = (str(event.get("pid")), str(event.get("tid")))
-                self._names[key] = str(event["args"]["name"])
-            elif phase == "M" and event.get("name") == "process_name":
-                self._names[str(event.get("pid"))] = str(event["args"]["name"])
-        except _BAD_EVENT:
-            self.trace.left_out["malformed event(s)"] += 1
-
-    def _track(self, event: dict[str, Any]) -> int:
-        return self._track_of(event.get("pid"), event.get("tid"))
-
-    def _track_of(self, process: object, thread: object) -> int:
-        track = self._tracks.get((process, thread))
-        if track is None:
-            track = self._tracks[process, thread] = self.trace.tracks[str(process), str(thread)]
-        return track
-
-    def _add_slice(self, event: dict[str, Any]) -> None:
-        name, length = event.get("name"), event.get("dur")
-        if name is None or length is None or not 0 <= (length := float(length)) < inf:
-            self.trace.left_out["span(s) without a name or a duration"] += 1
-            return
-        track, start, category = self._track(event), _time(event), event.get("cat")
-        args = event.get("args")
-        if category not in ("op", "wait") or type(args) is not dict or "engine" not in args:
-            self.trace.spans.add_span(track, start, length, str(name), str(category or ""))
-        elif category == "op" and "after" in args:
+    def add(self, events: list[Event]) -> None:
+        for event in events:
             try:
-                self._add_op(track, start, length, str(name), args)
-            except _BAD_EVENT:
-                self._is_damaged = True
-        elif category == "wait" and "for" in args:
-            awaited = None if args["for"] == "all" else list(map(int, args["for"]))
-            wait = Wait(start, start + length, self._actor(args), int(args["engine"]), awaited)
-            self.trace.waits.append(wait)
-            self.trace.wait_slices.add(track, start, length, str(name))
-        else:
-            self.trace.spans.add_span(track, start, length, str(name), str(category or ""))
-
-    def _actor(self, args: dict[str, Any]) -> int:
-        return int(args["parent"]) if "parent" in args else -1 - self._track_of(1, args["thread"])
-
-    def _add_op(self, track: int, start: float, length: float, name: str, args: Any) -> None:
-        ops, edges, ident = self.trace.ops, self.trace.edges, int(args["id"])
-        ran, engine = args.get("ran", True), int(args["engine"])
-        kind = (name, args["site"], args["lane"], args["ctx"], args["state"], ran, engine)
-        ops.add(track, start, length if ran else 0, kind)
-        self._ids.append(ident)
-        ops.pusher.append(self._actor(args))
-        ops.push.append(float(args["push"]))
-        ops.ready.append(args.get("ready", nan))
-        ops.cpu.append(args.get("cpu", nan))
-        ops.gil.append(args.get("gil", nan))
-        ops.priority.append(args.get("priority", 0))
-        if "error" in args:
-            ops.errors[ident] = str(args["error"])
-        for source, hazard, variable, number in args["after"]:
-            edges.source.append(source)
-            edges.target.append(ident)
-            edges.variable.append(number)
-            edges.reason.append(edges.reasons[hazard, variable])
+                self._handlers.get(event["ph"], self._leave_out)(event)
+            except MALFORMED:
+                self.trace.left_out["malformed event(s)"] += 1
+        if self._op_events:
+            self.ops.add_events(self._op_events)
+            self._op_events.clear()
 
     def finish(self) -> Trace:
         trace = self.trace
-        for track, boundaries in self._boundaries.items():
-            for start, length, name in self._pair(boundaries):
-                trace.spans.add_span(track, start, length, name, "")
-        for series, points in self._points.items():
-            times, values = zip(*sorted(points, key=itemgetter(0)), strict=True)
-            trace.counters[series] = array("d", times), array("d", values)
-        # MXNet writes each span twice, once in each form.
-        repeated = set(trace.spans.labels)
-        for (process, _, _), boundaries in self._async_boundaries.items():
-            for start, length, name in self._pair(boundaries):
-                if name not in repeated:
-                    trace.spans.add_span(trace.tracks[process, "async"], start, length, name, "")
-        for process, thread in trace.tracks:
-            name = self._names.get((process, thread), f"thread {thread}")
-            prefix = "" if trace.header else f"{self._names.get(process, f'process {process}')}: "
-            trace.track_names.append(prefix + name)
-        if self._is_damaged or not self._order_ops():
-            raise TraceError("it is damaged: some of its ops are missing or malformed")
+        if trace.header is None:
+            trace.left_out[_FLOWS] += self.arrows
+        else:
+            self.ops.is_damaged |= self._has_odd_ops
+        self.ops.finish()
+        self._pairs.finish()
+        self._finish_counters()
+        trace.track_names = self._tracks.names(with_process=trace.header is None)
         return trace
 
-    def _pair(self, boundaries: list[Boundary]) -> list[tuple[float, float, str]]:
-        left_out, spans = self.trace.left_out, []
-        begun: list[Boundary] = []
-        for boundary in sorted(boundaries, key=itemgetter(0)):
-            time, begins, name = boundary
-            if begins:
-                begun.append(boundary)
-            elif not begun:
-                left_out["end(s) of a span that never began"] += 1
+    def _add_slice(self, event: Event) -> None:
+        category, args = event.get("cat"), event.get("args")
+        is_ours = type(args) is dict and "engine" in args
+        if category == "op":
+            if is_ours and "after" in event["args"]:
+                self._op_events.append(event)
+                return
+            self._has_odd_ops = True
+        name, length = event.get("name"), event.get("dur")
+        if name is None or length is None or (length := time_of(length)) < 0:
+            self.trace.left_out[NAMELESS] += 1
+            return
+        track, start, name = self._tracks.of(event), time_of(event["ts"]), text_of(name)
+        if category == "wait" and is_ours and "for" in event["args"]:
+            self._add_wait(start, start + length, event["args"])
+            self.trace.wait_slices.add(track, start, length, name)
+        else:
+            self.trace.spans.add_span(track, start, length, name, text_of(category or ""))
+
+    def _add_wait(self, start: float, end: float, args: Event) -> None:
+        awaited = None if args["for"] == "all" else list(map(index_of, args["for"]))
+        wait = Wait(start, end, self.ops.actor(args), index_of(args["engine"]), awaited)
+        self.trace.waits.append(wait)
+
+    def _add_mark(self, event: Event) -> None:
+        time, name, phase = time_of(event["ts"]), text_of(event["name"]), event["ph"]
+        if phase in "Tp" and "step" in (args := event.get("args") or {}):
+            name += f": {text_of(args['step'])}"
+        thread = "async" if phase in "nTp" else event.get("tid")
+        self.trace.marks.add(self._tracks.number(event.get("pid"), thread), time, 0, name)
+
+    def _add_counter(self, event: Event) -> None:
+        time, name, process = time_of(event["ts"]), text_of(event["name"]), event.get("pid")
+        counter = f"{name}[{text_of(event['id'])}]" if "id" in event else name
+        if not event["args"]:
+            raise ValueError("it has no values")
+        for key, value in event["args"].items():
+            try:
+                is_number = isfinite(value := float(value))
+            except MALFORMED:
+                is_number = False
+            if is_number:
+                series = counter if key in ("value", name) else f"{counter}: {key}"
+                self._series[text_of(process), series].extend((time, value))
             else:
-                recent = range(len(begun) - 1, max(len(begun) - 100, 0) - 1, -1)
-                start, _, name = begun.pop(next((i for i in recent if begun[i][2] == name), -1))
-                if name is None:
-                    left_out["span(s) without a name or a duration"] += 1
-                else:
-                    spans.append((start, time - start, name))
-        left_out["span(s) that never ended"] += len(begun)
-        return spans
+                self.trace.left_out["counter value(s) that are no finite numbers"] += 1
 
-    def _order_ops(self) -> bool:
-        """Put each op at the place of its id. Returns whether they all make sense."""
-        trace, count = self.trace, len(self._ids)
-        order = numpy.argsort(self._ids)
-        if not numpy.array_equal(numpy.asarray(self._ids)[order], numpy.arange(count)):
-            return False
-        for column in vars(trace.ops).values():
-            if isinstance(column, array):
-                numpy.asarray(column)[:] = numpy.asarray(column)[order]
-        source, target = numpy.asarray(trace.edges.source), numpy.asarray(trace.edges.target)
-        return bool(
-            ((source >= 0) & (source < target)).all()
-            and (numpy.asarray(trace.ops.pusher) < numpy.arange(count)).all()
-            and all(hazard in HAZARDS for hazard, _ in trace.edges.reasons)
-            and all(0 <= op < count for wait in trace.waits for op in wait.awaited or ())
-            and all(wait.actor < count for wait in trace.waits)
-        )
+    def _add_flow(self, event: Event) -> None:
+        if event.get("cat") == "edge":
+            self.arrows += 1
+        else:
+            self.trace.left_out[_FLOWS] += 1
 
+    def _leave_out(self, event: Event) -> None:
+        self.trace.left_out[_UNUSED.get(event["ph"], "event(s) of an unknown type")] += 1
 
-def _time(event: dict[str, Any]) -> float:
-    time = float(event["ts"])
-    if not isfinite(time):
-        raise ValueError(time)
-    return time
-
-
-def _boundary(event: dict[str, Any], begins: bool) -> Boundary:
-    name = event.get("name")
-    return _time(event), begins, None if name is None else str(name)
+    def _finish_counters(self) -> None:
+        """A counter belongs to its process, which is named if several have counters."""
+        processes = self._tracks.process_names({process for process, _ in self._series})
+        for (process, series), numbers in self._series.items():
+            points = numpy.reshape(numbers, (-1, 2))
+            times, values = points[points[:, 0].argsort(kind="stable")].T
+            name = f"{processes[process]}: {series}" if len(processes) > 1 else series
+            self.trace.counters[name] = array("d", times.tobytes()), array("d", values.tobytes())

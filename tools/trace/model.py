@@ -36,9 +36,9 @@ class Kind(NamedTuple):
 class Wait(NamedTuple):
     start: float
     end: float
-    actor: int  # an op's id, or for a thread -1 minus its track
+    actor: int  # This is an op's id, or for a thread -1 minus its track.
     engine: int
-    awaited: list[int] | None  # None for all
+    awaited: list[int] | None  # None means all ops.
 
 
 class Slices:
@@ -46,7 +46,7 @@ class Slices:
         self.track = array("q")
         self.start = array("d")
         self.length = array("d")
-        self.label = array("q")  # a number from `labels`
+        self.label = array("q")  # These are numbers from `labels`.
         self.labels = Numbering()
 
     def add(self, track: int, start: float, length: float, label: object) -> None:
@@ -77,10 +77,10 @@ class Ops(Slices):
 
     def __init__(self) -> None:
         super().__init__()
-        self.pusher = array("q")  # as `Wait.actor`
+        self.pusher = array("q")  # These are as `Wait.actor`.
         self.push = array("d")
-        self.ready = array("d")  # NaN if it never was
-        self.cpu = array("d")  # NaN if it is unknown
+        self.ready = array("d")  # This is NaN if the op never was ready.
+        self.cpu = array("d")  # This is NaN if it is unknown.
         self.gil = array("d")  # This is the time with the GIL held, or NaN if it is unknown.
         self.priority = array("q")
         self.errors: dict[int, str] = {}
@@ -93,15 +93,15 @@ class Edges:
     def __init__(self) -> None:
         self.source = array("i")
         self.target = array("i")
-        self.variable = array("i")  # its number in the file
-        self.reason = array("i")  # a number from `reasons`
-        self.reasons = Numbering()  # of a hazard with a variable's name
+        self.variable = array("i")  # These are the numbers that the file gives.
+        self.reason = array("i")  # These are numbers from `reasons`.
+        self.reasons = Numbering()  # Each is a hazard with a variable's name.
 
 
 class Trace:
     def __init__(self) -> None:
-        self.header: dict[str, Any] | None = None  # None for another program's trace
-        self.tracks = Numbering()  # of a process with a thread
+        self.header: dict[str, Any] | None = None  # Another program's trace has none.
+        self.tracks = Numbering()  # Each is a process with a thread.
         self.track_names: list[str] = []
         self.spans = Spans()
         self.ops = Ops()

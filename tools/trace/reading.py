@@ -2,98 +2,83 @@
 
 from __future__ import annotations
 
-import gzip
-import json
-import zlib
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .decoding import Progress, blocks_of
 from .events import Collector
+from .lines import take_lines
 from .model import Trace, TraceError
+from .parsing import Parser
 
 NEWEST_VERSION = 1
-MOST_BYTES = 2**30
 
-Progress = Callable[[float], object]  # takes the share that is done
-_EVENT = object()
+# The format has these places for events besides `traceEvents`.
+_OTHER_EVENTS = {
+    "samples": "stack sample(s)",
+    "systemTraceEvents": "system trace event(s)",
+    "powerTraceAsString": "power sample(s)",
+}
 
 
 def read_trace(path: Path, progress: Progress = lambda share: None) -> Trace:
-    text = _read_text(path)
-    collector, expected, seen = Collector(), text.count('"ph"'), 0
-
-    def take(found: dict[str, Any]) -> object:
-        """Events are consumed as they are parsed, since all at once would not fit in memory."""
-        nonlocal seen
-        if type(found.get("ph")) is str and ("ts" in found or "pid" in found or "name" in found):
-            collector.add(found)
-            seen += 1
-            if not seen & 0x3FFF:
-                progress(seen / expected)
-            return _EVENT
-        if found.get("format") == "depengine" and "version" in found:
-            _check_version(found["version"])
-            collector.trace.header = found
-        return found
-
-    try:
-        document = json.loads(text, object_hook=take)
-    except json.JSONDecodeError as error:
-        raise TraceError(_explain(error)) from None
-    except (RecursionError, ValueError):
-        raise TraceError("it is not a trace: its JSON is too deep, or has a huge number") from None
-    events = document.get("traceEvents") if isinstance(document, dict) else document
-    if not isinstance(events, list) or (any(events) and _EVENT not in events):
+    collector = Collector()
+    with path.open("rb") as file:
+        parser = Parser(blocks_of(file, progress))
+        first = parser.peek()
+        if first == "[":
+            has_events = _read_events(parser, collector, may_stay_open=True)
+        elif first == "{":
+            has_events = _read_object(parser, collector)
+        else:
+            raise TraceError(
+                "it is not a trace: it is not a JSON object or array" if first else "it is empty"
+            )
+        parser.finish()
+    if not has_events:
         raise TraceError("it is JSON, but not a trace: it has no list of trace events")
-    collector.trace.left_out["entries that are no events"] += sum(
-        1 for entry in events if entry is not _EVENT and entry != {}
-    )
-    if isinstance(document, dict) and collector.trace.header is not None:
-        collector.trace.dropped = document.get("dropped", {})
-    if collector.trace.header is not None:
-        _check_facts(collector.trace.header, collector.trace.dropped)
-    elif len(collector.trace.ops):
-        raise TraceError(
-            "it has depengine's events, but has lost the otherData that belongs to them"
-        )
     return collector.finish()
 
 
-def _read_text(path: Path) -> str:
-    too_large = TraceError(
-        f"it is larger than the limit of {MOST_BYTES / 2**30:g} GiB uncompressed"
-    )
-    try:
-        with path.open("rb") as file:
-            is_zipped = file.peek(2)[:2] == b"\x1f\x8b"
-            if not is_zipped and path.stat().st_size > MOST_BYTES:
-                raise too_large
-            data = (gzip.open(file) if is_zipped else file).read(MOST_BYTES + 1)  # noqa: SIM115
-        if len(data) > MOST_BYTES:
-            raise too_large
-        text = data.decode(json.detect_encoding(data))
-    except EOFError:
-        raise TraceError("it is truncated: its compressed data ends early") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise TraceError(f"its compressed data is damaged: {error}") from None
-    except UnicodeDecodeError as error:
-        cut = error.end == len(error.object)
-        raise TraceError(
-            "it is truncated" if cut else "it is not a trace: it is not UTF-8 text"
-        ) from None
-    del data
-    text = text.strip()
-    if not text:
-        raise TraceError("it is empty")
-    if text[0] == "[" and text[-1] in "},":  # the format lets a writer leave its array open
-        return text.removesuffix(",") + "]"
-    return text
+def _read_object(parser: Parser, collector: Collector) -> bool:
+    trace, has_events, dropped = collector.trace, False, {}
+    for key in parser.keys():  # noqa: SIM118
+        if key == "traceEvents" and parser.peek() == "[":
+            has_events |= _read_events(parser, collector, may_stay_open=False)
+            continue
+        value = parser.value()
+        if key == "otherData" and isinstance(value, dict) and value.get("format") == "depengine":
+            _check_version(value.get("version"))
+            trace.header = value
+        elif key == "dropped":
+            dropped = value
+        elif key in _OTHER_EVENTS and value:
+            entries = value.splitlines() if isinstance(value, str) else value
+            trace.left_out[_OTHER_EVENTS[key]] += len(entries) if isinstance(entries, list) else 1
+    if trace.header is not None:
+        _check_facts(trace.header, dropped)
+        trace.dropped = dropped
+    return has_events
+
+
+def _read_events(parser: Parser, collector: Collector, may_stay_open: bool) -> bool:
+    """Returns false for a list of other things. An empty list is an empty trace."""
+    events = others = 0
+    for batch in parser.batches(partial(take_lines, collector), may_stay_open):
+        found = [entry for entry in batch if type(entry) is dict and type(entry.get("ph")) is str]
+        collector.add(found)
+        events += len(found)
+        if len(found) < len(batch):
+            others += len(batch) - len(found) - batch.count({})  # Some writers end with {}.
+    collector.trace.left_out["entries that are no events"] += others
+    return bool(events or not others or len(collector.trace.ops))
 
 
 def _check_version(version: object) -> None:
-    if not isinstance(version, (int, float)) or version < 1:
-        raise TraceError(f"it is damaged: its format version is {version!r}")
+    if not isinstance(version, (int, float)) or not version >= 1:
+        shown = f"{version!r:.40}" if isinstance(version, (str, int, float)) else "no number"
+        raise TraceError(f"it is damaged: its format version is {shown}")
     if version not in range(1, NEWEST_VERSION + 1):
         raise TraceError(
             f"it has format version {version!r}, and this depengine reads up to version "
@@ -103,21 +88,17 @@ def _check_version(version: object) -> None:
 
 def _check_facts(header: dict[str, Any], dropped: Any) -> None:
     try:
-        numbers = [header.get(key, 0) for key in ("cpus", "length", "unreported_failures")]
-        for engine in header.get("engines", []):
-            numbers += [engine["workers"], engine.get("blas_threads") or 0]
-        is_sound = all(0 <= number < 2**53 for number in [*numbers, *dropped.values()])
+        counts = [header.get("cpus", 0), header.get("unreported_failures", 0), *dropped.values()]
+        for engine in header["engines"]:
+            engine["blas_threads"] = engine.get("blas_threads") or 0
+            counts += [engine["workers"], engine["blas_threads"]]
+        is_sound = (
+            type(header["engines"]) is list
+            and all(type(engine.get("mode", "")) is str for engine in header["engines"])
+            and all(type(count) is int for count in counts)
+            and all(0 <= number < 2**53 for number in [*counts, header.get("length", 0)])
+        )
     except (AttributeError, KeyError, TypeError):
         is_sound = False
     if not is_sound:
         raise TraceError("it is damaged: its otherData or dropped is not as depengine writes them")
-
-
-def _explain(error: json.JSONDecodeError) -> str:
-    if not error.doc.startswith(("{", "[")):
-        return "it is not a trace: it is not a JSON object or array"
-    rest = error.doc[error.pos : error.pos + 20]
-    is_at_end = len(rest) < 20 and not set(rest[:-1]) & set(",}]") and rest not in ("}", "]")
-    if is_at_end or error.msg.startswith("Unterminated"):
-        return f"it is truncated: its JSON breaks off in line {error.lineno}"
-    return f"it is not valid JSON: {error.msg} in line {error.lineno}, column {error.colno}"

@@ -1,0 +1,31 @@
+"""Checks the fields of events. A value that makes no sense raises one of `MALFORMED`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
+MOST_TIME = 2.0**63  # No clock counts further, and sums of such times stay finite.
+
+Event = dict[str, Any]
+
+
+def time_of(value: Any) -> float:
+    """Some programs write their numbers as strings."""
+    time = float(value)
+    if not -MOST_TIME < time < MOST_TIME or type(value) is bool:
+        raise ValueError(value)
+    return time
+
+
+def text_of(value: object) -> str:
+    """A name or an id, which programs write as a string or as a number."""
+    if isinstance(value, (list, dict)):
+        raise TypeError("a list or an object is no name")
+    return str(value)
+
+
+def index_of(value: object) -> int:
+    if type(value) is not int or not 0 <= value < 2**31:
+        raise ValueError("it is no index")
+    return value

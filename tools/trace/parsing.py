@@ -1,0 +1,148 @@
+"""Parses JSON a part at a time, since a trace's events would not all fit in memory at once."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .model import TraceError
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
+_LONGEST_TOKEN = 20  # An error that is nearer to the end of the text may come from a cut.
+_decode = json.JSONDecoder().raw_decode
+
+# It takes what elements it can from a place in a text, with their commas, and says where it stopped.
+Shortcut = Callable[[str, int], int]
+
+
+class Parser:
+    def __init__(self, blocks: Iterator[str]) -> None:
+        self._blocks = blocks
+        self._text = ""
+        self._at = 0
+        self._lines = self._columns = 0  # These count what came before `_text`.
+
+    def peek(self) -> str:
+        """The next character that is not space, or nothing at the end of the file."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = _decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                if not (_may_be_cut(error) and self._read_more()):
+                    raise self._explain(error) from None
+            except (RecursionError, ValueError):
+                raise TraceError(
+                    "it is not a trace: its JSON is too deep, or has a huge number"
+                ) from None
+            else:
+                # A number may go on in the next block.
+                if end + _LONGEST_TOKEN < len(self._text) or not self._read_more():
+                    self._at = end
+                    return value
+
+    def keys(self) -> Iterator[str]:
+        """Goes through an object. The caller must take each key's value."""
+        self._expect("{")
+        is_open = self.peek() != "}" or not self._expect("}")
+        while is_open:
+            if self.peek() != '"':
+                raise self._unexpected("Expecting a key in double quotes")
+            key = self.value()
+            self._expect(":")
+            yield key
+            is_open = self._expect(",}") == ","
+
+    def batches(self, shortcut: Shortcut, may_stay_open: bool) -> Iterator[list[Any]]:
+        """Goes through an array, giving the elements that `shortcut` leaves."""
+        self._expect("[")
+        is_first = True
+        while (character := self.peek()) != "]":
+            if not character and may_stay_open and not is_first:
+                return
+            is_first = False
+            self._at = shortcut(self._text, self._at)
+            batch = self._whole_elements()
+            if self.peek() not in ("]", "") or not character:
+                batch.append(self.value())
+                if self.peek() != "]" and (self.peek() or not may_stay_open):
+                    self._expect(",")
+            yield batch
+        self._expect("]")
+
+    def finish(self) -> None:
+        if self.peek():
+            raise self._invalid("Extra data", self._at)
+
+    def _whole_elements(self) -> list[Any]:
+        """Those in the text at hand that a comma follows. Errors are left for `value` to find."""
+        text, at, elements = self._text, self._at, []
+        try:
+            while True:
+                element, end = _decode(text, at)
+                if (comma := _COMMA.match(text, end)) is None:
+                    break
+                elements.append(element)
+                at = comma.end()
+        except (RecursionError, ValueError):
+            pass
+        self._at = at
+        return elements
+
+    def _read_more(self) -> bool:
+        """At least doubles what is left, so that a long value is parsed in linear time."""
+        text, at = self._text, self._at
+        parts, missing = [text[at:]], len(text) - at
+        for block in self._blocks:
+            parts.append(block)
+            if (missing := missing - len(block)) < 0:
+                break
+        if not any(parts[1:]):
+            return False
+        self._lines, self._columns = self._place(at)
+        self._text, self._at = "".join(parts), 0
+        return True
+
+    def _place(self, at: int) -> tuple[int, int]:
+        newline = self._text.rfind("\n", 0, at)
+        columns = at - newline - 1 if newline >= 0 else self._columns + at
+        return self._lines + self._text.count("\n", 0, at), columns
+
+    def _expect(self, characters: str) -> str:
+        character = self.peek()
+        if not character or character not in characters:
+            raise self._unexpected(f"Expecting {' or '.join(map(repr, characters))}")
+        self._at += 1
+        return character
+
+    def _unexpected(self, message: str) -> TraceError:
+        return self._invalid(message, self._at) if self.peek() else self._truncated(self._at)
+
+    def _explain(self, error: json.JSONDecodeError) -> TraceError:
+        rest = error.doc[error.pos : error.pos + _LONGEST_TOKEN]
+        is_closed = set(rest[:-1]) & set(",}]") or rest in ("}", "]")
+        if error.msg.startswith("Unterminated") or (_may_be_cut(error) and not is_closed):
+            return self._truncated(error.pos)
+        return self._invalid(error.msg.removesuffix(" at"), error.pos)
+
+    def _truncated(self, at: int) -> TraceError:
+        return TraceError(f"it is truncated: its JSON breaks off in line {self._place(at)[0] + 1}")
+
+    def _invalid(self, message: str, at: int) -> TraceError:
+        line, column = self._place(at)
+        return TraceError(
+            f"it is not valid JSON: {message} in line {line + 1}, column {column + 1}"
+        )
+
+
+def _may_be_cut(error: json.JSONDecodeError) -> bool:
+    return error.msg.startswith("Unterminated") or len(error.doc) - error.pos < _LONGEST_TOKEN

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy
 from numpy import asarray
 
+from .costs import Array
 from .model import Trace
-from .program import Array
 
 MOST_CAUSES = 32  # The engine remembers no more for a variable.
 Causes = tuple[int, ...]

@@ -42,7 +42,7 @@ def render(analysis: Analysis, summary: dict[str, Any], title: str) -> str:
                 "text": printable(finding.text),
                 # Code keeps its line breaks.
                 "remedy": "\n".join(map(printable, (finding.remedy or "").split("\n"))),
-                "ops": asarray(finding.ops, int).tolist(),
+                "ops": finding.ops,
             }
             for finding in find(analysis)
         ],
@@ -57,7 +57,7 @@ def render(analysis: Analysis, summary: dict[str, Any], title: str) -> str:
         ],
         "edges": _edges(trace),
         "skips": _skips(trace),
-        "critical": [link.op for link in analysis.critical_path],
+        "critical": analysis.path.ops.tolist(),
     }
     return Template(_asset("report.html")).substitute(
         title=html.escape(printable(title)),

@@ -37,7 +37,9 @@ function stack(slices) {
 
 // A track has a row for each level. An idle worker has an empty row, and a counter has a tall one.
 function layOut(slices, trackNames, uses, counters) {
-  const shares = new Map(uses.map(({name, share}) => [name, share])), known = new Set(trackNames);
+  const shares = new Map(uses.map(({name, share}) => [name, share])), known = new Set();
+  // The summary knows tracks only by name, so a share cannot be matched to a name that is repeated.
+  for (const name of trackNames) known.has(name) ? shares.delete(name) : known.add(name);
   const names = trackNames.concat([...shares.keys()].filter(name => !known.has(name)));
   const tracks = names.map(() => []);
   for (const slice of slices) tracks[slice.track].push(slice);

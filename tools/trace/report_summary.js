@@ -5,11 +5,12 @@ const COLUMNS = {count: "count", total: "total_us", mean: "mean_us", min: "min_u
 
 function showFigures() {
   const {wall_us: wall, work_us: work, critical_path_us: critical, workers, states} = summary;
+  const hasOps = workers && ops.length > 0;
   find("#figures").append(...facts([
     ["wall time", wall > 0 && duration(wall)],
     ["work", work > 0 && duration(work)],
     ["critical path", critical && duration(critical)],
-    [workers && counted(workers.count, "worker"), workers && `${percent(workers.busy_share)} busy`],
+    [hasOps && counted(workers.count, "worker"), hasOps && `${percent(workers.busy_share)} busy`],
     ...Object.entries(states ?? {}).map(([state, count]) => [state === "done" ? "ops done" : state, number(count)]),
   ]));
 }

@@ -5,6 +5,12 @@ const REACH = 4;  // A click may miss a slice by this many pixels.
 
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
+// A track's name starts with its process and ends with its number, so a long name loses its middle.
+function cutInTheMiddle(name) {
+  const letters = [...name], end = letters.length > 16 ? letters.splice(-9) : [];
+  return [make("span", {className: "start"}, letters.join("")), end.join("")];
+}
+
 class Timeline {
   selected = undefined;
   predecessors = [];
@@ -62,7 +68,7 @@ class Timeline {
     this.labelled = range;
     this.labels.replaceChildren(...rows.filter(row => row.name).map(({name, note, top, height}) => make(
       "div", {title: name, style: `top: ${top}px; height: ${height}px`},
-      make("span", {className: "name"}, make("bdi", {}, name)), hint(note))));
+      ...cutInTheMiddle(name), hint(note))));
   }
 
   show(from, span) {

@@ -72,7 +72,7 @@ def test_counters_are_drawn(report, file):
         for time, value in [(0, 8), (50, 2)]
     ]
     page = report(with_events(file, span("epoch", 0, 100), *points))
-    assert "loss" in page.inner_text("#tracks") and "0 to 8" in page.inner_text("#tracks")
+    assert "loss" in page.text_content("#tracks") and "0 to 8" in page.text_content("#tracks")
     top, width = page.evaluate("[timeline.rows.at(-1).top, timeline.width]")
     high, low = ({"x": share * width, "y": top + 12} for share in (0.23, 0.73))
     under_low = {**low, "y": top + 30}
@@ -123,6 +123,7 @@ def test_an_empty_trace_says_so(report, file):
     for trace in (file, with_events(file.with_name("other.json"))):
         page = report(trace)
         assert page.locator("section:visible h2").all_inner_texts() == ["This trace is empty"]
+        assert page.inner_text("#figures") == ""
 
 
 def test_another_programs_trace(report, file):
@@ -131,7 +132,7 @@ def test_another_programs_trace(report, file):
     call, kernel = span("launch", 0, 30, cat="cuda_runtime"), span("gemm", 40, pid=2, cat="kernel")
     page = report(with_events(file, labels, profiler, call, kernel))
     assert page.is_hidden("#predicted") and page.is_hidden("#light") and page.is_hidden("#empty")
-    assert "GPU 0" in page.inner_text("#tracks") and "GPU 0" in page.inner_text("#use")
+    assert "GPU 0" in page.text_content("#tracks") and "GPU 0" in page.inner_text("#use")
     assert "kernel" in page.inner_text("#ops tr:has-text('gemm')")
     assert "cuda_runtime" in page.inner_text("#ops tr:has-text('launch')")
     assert "work\n40 µs" in page.inner_text("#figures")
@@ -152,7 +153,7 @@ def test_names_stay_text(report, file):
     file.write_text(json.dumps(trace))
     page = report(file)
     assert name in click_op(page, 1)
-    assert all(name in page.inner_text(part) for part in ("#ops", "#failures", "#tracks", "#use"))
+    assert all(name in page.text_content(part) for part in ("#ops", "#failures", "#tracks", "#use"))
     assert page.locator("img").count() == 0
 
 

@@ -21,6 +21,12 @@ def undimmed(page, before):
     return [op for op, colour in enumerate(after) if colour == before[op]]
 
 
+def wait_until_narrower(page, span):
+    """A turn of the wheel arrives later. The page's policy forbids `wait_for_function`."""
+    while page.evaluate("timeline.span") >= span:
+        page.wait_for_timeout(10)
+
+
 def test_a_search_highlights_its_matches(page):
     before = colours(page)
     page.keyboard.press("/")
@@ -74,7 +80,7 @@ def test_zooming_and_dragging(page):
     assert moved == pytest.approx(100 / page.evaluate("timeline.width") * whole / 2)
     assert page.is_hidden("#details")
     page.mouse.wheel(0, -500)
-    page.wait_for_function("span => timeline.span < span", arg=whole / 2)
+    wait_until_narrower(page, whole / 2)
     page.click("#zoom-all")
     assert page.evaluate("timeline.span") == whole
 
@@ -87,7 +93,7 @@ def test_zooming_keeps_the_selection_in_view(page):
         assert selected(page) == 5 and start < 600_000 and start + span > 500_000
     page.hover("canvas")
     page.mouse.wheel(0, -500)
-    page.wait_for_function("span => timeline.span < span", arg=span)
+    wait_until_narrower(page, span)
     assert selected(page) == 5
 
 

@@ -40,7 +40,7 @@ def skip_causes(trace: Trace) -> dict[int, Causes]:
     between. Such a cause is therefore given only for an op that has no other.
     """
     states = _states(trace)
-    direct: dict[int, Causes] = {op: () for op in numpy.flatnonzero(states == "skipped").tolist()}
+    direct: dict[int, Causes] = dict.fromkeys(numpy.flatnonzero(states == "skipped").tolist(), ())
     if not direct:
         return {}
     origins = set(numpy.flatnonzero((states == "failed") | (states == "cancelled")).tolist())
@@ -52,7 +52,9 @@ def skip_causes(trace: Trace) -> dict[int, Causes]:
         source, target, variable = edges.source[edge], edges.target[edge], edges.variable[edge]
         causes: Causes = ()
         if follows_writer[edges.reason[edge]]:
-            causes = (source,) if source in origins else direct.get(source) or indirect.get(source, ())
+            causes = (
+                (source,) if source in origins else direct.get(source) or indirect.get(source, ())
+            )
         found = direct if causes else indirect
         if causes := causes or met.get((source, variable), ()):
             met[target, variable] = _merged(met.get((target, variable), ()), causes)
@@ -62,7 +64,7 @@ def skip_causes(trace: Trace) -> dict[int, Causes]:
 
 
 def _states(trace: Trace) -> Array:
-    return asarray([kind.state for kind in trace.ops.kinds()], object)[asarray(trace.ops.label)]
+    return asarray([kind.state for kind in trace.ops.kinds()], object).take(trace.ops.label)
 
 
 def _in_push_order(targets: Array, is_wanted: Array) -> list[int]:

@@ -76,6 +76,7 @@ def theme(page, name):
 def is_in_window(page, selector):
     script = """element => {
         const {top, bottom, left, right} = element.getBoundingClientRect();
-        return top >= 0 && left >= 0 && bottom > top && bottom <= innerHeight && right <= innerWidth;
+        return 0 <= top && top < bottom && bottom <= innerHeight
+            && 0 <= left && right <= innerWidth;
     }"""
     return page.locator(selector).evaluate(script)

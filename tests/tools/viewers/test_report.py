@@ -81,6 +81,14 @@ def test_counters_are_drawn(report, file):
     assert page.inner_text("#tooltip").endswith("loss: 2")
 
 
+def test_a_mark_far_outside_the_run_does_not_squeeze_it(report, file):
+    mark = {"ph": "i", "pid": 1, "tid": 1, "name": "boot", "ts": 0}
+    page = report(with_events(file, mark, span("work", 1_000_000, 100)))
+    assert page.inner_text("#range") == "100 µs from 0 µs"
+    page.click("#zoom-all")
+    assert page.inner_text("#range") == "1 s from -1 s"
+
+
 def test_terms_are_explained(report):
     page = report(VERSION_1)
     click_op(page, 1)

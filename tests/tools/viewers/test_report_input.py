@@ -111,7 +111,8 @@ def test_ops_are_selected_by_keyboard(report, file):
 
 
 def test_the_keys_that_are_shown_work(page):
-    assert "".join(page.locator("#keys kbd:visible").all_inner_texts()) == "←→↑↓+−ADF0H/NPEsc"
+    keys = page.locator("#keys kbd:visible").all_inner_texts()
+    assert "".join(keys) == "←→↑↓+\N{MINUS SIGN}ADF0H/NPEsc"
     click_op(page, 2)
     views = [("+", 100, 300), ("d", 160, 300), ("a", 100, 300), ("-", 0, 600), ("f", 100, 300)]
     for key, start, span in [*views, ("0", 0, 600)]:

@@ -2,7 +2,7 @@
 
 const MOST_ARROWS = 30;
 const ON_COLOUR = "#11151c";  // The slices' colours are light in both themes.
-const THEME = ["card", "ink", "faint", "line", "accent", "critical", "failed", "wait"];
+const THEME = ["card", "ink", "faint", "line", "counter", "critical", "failed", "wait"];
 
 class Painter {
   constructor(view) {
@@ -121,7 +121,7 @@ class Painter {
       for (const until = view.timeAt(x + 1.01); times[next] <= until; next++) most = Math.max(most, values[next]);
       if (most === -Infinity) continue;
       const height = Math.round((most / 2 - low / 2) * scale) + 1;
-      this.box(colourOf(row.name), x, bottom - height, 1, height);
+      this.box(this.theme.counter, x, bottom - height, 1, height);
     }
   }
 

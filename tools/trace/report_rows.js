@@ -52,7 +52,8 @@ function layOut(slices, trackNames, uses, counters) {
   }).concat(counters.map(counter => {
     const low = counter.values.reduce((a, b) => Math.min(a, b), 0);
     const high = counter.values.reduce((a, b) => Math.max(a, b));
-    const note = [low, high].map(value => Number(value.toPrecision(3))).join(" to ");
+    const note = [low, high].map(value => Math.abs(value) >= 1000 && Math.abs(value) < 1e9
+      ? number(Math.round(value)) : Number(value.toPrecision(3))).join(" to ");
     return {name: counter.name, note, slices: [], counter: {...counter, low, high}};
   }));
 

@@ -31,6 +31,8 @@ class Timeline {
     this.from = this.first;
     this.span = this.whole;
     this.labels.style.height = `${rows.length ? rows.at(-1).top + rows.at(-1).height + 2 : 0}px`;
+    const letters = rows.reduce((most, {name = "", note = ""}) => Math.max(most, name.length + note.length), 0);
+    this.labels.style.setProperty("--letters", letters);
     scroller.onscroll = () => this.draw();
     new ResizeObserver(() => this.resize()).observe(scroller);
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.draw();

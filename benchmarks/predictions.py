@@ -144,7 +144,9 @@ def main(names: list[str], path: Path) -> bool:
     for name in names:
         program = PROGRAMS[name]
         run(program, 2)
-        rounds = [(run(program, 1), run(program, 2), predict(program, path)) for _ in range(REPEATS)]
+        rounds = [
+            (run(program, 1), run(program, 2), predict(program, path)) for _ in range(REPEATS)
+        ]
         one, two, guess = (statistics.median(column) * 1e3 for column in zip(*rounds, strict=True))
         errors.append(guess / two - 1)
         print(f"{name:16}{one:11.0f}{two:11.0f}{guess:11.0f}{errors[-1]:+8.0%}", flush=True)

@@ -63,7 +63,7 @@ static void *sampler_run(void *unused) {
 }
 
 /* If no thread can be started, there are no samples, and the trace says nothing of the GIL. */
-static void sampler_add_user(void) {
+static inline void sampler_add_user(void) {
     if (!sampler.has_fork_handlers)
         sampler.has_fork_handlers = !pthread_atfork(sampler_lock, sampler_unlock, sampler_after_fork);
     sampler_lock();
@@ -80,7 +80,7 @@ static void sampler_add_user(void) {
     sampler_unlock();
 }
 
-static void sampler_remove_user(void) {
+static inline void sampler_remove_user(void) {
     sampler_lock();
     sampler.users--;
     sampler_unlock();
@@ -96,7 +96,7 @@ static void sampler_unlist(PyObject *capsule) {
 }
 
 /* A thread that cannot be listed gets counts that stay at zero. */
-static sampled_thread *sampler_this_thread(void) {
+static inline sampled_thread *sampler_this_thread(void) {
     PyThreadState *state = PyThreadState_Get();
     PyObject *values = is_being_cleared(state) ? NULL : PyThreadState_GetDict(), *capsule;
     sampled_thread *thread;

@@ -41,7 +41,12 @@ _HOST_NAME = str(HOST)
 
 
 def write_trace(
-    path: Path, began: int, limit: EventLimit, meter: GilMeter | None, recorders: list[Recorder], notes: list[Note]
+    path: Path,
+    began: int,
+    limit: EventLimit,
+    meter: GilMeter | None,
+    recorders: list[Recorder],
+    notes: list[Note],
 ) -> None:
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
@@ -55,7 +60,12 @@ def write_trace(
 
 class _Writer:
     def __init__(
-        self, began: int, limit: EventLimit, meter: GilMeter | None, recorders: list[Recorder], notes: list[Note]
+        self,
+        began: int,
+        limit: EventLimit,
+        meter: GilMeter | None,
+        recorders: list[Recorder],
+        notes: list[Note],
     ) -> None:
         self._recorders, self._thread_names = recorders, limit.threads
         self._meter = meter

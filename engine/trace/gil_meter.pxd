@@ -30,7 +30,7 @@ cdef class GilMeter:
     @cython.locals(op=Record, sums=list)
     cpdef pool(self, list ops)
     @cython.locals(share=double)
-    cpdef long long held_by(self, Record op) except -2
+    cpdef long long held_by(self, Record op)
     @cython.locals(counts=_ThreadCounts)
     cpdef dict outside_ops(self)
 

@@ -63,7 +63,9 @@ class Recording:
         self.limit.room = 0
         try:
             if os.getpid() == self._process:  # A forked child leaves the file to its parent.
-                write_trace(self.path, self.began, self.limit, self.meter, self.recorders, self.notes)
+                write_trace(
+                    self.path, self.began, self.limit, self.meter, self.recorders, self.notes
+                )
         finally:
             for recorder in self.recorders:
                 recorder.forget()

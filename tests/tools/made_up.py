@@ -19,8 +19,8 @@ class Run:
         self._count = self._pusher_time = self._worker_time = 0
         self._writers, self._readers = {}, {}
 
-    def op(self, name, length, reads="", writes="", **args):
-        """Each letter is a variable."""
+    def op(self, name, length, reads="", writes="", start=None, track=WORKER, **args):
+        """Each letter is a variable. An argument that is None is left out of the file."""
         after = [[self._writers[x], "RAW", x, ord(x)] for x in reads if x in self._writers]
         for x in writes:
             if readers := self._readers.pop(x, None):
@@ -30,12 +30,14 @@ class Run:
             self._writers[x] = self._count
         for x in reads:
             self._readers.setdefault(x, []).append(self._count)
-        start = max(self._worker_time, self._pusher_time)
+        if start is None:
+            start = max(self._worker_time, self._pusher_time)
         facts = {"id": self._count, "state": "done", "ctx": "cpu(0)", "lane": "worker"}
         times = {"push": self._pusher_time, "ready": start, "cpu": length}
         args = {**facts, **times, "site": f"{name}.py:1", "after": after, **args}
-        self._add("op", name, WORKER, start, length, args)
-        self._count, self._worker_time = self._count + 1, start + length
+        args = {key: value for key, value in args.items() if value is not None}
+        self._add("op", name, track, start, length, args)
+        self._count, self._worker_time = self._count + 1, max(self._worker_time, start + length)
 
     def think(self, length):
         self._pusher_time += length

@@ -2,8 +2,9 @@ import random
 
 import pytest
 
+from depengine.tools.trace.model import TraceError
 from tests.support import TIMEOUT, nothing
-from tests.tools.made_up import Run, summary_of
+from tests.tools.made_up import PUSHER, WORKER, Run, summary_of
 
 
 def test_a_diamond(file):
@@ -17,8 +18,8 @@ def test_a_diamond(file):
     assert summary["critical_path"] == ["top", "side", "bottom"]
     assert summary["predicted_wall_us"] == {"1": 850, "2": 650, "4": 650, "8": 650, "16": 650}
     side = {"count": 2, "total_us": 700, "min_us": 200, "max_us": 500, "mean_us": 350}
-    assert summary["ops"][0] == {"name": "side", **side}
-    assert [track["share"] for track in summary["tracks"]] == [1]
+    assert summary["ops"][0] == {"name": "side", "where": None, **side}
+    assert [track["share"] for track in summary["tracks"]] == [1, 0]
 
 
 def test_independent_ops_divide_among_the_workers(file):
@@ -97,3 +98,96 @@ def test_a_recorded_run_without_ops(engine, file):
         pass
     summary = summary_of(file)
     assert (summary["ops"], summary["critical_path"], summary["work_us"]) == ([], [], 0)
+
+
+def predicted(run, file):
+    return list(summary_of(run.save(file))["predicted_wall_us"].values())
+
+
+@pytest.mark.parametrize("length", [1000, 50_000])
+@pytest.mark.parametrize("share", [0, 0.1, 0.25, 0.5, 0.75, 1])
+def test_only_one_op_at_a_time_holds_the_gil(file, length, share):
+    run = Run(1)
+    for _ in range(320):
+        run.op("op", length, gil=share * length)
+    times = [time / (320 * length) for time in predicted(run, file)]
+    for workers, time in zip([1, 2, 4, 8, 16], times, strict=True):
+        least = max(share, 1 / workers)
+        # Long ops take turns with the GIL, and so all reach their other part together.
+        most = least if length == 1000 else share + (1 - share) / workers
+        assert 0.999 * least <= time <= 1.15 * most
+
+
+def test_a_long_python_op_lets_others_have_the_gil(file):
+    run = Run(1)
+    run.op("python", 1e6, gil=1e6)
+    for _ in range(10):
+        run.op("native", 5e4, gil=100)
+    assert predicted(run, file)[1] == pytest.approx(1e6, rel=0.01)
+
+
+def test_waiting_for_the_gil_is_not_work(file):
+    run = Run(2)
+    for step in range(10):
+        for track in (WORKER, WORKER + 1):
+            run.op("python", 2e4, start=2e4 * step, track=track, cpu=1e4, gil=1e4)
+    summary = summary_of(run.save(file))
+    assert summary["work_us"] == pytest.approx(2e5, rel=0.01)
+    assert summary["workers"] == {"count": 2, "busy_share": pytest.approx(0.5, rel=0.01)}
+    assert predicted(run, file) == pytest.approx([2e5] * 5, rel=0.02)
+    assert summary["findings"][0]["kind"] == "gil"
+
+
+def test_sleeping_beside_python_is_not_waiting_for_the_gil(file):
+    run = Run(2)
+    run.op("python", 1e5, gil=1e5)
+    run.op("sleep", 1e5, start=0, track=WORKER + 1, cpu=20, gil=10)
+    assert predicted(run, file)[:2] == pytest.approx([2e5, 1e5], rel=0.06)
+
+
+def test_tiny_ops_cost_what_the_engine_does_without_the_recording(file):
+    run = Run(1)
+    for step in range(1000):
+        run.think(5)
+        run.op("tiny", 1, start=5000 + 4 * step, gil=1)
+    run.header["gil"] = {PUSHER: [4000, 1000], WORKER: [2000, 1000]}
+    assert predicted(run, file) == pytest.approx([7000] * 5, rel=0.03)
+
+
+def test_short_ops_stay_on_one_worker_in_a_trace_without_the_gil(file):
+    run = Run(1)
+    for step in range(1000):
+        run.op("tiny", 5, start=7 * step, ready=0)
+    assert predicted(run, file) == pytest.approx([7000] * 5, rel=0.03)
+    assert summary_of(file)["gil"] == "unknown"
+    run.header["free_threaded"] = True
+    assert predicted(run, file)[1] < 6000
+
+
+@pytest.mark.parametrize(
+    "gil", [None, 3, [], {"1": 5}, {"1": [1]}, {"1": ["1", 2]}, {"1": [-1, 0]}, {"1": [10**400, 0]}]
+)
+def test_damaged_times_of_threads(file, gil):
+    run = Run()
+    run.op("op", 100)
+    run.header["gil"] = gil
+    with pytest.raises(TraceError, match="damaged"):
+        summary_of(run.save(file))
+
+
+def test_ops_that_never_ran_are_not_on_the_critical_path(file):
+    run = Run()
+    run.op("first", 100, writes="a", state="failed", error="Boom")
+    run.op("skipped", 0, writes="a", state="skipped", ran=False)
+    run.op("clean up", 100, writes="a")
+    run.op("cancelled", 0, writes="a", state="cancelled", ran=False)
+    assert summary_of(run.save(file))["critical_path"] == ["first", "clean up"]
+
+
+def test_idle_workers_are_shown(file):
+    run = Run(4)
+    for _ in range(5):
+        run.op("link", 100, writes="a")
+    summary = summary_of(run.save(file))
+    assert summary["workers"] == {"count": 4, "busy_share": 0.25}
+    assert [track["share"] for track in summary["tracks"]] == [1, 0, 0, 0]

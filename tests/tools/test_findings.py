@@ -1,7 +1,14 @@
 """Each finding has a run that should raise it, and one like it that should not."""
 
-import pytest
+import io
 
+import pytest
+from rich.console import Console
+
+from depengine.tools.trace.analysis import Analysis
+from depengine.tools.trace.findings import find
+from depengine.tools.trace.reading import read_trace
+from depengine.tools.trace.summary import print_summary
 from tests.tools.made_up import Run, summary_of
 
 
@@ -100,3 +107,64 @@ def test_time_outside_the_ops(said, length, is_found):
 def test_time_that_the_trace_does_not_explain(said):
     assert "100 ms of 400 ms" in said(repeat(4, "free", 1e5, run=Run(4)), "unexplained")
     assert not said(repeat(4, "free", 1e5, run=Run(1)), "unexplained")
+
+
+def kinds(run, file):
+    return [finding["kind"] for finding in summary_of(run.save(file))["findings"]]
+
+
+def test_busy_workers_need_more_cores_whatever_holds_the_critical_path(said, file):
+    run = Run(2)
+    for step in range(40):
+        run.op("add", 1000, writes="abcdefgh"[step % 8], start=step // 2 * 1000, track=2 + step % 2)
+    assert kinds(run, file) == ["parallelism"]
+    assert "more cores would help: 4 workers would take about 10 ms" in said(run, "parallelism")
+
+
+def test_the_greatest_limit_comes_first(file):
+    chain = repeat(10, "add", 1000, writes="t", gil=1000, run=Run(1))
+    assert kinds(chain, file) == ["critical_variable", "parallelism", "gil"]
+    assert kinds(repeat(10, "add", 1000, gil=1000, run=Run(1)), file) == ["gil", "parallelism"]
+    assert kinds(repeat(10, "add", 1000, gil=10, run=Run(1)), file) == ["parallelism"]
+
+
+def test_the_functions_that_hold_the_gil_are_named(file):
+    run = repeat(8, "gemm", 1000, gil=950, run=repeat(2, "sine", 1000, gil=5, run=Run(1)))
+    first = find(Analysis(read_trace(run.save(file))))[0]
+    assert (first.kind, first.names, first.ops) == ("gil", ["gemm"], list(range(2, 10)))
+    assert "'gemm' (pushed at gemm.py:1) for 95% of its time" in first.text
+    assert list(summary_of(file)["findings"][0]) == ["kind", "text", "remedy", "names"]
+
+
+def test_a_slow_first_call_causes_no_other_finding(said, file):
+    run = Run(2)
+    run.op("jit", 5e5, gil=5e5, writes="a")
+    run.op(
+        "jit", 5e5, start=10, track=3, cpu=100, gil=100, writes="b"
+    )  # It waits for the compiler.
+    for step in range(20):
+        run.op("jit", 1000, gil=5, writes="ab"[step % 2])
+    assert kinds(run, file) == ["first_call", "parallelism"]
+    assert "took 500 ms, and later ones typically 1 ms" in said(run, "first_call")
+    assert not said(repeat(5, "even", 5e5), "first_call")
+    assert not said(repeat(5, "late", 5e5, run=repeat(5, "late", 1000)), "first_call")
+
+
+def test_the_slices_of_an_array_count_together(said):
+    run = Run()
+    run.op("fill", 1000)
+    for op in range(20):
+        run.op("fill", 1000, after=[[op, "RAW", f"fill(row)[{op}, :]", op]])
+    assert "'fill(row)[0, :]' and like slices hold 95%" in said(run, "critical_variable")
+
+
+def test_the_terminal_shows_failures_first_and_remedies_as_code(file):
+    run = repeat(10, "add", 1000, run=Run(1))
+    repeat(2, "[red]load", 10, state="failed", error="OSError: no\x1b file", run=run)
+    console = Console(file=io.StringIO())
+    print_summary(summary_of(run.save(file)), console)
+    lines = console.file.getvalue().splitlines()
+    assert (
+        lines[0] == r"'[red]load' (pushed at [red]load.py:1) failed 2 times: OSError: no\x1b file"
+    )
+    assert "    engine = de.Engine(workers=2)" in lines

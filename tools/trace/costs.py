@@ -130,7 +130,7 @@ class Costs:
 
 
 def _distinct(tracks: Array) -> list[int]:
-    return numpy.flatnonzero(numpy.bincount(tracks)).tolist()  # type: ignore[no-any-return]
+    return numpy.flatnonzero(numpy.bincount(tracks)).tolist()
 
 
 def _level(lengths: Array, total: float) -> float:

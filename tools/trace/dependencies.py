@@ -12,7 +12,7 @@ from numpy import asarray
 from . import remedies
 from .buffers import with_second_buffer
 from .costs import Array
-from .evidence import MOST_OF_A_KIND, WORTH_SAYING, Advice, Evidence
+from .evidence import WORTH_SAYING, Advice, Evidence
 from .model import HAZARDS, Numbering
 from .text import duration
 from .variables import MAY_BE_VIEW, ORDER_OF_CHANGES, PART, RESULT, argument_of, without_slice
@@ -58,7 +58,9 @@ class Dependencies:
             )
             # Where a second buffer helps, that finding says more.
             gain = self._buffers[hold.name][0] / 2 if self._is_buffered(hold) else hold.time
-            yield Advice(min(gain, self._most_gain), text, remedy, hold.ops)
+            gain = min(gain, self._most_gain)
+            # Of two that could save as much, the one with a remedy comes first.
+            yield Advice(gain if remedy else 0.99 * gain, text, remedy, hold.ops)
 
     def second_buffers(self) -> Iterator[Advice]:
         for hold in filter(self._is_buffered, self._holds):
@@ -113,9 +115,12 @@ class Dependencies:
         reasons, groups = list(self._analysis.trace.edges.reasons), Numbering()
         of_reason = [groups[hazard, without_slice(name)] for hazard, name in reasons]
         group_of = asarray([*of_reason, len(groups)])[self._reasons]
-        totals = numpy.bincount(group_of, self._times, len(groups))[: len(groups)]
+        # A change to a result holds up the next op together with the op that made the result.
+        is_change = asarray([*(_is_internal(name) for _, name in groups), False])[group_of]
+        times = self._times + numpy.append(0, (self._times * ~is_change)[:-1]) * is_change
+        totals = numpy.bincount(group_of, times, len(groups))[: len(groups)]
         holds = []
-        for group in self._evidence.largest(totals, WORTH_SAYING * self._length)[:MOST_OF_A_KIND]:
+        for group in self._evidence.largest(totals, WORTH_SAYING * self._length):
             links = numpy.flatnonzero(group_of == group)
             longest = links[self._times[links].argmax()]
             hazard, shown = reasons[self._reasons[longest]]
@@ -136,7 +141,9 @@ class Dependencies:
         program, workers, found = self._evidence.program, self._evidence.workers, {}
         for hold in self._holds:
             if hold.hazard == "WAR" and not _is_internal(hold.name) and not _is_object(hold.name):
-                edges = with_second_buffer(self._analysis.trace.edges, program.real_edges, hold.name)
+                edges = with_second_buffer(
+                    self._analysis.trace.edges, program.real_edges, hold.name
+                )
                 changed = program.with_edges(*edges)
                 saved = self._length - changed.critical_path().length
                 if saved > WORTH_SAYING * self._length:

@@ -12,10 +12,10 @@ from .analysis import Analysis
 from .costs import Array
 from .program import Program
 
-MOST_OF_A_KIND = 3
 WORTH_SAYING = 0.1  # This is a share of the time that it belongs to.
 SMALL_US = 20.0  # This is a few times the cost of a push.
 
+_MOST_OF_A_KIND = 3
 _FEWEST_LATER_CALLS = 2
 _TIMES_AS_SLOW = 10
 _LEAST_WARM_UP_US = 10_000.0
@@ -57,7 +57,7 @@ class Evidence:
     def largest(self, totals: Array, least: float) -> list[int]:
         """List the few names whose totals are the largest, and over `least`."""
         names = numpy.flatnonzero(totals > least)
-        return names[(-totals[names]).argsort(kind="stable")][:MOST_OF_A_KIND].tolist()  # type: ignore[no-any-return]
+        return names[(-totals[names]).argsort(kind="stable")][:_MOST_OF_A_KIND].tolist()  # type: ignore[no-any-return]
 
     def ops_named(self, name: int, chosen: Array) -> Array:
         return numpy.flatnonzero(chosen & (self.name_of == name))

@@ -105,7 +105,9 @@ def _first_calls(evidence: Evidence) -> Iterator[Advice]:
             "which no number of workers shortens. Call it once beforehand. With numba, "
             "cache=True also keeps the compiled code for the next run."
         )
-        yield Advice(first - typical, text, remedies.warm_up(evidence.analysis.name_of(ops[0])), ops)
+        yield Advice(
+            first - typical, text, remedies.warm_up(evidence.analysis.name_of(ops[0])), ops
+        )
 
 
 def _gil(evidence: Evidence) -> Iterator[Advice]:

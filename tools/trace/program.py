@@ -60,7 +60,9 @@ class Program:
         edges = trace.edges
         is_real = asarray([name != ROOM for _, name in edges.reasons], bool)
         self.real_edges = numpy.flatnonzero(is_real[asarray(edges.reason)])
-        self._connect(asarray(edges.source)[self.real_edges], asarray(edges.target)[self.real_edges])
+        self._connect(
+            asarray(edges.source)[self.real_edges], asarray(edges.target)[self.real_edges]
+        )
 
     def wall(self, workers: int, instant_pushes: bool = False, has_gil: bool = True) -> float:
         """Predict the time of a run without a trace."""

@@ -46,7 +46,7 @@ def test_a_view_is_named_after_the_argument_that_wrote_it(engine, file):
         fill(array[:4])
         total(array[2:])
         total.options(name="apart")(array[4:])
-    assert edges(file) == {("fill", "total", "RAW", "fill(tile)")}
+    assert edges(file) == {("fill", "total", "RAW", "fill(tile)[0:4]")}
 
 
 def test_new_memory_at_an_old_address_is_unrelated(engine, file):

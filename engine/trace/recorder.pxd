@@ -8,6 +8,7 @@ from ..core.interfaces cimport Observer
 from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler
+from ..core.spec cimport OpSpec
 from .gil_meter cimport GilMeter
 from .records cimport MemoryAccess, Record
 
@@ -31,7 +32,7 @@ cdef class Recorder(Observer):
     cdef Scheduler _scheduler
     cdef EventLimit _limit
     cdef GilMeter _meter
-    cdef dict _lifetimes, _step_targets
+    cdef dict _lifetimes, _step_targets, _specs
     cdef ThreadState _clocked
     cdef long long _clocked_at, _clocked_cpu
 
@@ -45,8 +46,10 @@ cdef class Recorder(Observer):
     cpdef started(self, OpNode op)
     cdef long long _cpu_at(self, long long now, ThreadState thread)
     cpdef finished(self, OpNode op, str state)
-    @cython.locals(record=Record)
+    @cython.locals(record=Record, now=cython.longlong)
     cdef _note_end(self, OpNode op, str state)
+    @cython.locals(known=OpSpec)
+    cdef OpSpec _shared(self, OpSpec spec)
     cdef void _enter(self) noexcept
     cdef void _leave(self) noexcept
     @cython.locals(use=Use, claim=Claim, reads=list, writes=list, accesses=list, regions=set)

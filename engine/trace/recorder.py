@@ -16,6 +16,7 @@ from ..core.interfaces import Observer
 from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
+from ..core.spec import OpSpec
 from ..runtime.interrupts import retry_on_interrupt
 from .gil_meter import GilMeter
 from .records import Lifetime, MemoryAccess, Record, Wait
@@ -65,6 +66,7 @@ class Recorder(Observer):
         self._meter = meter
         self._lifetimes: dict[int, Lifetime] = {}
         self._step_targets: dict[VarNode, list[StepTargets]] = {}
+        self._specs: dict[int, OpSpec] = {}  # This has the latest for each `lasti`.
         self._clocked: ThreadState | None = None  # This thread's CPU clock was read last.
         self._clocked_at = self._clocked_cpu = 0
 
@@ -128,12 +130,14 @@ class Recorder(Observer):
                 self._meter.started(record, thread)
             record.started = _now()
             record.cpu = self._cpu_at(record.started, thread)
+            record.started = max(record.started, self._clocked_at)
         self._leave()
 
     def _cpu_at(self, now: int, thread: ThreadState) -> int:
         if thread is not self._clocked or now - self._clocked_at > _CPU_GRAIN:
             self._name_later(thread)
-            self._clocked, self._clocked_at, self._clocked_cpu = thread, now, _cpu_time()
+            self._clocked, self._clocked_cpu = thread, _cpu_time()
+            now = self._clocked_at = _now()  # The system call is no part of the next op.
         return self._clocked_cpu + now - self._clocked_at
 
     def finished(self, op: OpNode, state: str) -> None:
@@ -142,10 +146,12 @@ class Recorder(Observer):
         self._leave()
 
     def _note_end(self, op: OpNode, state: str) -> None:
+        now = _now()
         record = self.unfinished.pop(op, None)
         if record is None:
             return
-        record.finished = record.ended = _now()
+        record.finished = record.ended = now
+        record.spec = self._shared(op.spec)
         if self._meter is not None and record.runner is this_thread():
             self._meter.finished(record, record.runner)
         if record.runner is not this_thread():
@@ -164,6 +170,19 @@ class Recorder(Observer):
             self._note_steps(record, record.launch)
             self._scheduler.lock.drop(record.launch)
             record.launch = None
+
+    def _shared(self, spec: OpSpec) -> OpSpec:
+        """If every op's spec were kept, each push would need new memory, and seem slower."""
+        known = self._specs.get(spec.lasti)
+        if (
+            known is None
+            or known.code is not spec.code
+            or known.ctx is not spec.ctx
+            or known.priority != spec.priority
+            or known.needs_completion != spec.needs_completion
+        ):
+            known = self._specs[spec.lasti] = spec
+        return known
 
     def _note_steps(self, record: Record, launch: Launch) -> None:
         limit = self._limit
@@ -244,6 +263,7 @@ class Recorder(Observer):
         """Let go of everything, since the collector cannot see the cycles among it."""
         self._lifetimes.clear()
         self._step_targets.clear()
+        self._specs.clear()
         self.unfinished.clear()
         self.waits.clear()
         while self.records:

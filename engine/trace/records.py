@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Record:
     name: str
-    spec: OpSpec
+    spec: OpSpec  # This may be a like op's, with another name.
     executor: Executor | None
     seq: int
     pushed: int

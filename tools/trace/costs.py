@@ -21,6 +21,7 @@ _SWITCH_INTERVAL_US = 5000.0
 _PUSH_US = 20.0  # No push takes much longer.
 _MOST_GAP_US = 200.0  # A longer gap between two ops is not the engine's doing.
 _NOISE, _MOST_NOISE_US = 0.1, 25.0  # Less time without the GIL is not taken for a release of it.
+_CLOCK_US = 0.2  # About this much of an op's recorded time is the recorder reading the clock.
 _MOST_US = 1e18
 
 
@@ -69,7 +70,12 @@ class Costs:
         self.dispatch, recording = self._between_ops(trace)
         self.recording = sum(time for _, time in self._threads.values())
 
-        self._in_usage = self.gil + self.is_dispatched * (self.dispatch + recording)
+        self._short = _SHORT_FREE_THREADED_US if self.is_free_threaded else _SHORT_US
+        is_short = self.is_dispatched & (own_time < self._short)
+        self._in_usage = numpy.where(is_short, own_time, self.gil)
+        self._in_usage += self.is_dispatched * (self.dispatch + recording)
+        # The engine pauses a pusher while short ops run.
+        self._pauses = float(self._in_usage[is_short].sum())
         self._usage = _Usage(float(self._starts.min()), float(self._ends.max()), len(ops))
         if self.is_measured:
             self._usage.add(self._starts, self._ends, self._in_usage)
@@ -100,7 +106,8 @@ class Costs:
             return numpy.zeros_like(lengths), lengths
         waiting = self._usage.between(ends - lengths, ends).clip(0, lengths)
         # A thread that hardly runs is asleep, rather than waiting for the GIL.
-        most = min(self._rivals * total + _SWITCH_INTERVAL_US, max(lengths.sum() - total, 0))
+        most = self._rivals * total + self._pauses + _SWITCH_INTERVAL_US
+        most = min(most, max(lengths.sum() - total, 0))
         if waiting.sum() > most:
             waiting *= most / waiting.sum()
         working = lengths - waiting
@@ -113,9 +120,11 @@ class Costs:
         if self._of_threads:
             self._usage.add(*map(numpy.concatenate, zip(*self._of_threads, strict=True)))
         busy = self._own - self._waiting() if self.is_measured else self._own
-        short = _SHORT_FREE_THREADED_US if self.is_free_threaded else _SHORT_US
+        is_short = self.is_dispatched & (busy < self._short)
+        if self._threads:
+            busy = numpy.where(is_short, numpy.maximum(busy - _CLOCK_US, self.gil), busy)
         is_noise = busy - self.gil < numpy.minimum(_NOISE * busy, _MOST_NOISE_US)
-        is_serial = self.is_dispatched & (is_noise | (busy < short))
+        is_serial = is_short | (self.is_dispatched & is_noise)
         return busy, numpy.where(is_serial, busy, self.gil)
 
     def _waiting(self) -> Array:

@@ -116,6 +116,8 @@ class Simulation:
             node = self._waiting[self._first_waiting]
             self._first_waiting = (self._first_waiting + 1) % len(self._waiting)
             self._waiters -= 1
+            if self._held[node] < _HANDOVER_US and not self._free[node] > 0:
+                delay = 0.0  # The pool leaves short ops to the worker that is running.
             self._turn_end = self._now + delay + self._interval
             self._hold(node, self._now + delay)
         return 0

@@ -67,6 +67,16 @@ def summarise(path: Path) -> tuple[dict[str, dict[str, float]], float, float]:
     return json.loads(text), time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
 
 
+def parse_only(path: Path) -> float:
+    """The seconds that the standard library takes to parse the events and keep none."""
+    start = time.perf_counter()
+    with path.open() as file:
+        for line in file:
+            if line.startswith('{"ph"'):
+                json.loads(line.rstrip(",\n"))
+    return time.perf_counter() - start
+
+
 def compare_sizes(path: Path) -> None:
     print("\nsummary of the random graph")
     for ops in (100_000, 300_000, 1_000_000):
@@ -74,7 +84,10 @@ def compare_sizes(path: Path) -> None:
             pool.submit(run, "random", ops, path, "on").result()
         _, seconds, megabytes = summarise(path)
         size = path.stat().st_size / 1e6
-        print(f"{ops:9,} ops, {size:4.0f} MB file: {seconds:5.1f} s, {megabytes:5.0f} MB of memory")
+        print(
+            f"{ops:9,} ops, {size:4.0f} MB file: {seconds:5.1f} s, {megabytes:5.0f} MB of memory, "
+            f"{seconds / parse_only(path):.2f} times as long as json.loads on each line"
+        )
 
 
 def compare_prediction(path: Path) -> None:

@@ -15,6 +15,7 @@ from math import nan
 from operator import itemgetter
 from typing import Any
 
+import numpy
 from numpy import asarray
 
 from .events import Collector
@@ -23,13 +24,14 @@ from .model import Numbering
 from .ops import Batch, OpCollector
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*"'
-_NUMBER = r"([-0-9.]++)"
+_TIME = r"(-?[0-9]{1,12}+\.[0-9]{3})"
+_MOST_DIGITS = 9
 _OP = re.compile(
-    rf'\{{"ph":"X","pid":1,("tid":[0-9]++,"cat":"op","name":{_STRING}),"ts":{_NUMBER},'
-    rf'"dur":{_NUMBER},"args":\{{"id":([0-9]++),("engine":[0-9]++,"state":"[a-z]++",'
+    rf'\{{"ph":"X","pid":1,("tid":[0-9]++,"cat":"op","name":{_STRING}),"ts":{_TIME},'
+    rf'"dur":{_TIME},"args":\{{"id":([0-9]++),("engine":[0-9]++,"state":"[a-z]++",'
     rf'"ctx":"[^"]*+","lane":{_STRING},"site":(?:{_STRING}|null)),'
-    rf'("(?:thread|parent)":[0-9]++),"push":{_NUMBER}'
-    rf'(?:,"ready":{_NUMBER}|)(?:,"cpu":{_NUMBER}|)(?:,"gil":{_NUMBER}|)'
+    rf'("(?:thread|parent)":[0-9]++),"push":{_TIME}'
+    rf'(?:,"ready":{_TIME}|)(?:,"cpu":{_TIME}|)(?:,"gil":{_TIME}|)'
     rf'((?:,"(?!after")[a-z_]++":(?:{_STRING}|[-0-9.a-z]++))*),"after":\[(\[.*\]|)\]\}}\}},\r?\n'
     r"|((?s:.+))"  # The run ends at the first line that does not match.
 )
@@ -53,7 +55,7 @@ def take_lines(collector: Collector, text: str, at: int) -> int:
         return at
     try:
         batch = _batch(collector.ops, lines)
-    except (*MALFORMED, RecursionError):
+    except (*MALFORMED, IndexError, RecursionError):
         return at
     collector.ops.add(batch)
     return len(text) - len(rest)
@@ -67,14 +69,12 @@ def _batch(ops: OpCollector, lines: list[tuple[str, ...]]) -> Batch:
     traits = {piece: ops.traits(_event(*piece)) for piece in dict.fromkeys(pieces)}
     actors = {piece: ops.actor(json.loads(f"{{{piece}}}")) for piece in dict.fromkeys(pushers)}
     times = dict(start=starts, length=lengths, push=pushes, ready=ready, cpu=cpu, gil=gil)
-    counts = [after.count("],[") + 1 if after else 0 for after in afters]
     return Batch(
         array("i", list(map(int, ids))),
         list(map(traits.__getitem__, pieces)),
         array("q", list(map(actors.__getitem__, pushers))),
         {name: _times(column) for name, column in times.items()},
-        counts,
-        *_edges(ops, ",".join(filter(None, afters)), sum(counts)),
+        *_edges(ops, afters),
     )
 
 
@@ -85,24 +85,62 @@ def _event(head: str, facts: str, extras: str) -> Any:
     return event
 
 
+def _integers(text: str) -> Any:
+    return numpy.fromstring(text, numpy.int64, sep=" ")
+
+
 def _times(column: Sequence[str]) -> array[float]:
-    return array("d", [float(text) if text else nan for text in column])
+    """Whole nanoseconds are much faster to parse than floats, and divide to the same result."""
+    known = _integers(" ".join(filter(None, column)).replace(".", "")) / 1000
+    if len(known) == len(column):
+        return array("d", known.tobytes())
+    times = numpy.full(len(column), nan)
+    if len(known):
+        times[list(map(bool, column))] = known
+    return array("d", times.tobytes())
 
 
-def _edges(ops: OpCollector, text: str, count: int) -> tuple[array[int], Any, Any]:
-    """Cuts each `[7,"RAW","x",3]` into `7` and `RAW","x",3`.
+def _edges(ops: OpCollector, afters: Sequence[str]) -> tuple[list[int], array[int], Any, Any]:
+    """Cuts each `[7,"RAW","x",3]` into `7` and `"RAW","x",3`, and counts them for each op.
 
-    A name that looks like one of the cuts gives pieces that are too many or that do not parse.
+    A name with `],[` in it is cut too, and then its first piece does not parse.
     """
-    if not count:
-        return array("i"), array("i"), array("i")
-    text = text[1:-1].replace("],[", "\n").replace(',"WA', "\nWA").replace(',"RAW"', '\nRAW"')
-    pieces, distinct = text.split("\n"), Numbering()
-    sources = array("i", json.loads(f"[{','.join(pieces[::2])}]"))
-    numbers = asarray(list(map(distinct.__getitem__, pieces[1::2])))
-    causes = json.loads('[["' + '],["'.join(distinct) + "]]")
-    if (len(pieces), len(sources), len(causes)) != (2 * count, count, len(distinct)):
-        raise ValueError("a name was cut")
+    text = ",".join(filter(None, afters))
+    if not text:
+        return [0] * len(afters), array("i"), array("i"), array("i")
+    data = bytearray(text, "ascii")
+    codes = asarray(data)
+    opens = numpy.flatnonzero(codes == ord("["))[1:]
+    opens = opens[(codes[opens - 1] == ord(",")) & (codes[opens - 2] == ord("]"))]
+    codes[opens - 1] = codes[opens - 2] = ord(" ")
+    opens = numpy.append(0, opens)
+    sizes = asarray(list(map(len, afters)))
+    counts = numpy.diff(opens.searchsorted((sizes + (sizes > 0)).cumsum()), prepend=0)
+
+    # Each id is read a digit at a time, and blanked, so that what is left of an edge repeats.
+    sources, at = numpy.zeros(len(opens), numpy.int64), opens + 1
+    for _ in range(_MOST_DIGITS):
+        digits = codes[at] - ord("0")
+        if not (is_digit := digits < 10).any():
+            break
+        sources = numpy.where(is_digit, sources * 10 + digits, sources)
+        codes[at[is_digit]] = ord(" ")
+        at += is_digit
+    if (at == opens + 1).any() or (codes[at] != ord(",")).any():
+        raise ValueError("an edge starts with no id")
+    codes[opens], codes[at] = ord("\n"), ord(" ")
+
+    distinct = Numbering()
+    pieces = data[1:-1].decode().split("\n")
+    numbers = numpy.fromiter(map(distinct.__getitem__, pieces), numpy.intp, len(pieces))
+    causes = json.loads("[[" + "],\n[".join(distinct) + "]]")  # No string may hold a line's end.
+    if len(causes) != len(distinct):
+        raise ValueError("these are no edges")
     variables = array("i", [number for _, _, number in causes])
     reasons = ops.reasons(map(itemgetter(0, 1), causes))
-    return sources, asarray(variables)[numbers], asarray(reasons)[numbers]
+    return (
+        counts.tolist(),
+        array("i", sources.astype(numpy.intc).tobytes()),
+        asarray(variables)[numbers],
+        asarray(reasons)[numbers],
+    )

@@ -129,8 +129,18 @@ def test_any_field_may_be_deep(file, key, depth):
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("site", 3), ("state", "x"), ("ran", 0.5), ("engine", 1), ("push", nan), ("cpu", -1)]
-    + [("parent", -2), ("after", [[0, "RAW", -1, 1]]), ("after", MISSING), ("engine", MISSING)],
+    [
+        ("site", 3),
+        ("state", "x"),
+        ("ran", 0.5),
+        ("engine", 1),
+        ("push", nan),
+        ("cpu", -1),
+        ("parent", -2),
+        ("after", [[0, "RAW", -1, 1]]),
+        ("after", MISSING),
+        ("engine", MISSING),
+    ],
 )
 def test_a_malformed_op_is_refused_and_not_misread(file, key, value):
     document = json.loads(VERSION_1.read_text())

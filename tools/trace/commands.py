@@ -68,7 +68,7 @@ def reporting_errors(command: Callable[..., int], **arguments: Any) -> int:
 
 @contextmanager
 def _without_gc() -> Iterator[None]:
-    """Parsing makes millions of short-lived objects. Looking for cycles in them doubles its time."""
+    """Parsing makes millions of short-lived objects. Looking for cycles in them is slow."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

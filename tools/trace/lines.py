@@ -68,7 +68,14 @@ def _batch(ops: OpCollector, lines: list[tuple[str, ...]]) -> Batch:
     pieces = list(zip(heads, facts, extras, strict=True))
     traits = {piece: ops.traits(_event(*piece)) for piece in dict.fromkeys(pieces)}
     actors = {piece: ops.actor(json.loads(f"{{{piece}}}")) for piece in dict.fromkeys(pushers)}
-    times = dict(start=starts, length=lengths, push=pushes, ready=ready, cpu=cpu, gil=gil)
+    times = {
+        "start": starts,
+        "length": lengths,
+        "push": pushes,
+        "ready": ready,
+        "cpu": cpu,
+        "gil": gil,
+    }
     return Batch(
         array("i", list(map(int, ids))),
         list(map(traits.__getitem__, pieces)),

@@ -14,7 +14,7 @@ _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 _LONGEST_TOKEN = 20  # An error that is nearer to the end of the text may come from a cut.
 _decode = json.JSONDecoder().raw_decode
 
-# It takes what elements it can from a place in a text, with their commas, and says where it stopped.
+# It takes what elements it can from a place in a text, with their commas, and returns their end.
 Shortcut = Callable[[str, int], int]
 
 

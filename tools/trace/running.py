@@ -17,7 +17,7 @@ def run_script(script: Path, arguments: list[str], output: Path) -> tuple[int, b
     if output.exists() and (not output.is_file() or output.samefile(script)):
         raise OSError(0, "the trace would replace this", str(output))
     output.parent.stat()
-    # Elsewhere at first, so that an old trace is neither lost nor taken for this run's.
+    # It is written elsewhere at first, so that an old trace is neither lost nor taken for it.
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as folder:
         fresh = Path(folder, output.name)
         environment = {**os.environ, "DEPENGINE_TRACE": str(fresh)}

@@ -42,6 +42,7 @@ def resaved(text):
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: resaved(text).encode(),
+        lambda text: json.dumps(json.loads(text, parse_int=float)).encode(),
         lambda text: resaved(text).encode("utf-16"),
         lambda text: gzip.compress(text.encode("utf-8-sig")),
     ],

@@ -12,10 +12,17 @@ from .model import TraceError
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 _LONGEST_TOKEN = 20  # An error that is nearer to the end of the text may come from a cut.
-_decode = json.JSONDecoder().raw_decode
 
 # It takes what elements it can from a place in a text, with their commas, and returns their end.
 Shortcut = Callable[[str, int], int]
+
+
+def _number(text: str) -> float:
+    """Some programs save 7 as 7.0, and it must still serve as an id."""
+    return int(text[:-2]) if text.endswith(".0") else float(text)
+
+
+_decode = json.JSONDecoder(parse_float=_number).raw_decode
 
 
 class Parser:

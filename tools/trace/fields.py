@@ -22,10 +22,20 @@ def text_of(value: object) -> str:
     """A name or an id, which programs write as a string or as a number."""
     if isinstance(value, (list, dict)):
         raise TypeError("a list or an object is no name")
-    return str(value)
+    return str(with_integers(value) if type(value) is float else value)
 
 
 def index_of(value: object) -> int:
+    value = with_integers(value) if type(value) is float else value
     if type(value) is not int or not 0 <= value < 2**31:
         raise ValueError("it is no index")
     return value
+
+
+def with_integers(value: Any) -> Any:
+    """Some programs save 7 as 7.0, and it must still serve as an id or a count."""
+    if isinstance(value, dict):
+        return {key: with_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(with_integers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy
 from numpy import asarray
 
-from .fields import MALFORMED, MOST_TIME, Event, index_of, text_of
+from .fields import MALFORMED, MOST_TIME, Event, index_of, text_of, with_integers
 from .model import HAZARDS, Kind, Trace, TraceError
 from .tracks import Tracks
 
@@ -49,8 +49,12 @@ class OpCollector:
 
     def add_events(self, events: list[Event]) -> None:
         try:
-            self.add(self._batch(events))
-        except MALFORMED:
+            try:
+                batch = self._batch(events)
+            except TypeError:
+                batch = self._batch(with_integers(events))
+            self.add(batch)
+        except (*MALFORMED, RecursionError):
             self.is_damaged = True
 
     def add(self, batch: Batch) -> None:

@@ -11,18 +11,15 @@ from .model import TraceError
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
+_BETWEEN_OBJECTS = re.compile(r"\},[ \t\r\n]*(?=\{)")
+_LAST_PART = 4096
 _LONGEST_TOKEN = 20  # An error that is nearer to the end of the text may come from a cut.
 
 # It takes what elements it can from a place in a text, with their commas, and returns their end.
 Shortcut = Callable[[str, int], int]
 
 
-def _number(text: str) -> float:
-    """Some programs save 7 as 7.0, and it must still serve as an id."""
-    return int(text[:-2]) if text.endswith(".0") else float(text)
-
-
-_decode = json.JSONDecoder(parse_float=_number).raw_decode
+_decode = json.JSONDecoder().raw_decode
 
 
 class Parser:
@@ -78,7 +75,7 @@ class Parser:
                 return
             is_first = False
             self._at = shortcut(self._text, self._at)
-            batch = self._whole_elements()
+            batch = self._run_of_objects() + self._whole_elements()
             if self.peek() not in ("]", "") or not character:
                 batch.append(self.value())
                 if self.peek() != "]" and (self.peek() or not may_stay_open):
@@ -89,6 +86,22 @@ class Parser:
     def finish(self) -> None:
         if self.peek():
             raise self._invalid("Extra data", self._at)
+
+    def _run_of_objects(self) -> list[Any]:
+        """Parses up to a guess at an element's end in one call. A wrong guess does not parse."""
+        text = self._text
+        guesses = list(_BETWEEN_OBJECTS.finditer(text, max(self._at, len(text) - _LAST_PART)))
+        if not guesses:
+            return []
+        run = f"[{text[self._at : guesses[-1].start() + 1]}]"
+        try:
+            elements, end = _decode(run)
+        except (RecursionError, ValueError):
+            return []
+        if end < len(run):
+            return []
+        self._at = guesses[-1].end()
+        return elements  # type: ignore[no-any-return]
 
     def _whole_elements(self) -> list[Any]:
         """Those in the text at hand that a comma follows. Errors are left for `value` to find."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from .decoding import Progress, blocks_of
 from .events import Collector
+from .fields import with_integers
 from .lines import take_lines
 from .model import Trace, TraceError
 from .parsing import Parser
@@ -57,8 +58,11 @@ def _read_object(parser: Parser, collector: Collector) -> bool:
             entries = value.splitlines() if isinstance(value, str) else value
             trace.left_out[_OTHER_EVENTS[key]] += len(entries) if isinstance(entries, list) else 1
     if trace.header is not None:
-        _check_facts(trace.header, dropped)
-        trace.dropped = dropped
+        try:
+            trace.header, trace.dropped = with_integers([trace.header, dropped])
+        except RecursionError:
+            raise TraceError("it is damaged: its otherData or dropped is too deep") from None
+        _check_facts(trace.header, trace.dropped)
     return has_events
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .fields import Event, text_of
+from .fields import Event, text_of, with_integers
 from .model import Numbering
 
 
@@ -22,7 +22,8 @@ class Tracks:
     def number(self, process: object, thread: object) -> int:
         track = self._known.get((process, thread))
         if track is None:
-            track = self._known[process, thread] = self._numbers[str(process), str(thread)]
+            key = tuple(map(str, with_integers([process, thread])))
+            track = self._known[process, thread] = self._numbers[key]
         return track
 
     def add_metadata(self, event: Event) -> None:

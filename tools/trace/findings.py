@@ -200,7 +200,8 @@ def _off_cpu(evidence: Evidence) -> Iterator[Advice]:
         text = (
             f"{evidence.label(ops[0])} spent {idle[name] / own[name]:.0%} of its time "
             f"({duration(idle[name])}) off the CPU, waiting {'' if knows_gil else 'for the GIL, '}"
-            "for I/O, for a lock or for a core. An async op awaits its I/O without taking a worker."
+            "for I/O, for a lock or for a core. If it only computes, the machine was short of "
+            "cores. If it does I/O, an async op can await that without taking a worker."
         )
         # Async ops still take their time, so they gain only where ops queue for a worker.
         gain = min(idle[name] / analysis.workers(), analysis.wall - analysis.critical_time)

@@ -68,7 +68,9 @@ class Program:
         """Predict the time of a run without a trace."""
         key = instant_pushes, has_gil
         known = self._walls.setdefault(key, {})
-        workers = min(workers, self._enough.get(key, self._count))
+        workers = min(workers, self._count)
+        if workers not in known:
+            workers = min(workers, self._enough.get(key, workers))
         if workers not in known:
             held, free = self._held, self._free
             if instant_pushes:
@@ -77,7 +79,8 @@ class Program:
                 held, free = numpy.zeros_like(held), held + free
             run = Simulation(self._graph, held, free, self._pools, [workers, *self._capacities])
             known[workers] = run.run()
-            if not run.lacked_workers:
+            # No run is shorter than its time with the GIL, however many workers it has.
+            if not run.lacked_workers or known[workers] < 1.02 * held.sum():
                 self._enough[key] = workers
         return known[workers]
 
@@ -123,7 +126,10 @@ class Program:
         self._work = numpy.zeros_like(lengths)
         self._work[nodes] = self.busy[ops] * shares
         held[nodes], free[nodes] = serial[ops] * shares, (self.busy - serial)[ops] * shares
-        held[:count] += self.costs.dispatch * self.costs.is_dispatched
+        dispatch = self.costs.dispatch * self.costs.is_dispatched
+        overlaps = (serial == 0) & self.costs.is_free_threaded
+        held[:count] += dispatch * ~overlaps
+        free[:count] += dispatch * overlaps
         self._held, self._free = held, free
 
     def _cut_into_pieces(self, began: float) -> None:
@@ -184,7 +190,7 @@ class Program:
 
     def _awaited(self) -> tuple[Array, Array]:
         """Ops, each with the number of a wait that it held up."""
-        ends = self._ends.tolist() if self._trace.waits else []
+        ends = self._ends.data
         engines = asarray([kind.engine for kind in self._kinds])[asarray(self._trace.ops.label)]
         by_end: dict[int, tuple[list[int], list[float]]] = {}
         covered: dict[tuple[int, int], int] = {}

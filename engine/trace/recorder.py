@@ -16,8 +16,11 @@ from ..core.interfaces import Observer
 from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
+from ..core.spec import OpSpec
 from ..runtime.interrupts import retry_on_interrupt
+from .gil_meter import GilMeter
 from .records import Lifetime, MemoryAccess, Record, Wait
+from .slices import describe_owner
 from .steps import StepLog, StepTargets, targets_of
 
 _now, _cpu_time = perf_counter_ns, thread_time_ns
@@ -49,7 +52,9 @@ class EventLimit:
 
 
 class Recorder(Observer):
-    def __init__(self, scheduler: Scheduler, limit: EventLimit, facts: dict[str, Any]) -> None:
+    def __init__(
+        self, scheduler: Scheduler, limit: EventLimit, meter: GilMeter | None, facts: dict[str, Any]
+    ) -> None:
         self.facts = facts
         self.records: list[Record] = []  # They are in push order.
         self.waits: list[Wait] = []
@@ -58,12 +63,28 @@ class Recorder(Observer):
         self.lost_failures = 0
         self._scheduler = scheduler
         self._limit = limit
+        self._meter = meter
         self._lifetimes: dict[int, Lifetime] = {}
         self._step_targets: dict[VarNode, list[StepTargets]] = {}
+        self._specs: dict[int, OpSpec] = {}  # This has the latest for each `lasti`.
         self._clocked: ThreadState | None = None  # This thread's CPU clock was read last.
         self._clocked_at = self._clocked_cpu = 0
 
+    def _enter(self) -> None:
+        """Predictions are for a run without a trace, so the time until `_leave` is measured."""
+        if self._meter is not None:
+            self._meter.enter()
+
+    def _leave(self) -> None:
+        if self._meter is not None:
+            self._meter.leave()
+
     def pushed(self, op: OpNode) -> None:
+        self._enter()
+        self._note_push(op)
+        self._leave()
+
+    def _note_push(self, op: OpNode) -> None:
         if op.call is None and not isinstance(op, Fence):
             return
         thread: ThreadState = this_thread()
@@ -71,6 +92,8 @@ class Recorder(Observer):
         if (self.is_closing and parent is None) or not self._limit.admit():
             return
         self._name_later(thread)
+        if self._meter is not None and thread.op is None:
+            self._meter.count_outside_ops(thread)
         record = Record.__new__(Record)
         record.set_up()
         record.name, record.spec, record.executor = op.spec.name, op.spec, op.executor
@@ -92,28 +115,45 @@ class Recorder(Observer):
             self._scheduler.lock.defer(partial(retry_on_interrupt, self._limit.name_this_thread))
 
     def ready(self, op: OpNode) -> None:
+        self._enter()
         record = self.unfinished.get(op)
         if record is not None:
             record.ready = _now()
+        self._leave()
 
     def started(self, op: OpNode) -> None:
+        self._enter()
         record = self.unfinished.get(op)
         if record is not None:
             record.runner = thread = this_thread()
+            if self._meter is not None:
+                self._meter.started(record, thread)
             record.started = _now()
             record.cpu = self._cpu_at(record.started, thread)
+            record.started = max(record.started, self._clocked_at)
+        self._leave()
 
     def _cpu_at(self, now: int, thread: ThreadState) -> int:
         if thread is not self._clocked or now - self._clocked_at > _CPU_GRAIN:
             self._name_later(thread)
-            self._clocked, self._clocked_at, self._clocked_cpu = thread, now, _cpu_time()
+            self._clocked, self._clocked_cpu = thread, _cpu_time()
+            now = self._clocked_at = _now()  # The system call is no part of the next op.
         return self._clocked_cpu + now - self._clocked_at
 
     def finished(self, op: OpNode, state: str) -> None:
+        self._enter()
+        self._note_end(op, state)
+        self._leave()
+
+    def _note_end(self, op: OpNode, state: str) -> None:
+        now = _now()
         record = self.unfinished.pop(op, None)
         if record is None:
             return
-        record.finished = record.ended = _now()
+        record.finished = record.ended = now
+        record.spec = self._shared(op.spec)
+        if self._meter is not None and record.runner is this_thread():
+            self._meter.finished(record, record.runner)
         if record.runner is not this_thread():
             record.cpu = -1
         elif record.ended - record.started <= _CPU_GRAIN:
@@ -130,6 +170,19 @@ class Recorder(Observer):
             self._note_steps(record, record.launch)
             self._scheduler.lock.drop(record.launch)
             record.launch = None
+
+    def _shared(self, spec: OpSpec) -> OpSpec:
+        """If every op's spec were kept, each push would need new memory, and seem slower."""
+        known = self._specs.get(spec.lasti)
+        if (
+            known is None
+            or known.code is not spec.code
+            or known.ctx is not spec.ctx
+            or known.priority != spec.priority
+            or known.needs_completion != spec.needs_completion
+        ):
+            known = self._specs[spec.lasti] = spec
+        return known
 
     def _note_steps(self, record: Record, launch: Launch) -> None:
         limit = self._limit
@@ -158,6 +211,8 @@ class Recorder(Observer):
         inside = None if thread.op is None else self.unfinished.get(thread.op)
         if (inside is not None or not self.is_closing) and self._limit.admit():
             self._limit.name_this_thread()
+            if self._meter is not None and thread.op is None:
+                self._meter.count_outside_ops(thread)
             seq = target.seq if target is not None and target.phase.is_done else None
             name = "wait for room" if target is None else "wait"
             self.waits.append(Wait(began, _now(), thread, inside, seq, name))
@@ -195,6 +250,7 @@ class Recorder(Observer):
             if access.lifetime is None:
                 access.lifetime = self._lifetimes[id(owner)] = Lifetime(owner, self._on_free)
                 access.lifetime.key = id(owner)
+                access.lifetime.owner = describe_owner(owner)
         except TypeError:  # The owner is unknown, or refuses weak references.
             access.lifetime = None
         return access
@@ -207,6 +263,7 @@ class Recorder(Observer):
         """Let go of everything, since the collector cannot see the cycles among it."""
         self._lifetimes.clear()
         self._step_targets.clear()
+        self._specs.clear()
         self.unfinished.clear()
         self.waits.clear()
         while self.records:

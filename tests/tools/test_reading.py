@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from depengine.tools.trace import reading
+from depengine.tools.trace import decoding
 from depengine.tools.trace.model import TraceError
 from tests.tools.made_up import summary_of
 
@@ -42,6 +42,7 @@ def resaved(text):
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: resaved(text).encode(),
+        lambda text: json.dumps(json.loads(text, parse_int=float)).encode(),
         lambda text: resaved(text).encode("utf-16"),
         lambda text: gzip.compress(text.encode("utf-8-sig")),
     ],
@@ -98,7 +99,7 @@ def test_a_missing_op_is_noticed(file):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_the_size_limit_counts_uncompressed_bytes(file, monkeypatch, pack):
-    monkeypatch.setattr(reading, "MOST_BYTES", 1000)
+    monkeypatch.setattr(decoding, "MOST_BYTES", 1000)
     file.write_bytes(pack(b"[" + b" " * 1000 + b"]"))
     with pytest.raises(TraceError, match="larger than the limit"):
         summary_of(file)

@@ -36,9 +36,9 @@ class Kind(NamedTuple):
 class Wait(NamedTuple):
     start: float
     end: float
-    actor: int  # an op's id, or for a thread -1 minus its track
+    actor: int  # This is an op's id, or for a thread -1 minus its track.
     engine: int
-    awaited: list[int] | None  # None for all
+    awaited: list[int] | None  # None means all ops.
 
 
 class Slices:
@@ -46,7 +46,7 @@ class Slices:
         self.track = array("q")
         self.start = array("d")
         self.length = array("d")
-        self.label = array("q")  # a number from `labels`
+        self.label = array("q")  # These are numbers from `labels`.
         self.labels = Numbering()
 
     def add(self, track: int, start: float, length: float, label: object) -> None:
@@ -59,15 +59,29 @@ class Slices:
         return len(self.start)
 
 
+class Spans(Slices):
+    """Each label is a name."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.category = array("i")  # These are numbers from `categories`.
+        self.categories = Numbering()  # A span without a category has "".
+
+    def add_span(self, track: int, start: float, length: float, name: str, category: str) -> None:
+        self.add(track, start, length, name)
+        self.category.append(self.categories[category])
+
+
 class Ops(Slices):
     """Each label is a `Kind`. An op's id is its place here."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.pusher = array("q")  # as `Wait.actor`
+        self.pusher = array("q")  # These are as `Wait.actor`.
         self.push = array("d")
-        self.ready = array("d")  # NaN if it never was
-        self.cpu = array("d")  # NaN if it is unknown
+        self.ready = array("d")  # This is NaN if the op never was ready.
+        self.cpu = array("d")  # This is NaN if it is unknown.
+        self.gil = array("d")  # This is the time with the GIL held, or NaN if it is unknown.
         self.priority = array("q")
         self.errors: dict[int, str] = {}
 
@@ -79,22 +93,24 @@ class Edges:
     def __init__(self) -> None:
         self.source = array("i")
         self.target = array("i")
-        self.variable = array("i")  # its number in the file
-        self.reason = array("i")  # a number from `reasons`
-        self.reasons = Numbering()  # of a hazard with a variable's name
+        self.variable = array("i")  # These are the numbers that the file gives.
+        self.reason = array("i")  # These are numbers from `reasons`.
+        self.reasons = Numbering()  # Each is a hazard with a variable's name.
 
 
 class Trace:
     def __init__(self) -> None:
-        self.header: dict[str, Any] | None = None  # None for another program's trace
-        self.tracks = Numbering()  # of a process with a thread
+        self.header: dict[str, Any] | None = None  # Another program's trace has none.
+        self.tracks = Numbering()  # Each is a process with a thread.
         self.track_names: list[str] = []
-        self.spans = Slices()  # each label is a name
+        self.spans = Spans()
         self.ops = Ops()
         self.edges = Edges()
         self.waits: list[Wait] = []
         self.wait_slices = Slices()
         self.marks = Slices()
+        # Each series has its times and values, in the order of time.
+        self.counters: dict[str, tuple[array[float], array[float]]] = {}
         self.left_out: Counter[str] = Counter()
         self.dropped: dict[str, int] = {}
 

@@ -10,7 +10,7 @@ SOURCE := setup.cfg setup.py pyproject.toml \
 
 .PHONY: demo test test-interpreted test-3.13 test-3.14t test-pythons test-wheel test-packages \
 	test-peers test-dask test-viewers test-tsan test-gpu soak lint check-all bench \
-	bench-compiled bench-gpu clean FORCE
+	bench-compiled bench-report bench-gpu clean FORCE
 
 # The wheels share setuptools' folders, and each build already uses every core.
 ifndef ONE_WHEEL
@@ -104,6 +104,9 @@ bench: .venv-bench/installed .venv-mxnet/installed bench-compiled
 # SECTIONS names the ones to run. Needs micromamba and a C++20 compiler with OpenMP.
 bench-compiled: .venv-bench/installed .venv-mxnet/installed build/native/peers
 	.venv-bench/bin/python benchmarks/compiled.py --mxnet-python .venv-mxnet/bin/python $(SECTIONS)
+
+bench-report: .venv-viewers/installed
+	.venv-viewers/bin/python benchmarks/report.py
 
 bench-gpu: .venv-gpu/installed
 	.venv-gpu/bin/python benchmarks/gpu.py

@@ -1,9 +1,4 @@
-"""One op's use of a GPU: its current stream, its auxiliary stream and the memory that it drops.
-
-CuPy's pool gives a dropped block straight back to the stream that allocated it, which would
-overwrite it while another stream is still reading. So what ops allocate is leased, and whoever
-drops a lease first makes sure that this cannot happen.
-"""
+"""One op's use of a GPU: its current stream, its auxiliary stream and the memory that it drops."""
 
 from __future__ import annotations
 
@@ -15,6 +10,9 @@ from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
+
+from .capture import is_capturing
+from .leases import Block, leased_memory_class
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -31,13 +29,16 @@ _this_thread = _ThisThread()
 # There an object that another thread drops is finalised later, by the thread that made it.
 _DROPS_ARE_DEFERRED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
+_LARGE = 2**20  # Allocations of this many bytes are cached apart from smaller ones.
 
-def is_in_gpu_op() -> bool:
-    return _this_thread.call is not None
+
+def current_pair() -> StreamPair | None:
+    """The streams of the GPU op whose function this thread is in."""
+    return None if _this_thread.call is None else _this_thread.call.pair
 
 
 def keep_until_finished(thing: object) -> None:
-    """If this thread is in the function of a GPU op."""
+    """This does nothing unless the thread is in the function of a GPU op."""
     if _this_thread.call is not None:
         _this_thread.call.kept.append(thing)
 
@@ -60,7 +61,7 @@ class GpuCall:
         self, pair: StreamPair, allocate_when_short: Callable[[Callable[[], Any]], Any]
     ) -> None:
         self.pair = pair
-        self.kept: list[object] = []  # until the device has done the op's work
+        self.kept: list[object] = []  # These live until the device has done the op's work.
         self._allocate_when_short = allocate_when_short
         self.identity = object()
         self._forks = 0
@@ -74,17 +75,30 @@ class GpuCall:
         self.kept += (held, gc.get_referents(*[part for part in held if type(part) is dict]))
 
     def run(self, fn: Callable[..., Any], *args: Any) -> Any:
-        cuda = self.pair.device.cupy.cuda
-        outer, _this_thread.call = _this_thread.call, self
+        device = self.pair.device
+        if _this_thread.call is not None or not device.owns_thread():
+            with device.selected:
+                return self._run(fn, args)
+        try:
+            return self._run(fn, args)
+        finally:
+            device.selected.use()  # The function may have chosen another device.
+
+    def _run(self, fn: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        device = self.pair.device
+        cuda = device.cupy.cuda
         self._allocator = cuda.get_allocator()
-        with self.pair.device.selected:
-            current = cuda.get_current_stream()
-            try:
-                with self.pair.stream, cuda.using_allocator(self._lease):
-                    return fn(*args)
-            finally:
-                _this_thread.call = outer
-                current.use()  # leaving a `with` forgets a stream that was chosen by use()
+        current = device.current_stream()
+        outer, _this_thread.call = _this_thread.call, self
+        try:
+            with self.pair.stream, cuda.using_allocator(self._lease):
+                return fn(*args)
+        finally:
+            _this_thread.call = outer
+            # Leaving a `with` forgets a stream that was chosen by use().
+            if device.current_stream() != current:
+                with device.selected:
+                    current.use()
 
     def fork(self) -> None:
         self.pair.aux_stream.wait_event(self.pair.device.record(self.pair.stream))
@@ -95,64 +109,113 @@ class GpuCall:
         self._forks -= 1
         if not self._forks:
             self._kept_until_join.clear()
+            self.pair.do_chores(is_user=True)
 
-    def take_back(self, pointer: object, home: StreamPair) -> None:
-        if home is not self.pair:
-            self.kept.append(pointer)
+    def take_back(self, block: Block, is_temporary: bool) -> None:
+        if block.home is not self.pair:
+            self.kept.append(block)
         elif self._forks:
-            self._kept_until_join.append(pointer)
+            self._kept_until_join.append(block)
+        elif is_temporary and block.stream is self.pair.stream:
+            block.pointer = None  # This is in stream order, and inside a capture is part of it.
+        else:
+            block.free()
+            self.pair.do_chores(is_user=True)
 
     def _lease(self, size: int) -> Any:
         device = self.pair.device
-        try:
-            pointer = self._allocator(size)
-        except MemoryError:
-            pointer = self._allocate_again(size)
+        self.pair.do_chores(is_user=True)
+        pointer = self._allocate(size)
+        self.pair.do_chores(is_user=True, may_block=True)  # One may concern this very block.
         if not size or pointer.device_id != device.ctx.device_id:
             return pointer
         cuda = device.cupy.cuda
         lease = _Lease(pointer, self.pair, self.identity)
-        return cuda.MemoryPointer(
-            cuda.UnownedMemory(pointer.ptr, size, lease, pointer.device_id), 0
-        )
+        memory = leased_memory_class(cuda.UnownedMemory)(pointer.ptr, size, lease, pointer.device_id)
+        memory.lease = lease
+        return cuda.MemoryPointer(memory, 0)
 
-    def _allocate_again(self, size: int) -> Any:
-        # Once the op's work so far is done, nothing that is dropped needs keeping for its sake.
-        self.pair.stream.synchronize()
-        self.pair.aux_stream.synchronize()
-        taken_back = self.pair.device.cupy.cuda.MemoryPointer
-        call, _this_thread.call = _this_thread.call, None
+    def _allocate(self, size: int) -> Any:
+        allocate = partial(self._allocator, size)
+        if size >= _LARGE:
+            pool = self.pair.device.cupy.get_default_memory_pool()
+            if self._allocator == pool.malloc:
+                allocate = partial(self._allocate_large, size)
+                # The pool would run the garbage collector before it gave up.
+                if 0 < pool.get_limit() < pool.used_bytes() + size:
+                    return self._allocate_again(allocate)
         try:
-            self.kept = [thing for thing in self.kept if not isinstance(thing, taken_back)]
-            self._kept_until_join.clear()
-            return self._allocate_when_short(partial(self._allocator, size))
+            return allocate()
+        except (MemoryError, RuntimeError) as error:
+            if not self.pair.device.is_out_of_memory(error):
+                raise
+        return self._allocate_again(allocate)
+
+    def _allocate_large(self, size: int) -> Any:
+        """Keep large blocks in an arena of their own, where no small array can split and pin one.
+
+        The pool has an arena for each stream, so an idle stream serves as the key of a second one.
+        """
+        cuda, pair = self.pair.device.cupy.cuda, self.pair
+        stream = cuda.get_current_stream()
+        if stream is not pair.stream and stream is not pair.aux_stream:
+            return self._allocator(size)
+        if stream.ptr not in pair.large_arenas:
+            pair.large_arenas[stream.ptr] = cuda.Stream(non_blocking=True)
+        try:
+            pair.large_arenas[stream.ptr].use()
+            return self._allocator(size)
         finally:
-            _this_thread.call = call
+            stream.use()
+
+    def _allocate_again(self, allocate: Callable[[], Any]) -> Any:
+        pair = self.pair
+        if not (pair.is_capturing() or is_capturing(pair.device.current_stream())):
+            # Once the op's work so far is done, nothing that is dropped needs keeping for its sake.
+            pair.stream.synchronize()
+            pair.aux_stream.synchronize()
+            self.kept = [thing for thing in self.kept if not isinstance(thing, Block)]
+            self._kept_until_join.clear()
+            call = None
+        else:
+            call = self
+
+        def try_once() -> Any:
+            for reference in list(pair.device.pairs):
+                if (other := reference()) is not None:
+                    other.do_chores(is_user=other is pair)
+            return allocate()
+
+        outer, _this_thread.call = _this_thread.call, call
+        try:
+            return self._allocate_when_short(try_once)
+        finally:
+            _this_thread.call = outer
 
 
 class _Lease:
-    __slots__ = ("_home", "_maker", "_pointer")
+    """The owner of a leased block. Whoever drops it decides what the block must wait for."""
 
-    def __init__(self, pointer: object, home: StreamPair, maker: object) -> None:
-        self._pointer = pointer
-        self._maker = maker
-        self._home = home
+    __slots__ = ("_home", "_maker", "_stream", "pointer")
+
+    def __init__(self, pointer: Any, home: StreamPair, maker: object) -> None:
+        self.pointer, self._home, self._maker = pointer, home, maker
+        self._stream = home.device.current_stream()
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        home = self._home
-        if is_finalizing() or home.device.is_inherited():
+        if is_finalizing() or self._home.device.is_inherited():
             return
+        block = Block(self.pointer, self._home, self._stream)
+        self.pointer = None
         call = _this_thread.call
         is_maker = call is not None and call.identity is self._maker
-        is_collected = gc.is_finalized(self)  # only the collector marks an object beforehand
+        is_collected = gc.is_finalized(self)  # Only the collector marks an object beforehand.
         # Then this thread need not be the last that used the memory.
         if is_collected or (_DROPS_ARE_DEFERRED and not is_maker):
-            with suppress(RuntimeError):
-                home.follow_all()
+            block.follow_all()
         if call is not None:
-            call.take_back(self._pointer, home)
+            call.take_back(block, is_maker and not is_collected)
         else:
-            with suppress(RuntimeError):  # a failed device, which waits report
-                if (event := home.device.record_if_busy()) is not None:
-                    home.stream.wait_event(event)
-                    home.aux_stream.wait_event(event)
+            with suppress(RuntimeError):  # The device has failed, which waits report.
+                block.follow_current_stream()
+            block.free()

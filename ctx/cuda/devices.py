@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any
+import threading
+from collections import defaultdict, deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from ..context import Context
 from ..errors import DeviceError
+from .capture import is_capturing, relaxed_capture_mode, set_capture_mode
 
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_NO_MEMORY = 2  # cudaErrorMemoryAllocation
 _NO_DEVICE = 100  # cudaErrorNoDevice
 # After these, CUDA refuses all work on the device until the process ends.
 _FATAL = {226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911}
 
-_started_in: int | None = None  # the process that first used CUDA
+_started_in: int | None = None  # This is the process that first used CUDA.
 
 
 def load_cupy() -> Any:
@@ -31,6 +40,24 @@ def gpu_of(array: Any) -> int | None:
     # CuPy may be in the middle of its import.
     is_cupy = isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
     return array.device.id if is_cupy else None
+
+
+class _Lifetime:
+    """It lives as long as one allocation and, unlike CuPy's pooled memory, takes weak references."""
+
+
+def owner_of(array: Any) -> object | None:
+    """What stands for all of a CuPy array's memory, or None if that belongs to another library.
+
+    It is not the array's ``base``, since ``as_strided`` and others make views that have none.
+    """
+    memory: object = array.data.mem
+    if type(memory).__name__ in ("UnownedMemory", "DLPackMemory"):
+        return None
+    if hasattr(memory, "__dict__"):
+        lifetime: object = vars(memory).setdefault("_depengine_lifetime", _Lifetime())
+        return lifetime
+    return memory
 
 
 def _count_gpus() -> int:
@@ -56,6 +83,35 @@ def num_gpus() -> int:
         return 0
 
 
+class _ThisThread(threading.local):
+    device: Device | None = None  # The engine's own threads each serve one device.
+
+
+_this_thread = _ThisThread()
+
+
+class _Shared:
+    """What all engines have in common on one GPU."""
+
+    def __init__(self, selected: Any, cuda: Any) -> None:
+        self.pairs: list[Any] = []  # These are weak references.
+        # CuPy's pool caches memory for each stream, so streams are reused rather than replaced.
+        self.idle: defaultdict[str, deque[Any]] = defaultdict(deque)
+
+        def open_context() -> int:
+            selected.use()
+            return int(cuda.driver.ctxGetCurrent())
+
+        if cuda.runtime.getDevice() == selected.id:
+            self.context = open_context()
+        else:
+            with ThreadPoolExecutor(1) as other_thread:  # Switching back would open a context.
+                self.context = other_thread.submit(open_context).result()
+
+
+_shared: dict[tuple[object, int], _Shared] = {}
+
+
 class Device:
     """One GPU. Any thread may call any method."""
 
@@ -68,30 +124,93 @@ class Device:
             raise DeviceError(f"cannot use {ctx}: the device is missing; {count} are visible")
         self.ctx = ctx
         self.cupy = load_cupy()
-        self.selected = self.cupy.cuda.Device(ctx.device_id)  # a context manager
-        self.pairs: list[Any] = []  # weak references
+        self.selected = self.cupy.cuda.Device(ctx.device_id)  # This is a context manager.
+        key = self.cupy, ctx.device_id
+        shared = _shared.get(key) or _shared.setdefault(key, _Shared(self.selected, self.cupy.cuda))
+        self.pairs, self.idle, self._context = shared.pairs, shared.idle, shared.context
 
     def is_inherited(self) -> bool:
         return _started_in != os.getpid()
 
-    def record(self, stream: Any) -> Any:
-        """An event that follows what is queued on `stream`. Waiting for it does not spin."""
-        with self.selected:
-            return stream.record(self.cupy.cuda.Event(block=True, disable_timing=True))
+    def adopt_thread(self) -> None:
+        """Make this one of the engine's threads for this device."""
+        self.selected.use()
+        set_capture_mode()
+        _this_thread.device = self
+
+    def owns_thread(self) -> bool:
+        return _this_thread.device is not None and _this_thread.device.ctx == self.ctx
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Like `selected`, for calls on streams and events only.
+
+        Leaving `selected` opens a context on the previous device, and that takes memory there.
+        """
+        driver = self.cupy.cuda.driver
+        before = driver.ctxGetCurrent()
+        if before == self._context:
+            yield
+            return
+        try:
+            driver.ctxSetCurrent(self._context)
+            yield
+        finally:
+            driver.ctxSetCurrent(before)
+
+    def current_stream(self) -> Any:
+        return self.cupy.cuda.get_current_stream(self.ctx.device_id)
+
+    def new_event(self, is_timed: bool = False) -> Any:
+        """Waiting for it does not spin."""
+        with self.current():
+            return self.cupy.cuda.Event(block=True, disable_timing=not is_timed)
+
+    def record(self, stream: Any, is_timed: bool = False) -> Any:
+        """An event that follows what is queued on `stream`, which only this thread may capture."""
+        with self.current():
+            return stream.record(self.cupy.cuda.Event(block=True, disable_timing=not is_timed))
+
+    def record_unless_capturing(self, stream: Any, is_timed: bool = False) -> Any:
+        """As `record`, for a stream that any thread may capture. During a capture, return None."""
+        with self.current():
+            if is_capturing(stream):
+                return None
+            event = self.record(stream, is_timed)
+            # Recording does no harm to a capture that has just begun, but using the event would.
+            return None if is_capturing(stream) else event
+
+    def record_default(self) -> Any:
+        """An event that follows the legacy default stream, even when a capture rules that out."""
+        with self.current():
+            return self.record(self.cupy.cuda.Stream())  # A blocking stream waits for it.
 
     def record_if_busy(self) -> Any:
-        """An event that follows the work on this thread's current stream, if there is any."""
-        with self.selected:
-            stream = self.cupy.cuda.get_current_stream()
-            return None if stream.done else self.record(stream)
+        """An event that follows the work on this thread's current stream, if there is any.
+
+        CUDA cannot tell what a capturing stream had queued before, so the default one stands in.
+        """
+        stream = self.current_stream()
+        with self.current():
+            if is_capturing(stream):
+                return self.record_default()
+            with relaxed_capture_mode():
+                return None if stream.done else self.record(stream)
 
     def record_foreign(self, stream: Any) -> Any:
         """As `record`, for a CuPy stream of any device, or another library's on this one."""
         cuda = self.cupy.cuda
         if not isinstance(stream, cuda.Stream):
             stream = cuda.Stream.from_external(stream)
-        with self.selected if stream.device_id < 0 else cuda.Device(stream.device_id):
-            return stream.record(cuda.Event(disable_timing=True))
+        device = self if stream.device_id < 0 else Device(Context.gpu(stream.device_id))
+        event = device.record_unless_capturing(stream)
+        if event is None:
+            raise DeviceError("the stream is being captured; end the capture first")
+        return event
+
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        """An allocator without a pool, such as ``malloc_async``, raises CUDA's own error."""
+        return isinstance(error, MemoryError) or getattr(error, "status", None) == _NO_MEMORY
 
     def is_fatal(self, error: BaseException) -> bool:
         cuda = self.cupy.cuda

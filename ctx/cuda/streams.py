@@ -1,16 +1,67 @@
-"""The engine's streams, and places in them that other streams and the host can wait for."""
+"""The engine's streams, and places in them that other streams and the host can wait for.
+
+An op's function may capture its streams at any moment. So while it runs, no other thread makes
+them wait, and events that other threads need come from `StreamPair.mark`.
+"""
 
 from __future__ import annotations
 
+import functools
+import gc
+import threading
+import time
 import weakref
+from collections import deque
+from contextlib import contextmanager, suppress
 from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from .capture import is_capturing, relaxed_capture_mode
+
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
     from .devices import Device
 
 HIGH_PRIORITY = -100  # CUDA clamps this to the highest priority that the device has.
+_MOST_SPARES = 4  # Beyond these, ops that wait inside their functions share a pair.
+_MOST_IDLE_EVENTS = 64
+_POLL_SECONDS = 0.001
+
+_serials = count()
+
+
+@functools.cache
+def _stream_class(base: type) -> type:
+    class Stream(base):  # type: ignore[misc]
+        """A CuPy stream that notes its captures, and where its real work ended before each."""
+
+        captures = 0
+        before_capture: Any = None  # This is an event, for as long as a capture lasts.
+        capturing_thread: int | None = None
+
+        def begin_capture(self, mode: int | None = None) -> None:
+            if is_capturing(self):
+                super().begin_capture(mode)  # This raises CUDA's own error.
+            with self.lock:
+                self.before_capture = self.record_event(self)
+                self.capturing_thread = threading.get_ident()
+                self.captures += 1
+                try:
+                    super().begin_capture(mode)
+                except BaseException:
+                    self.before_capture = None
+                    raise
+
+        def end_capture(self) -> Any:
+            try:
+                return super().end_capture()
+            finally:
+                if not is_capturing(self):
+                    self.before_capture = None
+
+    return Stream
 
 
 class StreamPair:
@@ -19,21 +70,136 @@ class StreamPair:
     def __init__(self, device: Device, name: str, priority: int = 0) -> None:
         self.device = device
         self.name = f"{device.ctx} {name}"
-        with device.selected:
-            self.stream = device.cupy.cuda.Stream(non_blocking=True, priority=priority)
-            self.aux_stream = device.cupy.cuda.Stream(non_blocking=True, priority=priority)
+        self._role, self._priority, self._serial = name, priority, next(_serials)
+        self._lock = threading.RLock()  # No function or capture begins while this is held.
+        self.stream, self.aux_stream = self._new_stream(), self._new_stream()
+        self._spare: StreamPair | None = None
+        self._users: list[object] = []  # These functions are running on it.
+        self._chores: deque[Callable[[], bool]] = deque()
         self._positions = count()
-        self._followed: dict[str, int] = {}  # Its waits reach this far into other streams.
+        self._followed: dict[int, int] = {}  # Its waits reach this far into other pairs.
+        self.idle_events: deque[Any] = deque(maxlen=_MOST_IDLE_EVENTS)
+        self.large_arenas: dict[int, Any] = {}  # The allocator fills this.
         device.pairs.append(weakref.ref(self, device.pairs.remove))
 
-    def follow_all(self) -> None:
-        """Make later work wait for what the default stream and the other pairs have queued."""
-        self.stream.wait_event(self.device.record(self.device.cupy.cuda.Stream(null=True)))
-        for other in [reference() for reference in list(self.device.pairs)]:
-            for stream in () if other is None else (other.stream, other.aux_stream):
-                if stream is not self.stream:
-                    self.stream.wait_event(self.device.record(stream))
-        self.aux_stream.wait_event(self.device.record(self.stream))
+    @classmethod
+    def borrow(cls, device: Device, name: str, priority: int = 0) -> StreamPair:
+        """The pair that a closed engine had for this purpose, or else a new one."""
+        try:
+            pair: StreamPair = device.idle[name].pop()
+        except IndexError:
+            return cls(device, name, priority)
+        return pair
+
+    def retire(self) -> None:
+        """Leave the pair to the next engine."""
+        self.do_chores()
+        self.device.idle[self._role].append(self)
+
+    def _new_stream(self) -> Any:
+        with self.device.current():
+            kind = _stream_class(self.device.cupy.cuda.Stream)
+            stream = kind(non_blocking=True, priority=self._priority)
+        stream.lock, stream.record_event = self._lock, self.device.record
+        return stream
+
+    def is_capturing(self) -> bool:
+        return is_capturing(self.stream) or is_capturing(self.aux_stream)
+
+    def has_noted_capture(self) -> bool:
+        """This costs no CUDA call, but misses a capture that another library has begun."""
+        return not (self.stream.before_capture is None and self.aux_stream.before_capture is None)
+
+    def acquire(self, user: object) -> StreamPair:
+        """Return the pair on which a function may run, which `release` gives up again.
+
+        It is a spare if this one is being captured, or if its op is waiting for another op.
+        """
+        pair, depth = self, 0
+        while True:
+            with pair._lock:
+                is_taken = pair._users and depth < _MOST_SPARES
+                may_capture = pair._users or pair.has_noted_capture()
+                if not (is_taken or (may_capture and pair.is_capturing())):
+                    pair._users.append(user)
+                    return pair
+                depth += 1
+                if pair._spare is None:
+                    name = f"{self._role} (spare {depth})"
+                    pair._spare = StreamPair(self.device, name, self._priority)
+            pair = pair._spare
+
+    def is_private(self) -> bool:
+        """Whether the function that has acquired it is the only one."""
+        return len(self._users) == 1
+
+    def release(self, user: object) -> None:
+        self._users.remove(user)
+        self.do_chores()
+
+    def abandon_captures(self) -> bool:
+        """End those that this thread's function has left open, and say whether there were any."""
+        found = False
+        for stream in (self.stream, self.aux_stream):
+            is_ours = stream.capturing_thread == threading.get_ident()
+            if (is_ours or stream.before_capture is None) and is_capturing(stream):
+                found = True
+                with suppress(RuntimeError):  # An invalidated capture ends with an error.
+                    stream.end_capture()
+        return found
+
+    def when_free(self, chore: Callable[[], bool]) -> None:
+        """Call `chore` when it may make these streams wait, and again later if it returns False."""
+        self._chores.append(chore)
+        self.do_chores()
+
+    def do_chores(self, is_user: bool = False, may_block: bool = False) -> None:
+        """A finaliser must not block. What one call leaves is done by a later one."""
+        if not self._chores:
+            return
+        try:
+            if self._lock.acquire(may_block) and len(self._users) <= is_user:
+                with relaxed_capture_mode():
+                    self._do_chores()
+        finally:
+            with suppress(RuntimeError):  # It was not acquired.
+                self._lock.release()
+
+    def _do_chores(self) -> None:
+        with suppress(RuntimeError):
+            if self.is_capturing():
+                return
+        postponed = []
+        while self._chores:
+            # The device may have failed, which waits report, or a finaliser may have come first.
+            with suppress(RuntimeError, IndexError):
+                if not (chore := self._chores.popleft())():
+                    postponed.append(chore)
+        self._chores += postponed
+
+    def wait_on_both(self, event: Any) -> bool:
+        self.stream.wait_event(event)
+        self.aux_stream.wait_event(event)
+        return True
+
+    def mark(self, stream: Any) -> Any:
+        """An event that follows the real work on one of these streams, which may be capturing.
+
+        Return None during a capture that the stream has not noted.
+        """
+        while True:
+            captures = stream.captures
+            if (event := stream.before_capture) is not None:
+                return event
+            event = self.device.record_unless_capturing(stream)
+            if stream.captures == captures:
+                return event
+
+    def mark_all(self) -> list[Any]:
+        """The marks of the default stream and of every pair on the device."""
+        pairs = [pair for reference in list(self.device.pairs) if (pair := reference()) is not None]
+        marks = [pair.mark(stream) for pair in pairs for stream in (pair.stream, pair.aux_stream)]
+        return [self.device.record_default(), *marks]
 
     def lazy_event(self) -> LazyEvent:
         return LazyEvent(self, next(self._positions))
@@ -42,9 +208,9 @@ class StreamPair:
         """Put later work on this pair after these events, with as few waits as will do."""
         for point in sorted(events, key=attrgetter("position"), reverse=True):
             other = point.pair
-            if other is not self and self._followed.get(other.name, -1) < point.position:
+            if other is not self and self._followed.get(other._serial, -1) < point.position:
                 self.stream.wait_event(point.record())
-                self._followed[other.name] = point.position
+                self._followed[other._serial] = point.position
 
 
 class LazyEvent:
@@ -55,14 +221,58 @@ class LazyEvent:
     recorded. A late record only makes the event cover more.
     """
 
-    __slots__ = ("event", "pair", "position")
+    __slots__ = ("_reusable", "event", "pair", "position")
 
     def __init__(self, pair: StreamPair, position: int) -> None:
+        self._reusable: Any = None
         self.pair = pair
         self.position = position
         self.event: Any = None
 
-    def record(self) -> Any:
-        if self.event is None:
-            self.event = self.pair.device.record(self.pair.stream)
+    def record_as_user(self) -> None:
+        """The thread that has acquired the pair calls this, when it knows of no capture."""
+        try:
+            event = self.pair.idle_events.pop()
+        except IndexError:
+            event = self.pair.device.new_event()
+        self.event = self._reusable = self.pair.stream.record(event)
+
+    def try_record(self) -> Any:
+        """Return the event, or None if it has to wait for the end of a capture."""
+        if self.event is None and (event := self.pair.mark(self.pair.stream)) is not None:
+            self.event = event
         return self.event
+
+    def record(self) -> Any:
+        while (event := self.try_record()) is None:
+            time.sleep(_POLL_SECONDS)  # Nothing signals the end of another library's capture.
+        return event
+
+    def __del__(self, is_collected: Callable[[object], bool] = gc.is_finalized) -> None:
+        # The collector may have destroyed the event already.
+        if self._reusable is not None and not is_collected(self):
+            self.pair.idle_events.append(self._reusable)
+
+
+@contextmanager
+def side_stream(device: Device, after: Any = None) -> Iterator[None]:
+    """Make current a stream that nobody captures, and wait for its work on leaving.
+
+    It follows this thread's current stream, and the event `after`.
+    """
+    with relaxed_capture_mode(), device.selected:
+        try:
+            stream = device.idle["side"].pop()
+        except IndexError:
+            stream = device.cupy.cuda.Stream(non_blocking=True)
+        for event in (device.record_if_busy(), after):
+            if event is not None:
+                stream.wait_event(event)
+        current = device.current_stream()
+        try:
+            with stream:
+                yield
+        finally:
+            current.use()  # Leaving a `with` forgets a stream that was chosen by use().
+            stream.synchronize()
+            device.idle["side"].append(stream)

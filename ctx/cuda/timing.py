@@ -18,19 +18,14 @@ _REFERENCE_LIFE_NS = 4_000_000_000
 _references: weakref.WeakKeyDictionary[Device, tuple[Any, int]] = weakref.WeakKeyDictionary()
 
 
-def _record(device: Device, stream: Any) -> Any:
-    with device.selected:
-        return stream.record(device.cupy.cuda.Event(block=True))
-
-
 def _reference(device: Device) -> tuple[Any, int]:
     """An event, and the host's time at it."""
     reference = _references.get(device)
     if reference is None or perf_counter_ns() - reference[1] > _REFERENCE_LIFE_NS:
-        with device.selected:
+        with device.current():
             idle = device.cupy.cuda.Stream(non_blocking=True)
         before = perf_counter_ns()
-        event = _record(device, idle)
+        event = device.record(idle, is_timed=True)
         event.synchronize()
         reference = _references[device] = event, before
     return reference
@@ -46,7 +41,7 @@ class GpuTimer:
     def launching(self, pair: StreamPair) -> Iterator[None]:
         self._track = pair
         self._reference = _reference(pair.device)
-        self._start = _record(pair.device, pair.stream)
+        self._start = pair.device.record(pair.stream, is_timed=True)
         nvtx = pair.device.cupy.cuda.nvtx
         nvtx.RangePush(self._name)
         try:
@@ -56,7 +51,11 @@ class GpuTimer:
 
     def stop(self) -> None:
         if self._start is not None:
-            self._end = _record(self._track.device, self._track.stream)
+            # An async op may end while another op captures the stream, and then has no device time.
+            stream = self._track.stream
+            captures = stream.captures
+            end = self._track.device.record_unless_capturing(stream, is_timed=True)
+            self._end = end if stream.captures == captures else None
 
     def read(self) -> tuple[str, int, int] | None:
         """The stream's name, and the host's times of the work's start and end."""
@@ -68,4 +67,4 @@ class GpuTimer:
             start = time + round(elapsed_ms(event, self._start) * 1e6)
             return self._track.name, start, start + round(elapsed_ms(self._start, self._end) * 1e6)
         except RuntimeError:
-            return None  # a failed device, which waits report
+            return None  # The device has failed, which waits report.

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy
 
+from ...ctx.cuda.capture import is_capturing
 from ...ctx.errors import EngineError
+from ...ctx.memory import is_capturing_on, read_back
 from .claims import Claim
 from .index import Index
 from .parts import claim_whole, claims_of
@@ -36,7 +38,7 @@ def passes_results_on(fn: Function) -> Function:
 
 def _checksum(claim: Claim) -> int:
     if claim.gpu is not None:
-        return zlib.crc32(claim.holder.get().tobytes())
+        return zlib.crc32(read_back(claim.holder).tobytes())
     if claim.twin is not None:
         claim = claim_whole(claim.holder)  # Its memory may have moved.
     layout = claim.layout
@@ -101,7 +103,8 @@ class Checked:
         for claim in _arrays(op):
             pending = regions.scheduler.lock.read(regions.writers_of, claim)
             if not pending:
-                self._expected[claim] = [_checksum(claim)]
+                if claim.gpu is None or not is_capturing_on(claim.gpu):
+                    self._expected[claim] = [_checksum(claim)]
             elif len(pending) == 1 and isinstance(
                 writer := getattr(pending[0].call, "fn", None), Checked
             ):
@@ -121,6 +124,8 @@ class Checked:
         result = self._fn(op_ctx, *args)
         if not (op.spec.needs_completion or result is STILL_RUNNING or inspect.iscoroutine(result)):
             if (stream := op_ctx.get_stream()) is not None:
+                if is_capturing(stream):
+                    return result  # The op fails for leaving its capture open.
                 stream.synchronize()
             self._check_reads(before)
             if id(getattr(self._fn, "fn", None)) not in map(id, _PASSING_ON):

@@ -20,7 +20,8 @@ from typing import Any
 
 import numpy
 
-from ...ctx.cuda.devices import gpu_of, load_cupy
+from ...ctx.cuda.devices import gpu_of, load_cupy, owner_of
+from ...ctx.memory import is_capturing_on
 from ..core.access import READ, AccessMode
 from ..runtime.cpython import identity
 from ..runtime.free_lists import use_free_lists
@@ -210,8 +211,9 @@ def _with_keeper(claim: Claim, keeper: Any) -> Claim:
         elif type(keeper) is memoryview:
             owns, base = False, keeper.obj
         elif gpu_of(keeper) is not None:
-            memory = type(getattr(keeper.data, "mem", None)).__name__
-            owns, base = memory not in ("UnownedMemory", "DLPackMemory"), keeper.base
+            owner = owner_of(keeper)
+            owns = owner is not None
+            keeper, base = (owner, None) if owns else (keeper, keeper.base)
         elif _is_tensor(keeper):
             keeper = keeper.untyped_storage()
             owns = keeper.resizable()
@@ -256,8 +258,23 @@ def claim_array(array: Any) -> Claim | None:
         claim.holder = array  # A view that lived on would stop a bytearray from growing.
         return claim if isinstance(array, memoryview) else _with_twin(claim)
     if hasattr(array, "__dlpack__") and array.__dlpack_device__()[0] in _DLPACK_CUDA:
-        return _claim_cuda_array(array, load_cupy().from_dlpack(array).__cuda_array_interface__)
+        is_capturing = is_capturing_on(array.__dlpack_device__()[1])
+        view = load_cupy().from_dlpack(_Unordered(array) if is_capturing else array)
+        return _claim_cuda_array(array, view.__cuda_array_interface__)
     return None
+
+
+class _Unordered:
+    """Exports an array without making the current stream wait, which would spoil its capture."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**{**options, "stream": -1})
 
 
 def _host_view(array: Any) -> Any:

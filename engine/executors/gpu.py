@@ -9,12 +9,15 @@ from __future__ import annotations
 
 import gc
 import time
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...ctx.cuda.allocator import GpuCall
+from ...ctx.cuda.capture import relaxed_capture_mode
 from ...ctx.cuda.streams import HIGH_PRIORITY, StreamPair
 from ...ctx.cuda.timing import GpuTimer
-from ...ctx.errors import DeviceError
+from ...ctx.errors import DeviceError, EngineError
 from ...ctx.resources import ResourcePool
 from ..core.failures import Failure, raised
 from ..core.interfaces import Executor
@@ -37,6 +40,10 @@ if TYPE_CHECKING:
 CUDA = object()  # All GPU ops share this domain.
 MOST_LAUNCHED = 32  # Each stream has this many in flight at most, since each keeps its memory.
 _MEMORY_PATIENCE_SECONDS = 5.0
+_MEMORY_ADVICE = (
+    "CuPy's pool caches memory for each stream, and cannot free a block that is partly in use. If "
+    "the program fits without the engine, try Engine(gpu_streams=1) or cupy.cuda.MemoryAsyncPool"
+)
 
 
 class Gpu:
@@ -52,17 +59,24 @@ class Gpu:
         self.fault: str | None = None
         self._short: set[OpNode | None] = set()  # These ops are short of memory.
         self.started: dict[GpuJob, OpNode] = {}  # These have been called, and not handed over.
-        compute = [StreamPair(device, f"compute {index}") for index in range(compute_streams)]
+        compute = [StreamPair.borrow(device, f"compute {index}") for index in range(compute_streams)]
         pairs = {
             FnProperty.NORMAL: compute,
-            FnProperty.PRIORITIZED: [StreamPair(device, "prioritized", HIGH_PRIORITY)],
-            FnProperty.COPY_TO_GPU: [StreamPair(device, "upload")],
-            FnProperty.COPY_FROM_GPU: [StreamPair(device, "download")],
+            FnProperty.PRIORITIZED: [StreamPair.borrow(device, "prioritized", HIGH_PRIORITY)],
+            FnProperty.COPY_TO_GPU: [StreamPair.borrow(device, "upload")],
+            FnProperty.COPY_FROM_GPU: [StreamPair.borrow(device, "download")],
         }
         self._executors = {
             prop: GpuExecutor([StreamPool(self, pair) for pair in pairs[prop]]) for prop in pairs
         }
         self.streams = [pool for executor in self._executors.values() for pool in executor.streams]
+        self._pairs = [stream.pair for stream in self.streams]
+
+    def release(self) -> None:
+        """The engine has closed, so its scratch memory and its streams are free for others."""
+        self.resource_pool.clear()
+        while self._pairs and self.fault is None and self.scheduler.lock.error is None:
+            self._pairs.pop().retire()
 
     def place(self, op: OpNode, prop: FnProperty) -> GpuJob:
         """The pusher calls this, without the lock."""
@@ -83,6 +97,7 @@ class Gpu:
         self._short.add(me)
         try:
             deadline = time.monotonic() + _MEMORY_PATIENCE_SECONDS
+            pause = 0.002
             while True:
                 is_last_try = time.monotonic() > deadline or not self._others_are_launching()
                 for stream in self.streams:
@@ -90,13 +105,20 @@ class Gpu:
                 self.resource_pool.clear()
                 try:
                     return allocate()
-                except MemoryError:
+                except (MemoryError, RuntimeError) as error:
+                    if not self.device.is_out_of_memory(error):
+                        raise
                     if is_last_try:
                         break
-                time.sleep(0.002)  # Nothing signals that a running function has dropped an array.
+                time.sleep(pause)  # Nothing signals that a running function has dropped an array.
+                pause = min(2 * pause, 0.1)  # Each try that fails runs the garbage collector.
             # This frees dead cycles, and what a free-threaded Python leaves to a sleeping thread.
             gc.collect()
-            return allocate()
+            try:
+                return allocate()
+            except MemoryError as error:
+                error.add_note(_MEMORY_ADVICE)
+                raise
         finally:
             self._short.discard(me)
 
@@ -155,6 +177,7 @@ class GpuExecutor(Executor):
         assert isinstance(job, GpuJob)
         leaders = [leader.job for leader in job.leaders or () if isinstance(leader.job, GpuJob)]
         job.after = [leader.end for leader in leaders if leader.end is not None]
+        job.foreign_events += [one.foreign_end for one in leaders if one.foreign_end is not None]
         run: list[Any] = [] if op.bulk is None else op.bulk.run
         if not run:
             run.append(self._choose(leaders))
@@ -181,7 +204,7 @@ class StreamPool(ThreadPool):
     def __init__(self, gpu: Gpu, pair: StreamPair) -> None:
         self.gpu = gpu
         self.pair = pair
-        select = gpu.device.selected.use  # Without this, each thread would open GPU 0 too.
+        select = gpu.device.adopt_thread
         name = f"depengine-watcher {pair.name}"
         self.watcher = Watcher(gpu.scheduler.lock, name, select, self._report)
         self.load = 0  # This many ops are assigned and not yet done.
@@ -198,7 +221,10 @@ class StreamPool(ThreadPool):
     def _report(self, ops: list[OpNode], error: Exception | None) -> None:
         for op in ops:
             if isinstance(job := op.job, GpuJob):
-                job.read_timer()
+                try:
+                    job.wait_for_rest()
+                except Exception as found:
+                    error = error or found
         diagnosis = None if error is None else self.gpu.diagnose(error)
         self.scheduler.lock.update(self._finish, ops, diagnosis)
 
@@ -221,7 +247,8 @@ class GpuJob(StreamJob):
         self.end: LazyEvent | None = None
         self.is_continued = False  # A successor has taken its stream.
         self.failure: Failure | None = None
-        self._foreign_events: list[object] = []  # These are on streams that are not the engine's.
+        self.foreign_events: list[object] = []  # These are on streams that are not the engine's.
+        self.foreign_end: Any = None  # An async op also ends behind this event.
         self._diagnosis: Diagnosis | None = None
         self._timer: GpuTimer | None = None
 
@@ -234,55 +261,83 @@ class GpuJob(StreamJob):
             gpu.scheduler.lock.call_soon(gpu.fail, [], diagnosis)
             raise diagnosis.error() from error
         if event is not None:
-            self._foreign_events.append(event)
+            self.foreign_events.append(event)
 
     def run(self, op: OpNode, call: Call, op_ctx: object) -> None:
         assert self.stream is not None
         self.gpu.started[self] = op
-        pair = self.stream.pair
-        gpu_call = self.gpu_call = GpuCall(pair, self.gpu.allocate_when_short)
-        gpu_call.keep(call.fn, call.args, op.kept or ())
         if self.gpu.inline is None:
             self.stream.watcher.start()
+            value = self._run_on(self.stream.pair, op, call, op_ctx)
+        else:
+            with relaxed_capture_mode():  # The engine's own threads are always in this mode.
+                value = self._run_on(self.stream.pair, op, call, op_ctx)
+        keep_result(op, value)
+
+    def _run_on(self, preferred: StreamPair, op: OpNode, call: Call, op_ctx: object) -> object:
+        pair = preferred.acquire(self)
         try:
+            gpu_call = self.gpu_call = GpuCall(pair, self.gpu.allocate_when_short)
+            gpu_call.keep(call.fn, call.args, op.kept or ())
+            pair.do_chores(True)
             pair.follow(self.after)
-            for event in self._foreign_events:
+            for event in self.foreign_events:
                 pair.stream.wait_event(event)
+            self.after, self.foreign_events = [], []
             if self.is_timed:
                 self._timer = GpuTimer(op.spec.name)
                 with self._timer.launching(pair):
                     value = gpu_call.run(call.fn, op_ctx, *call.args)
             else:
                 value = gpu_call.run(call.fn, op_ctx, *call.args)
+            if not op.spec.needs_completion:
+                if pair.has_noted_capture() and pair.abandon_captures():
+                    raise EngineError("the op returned without ending its stream capture")
+                self._end(op, pair, True)
+            return value
         except BaseException:
-            self.record_end(op, None)
+            with suppress(RuntimeError):  # If the device has failed, `_end` finds that too.
+                pair.abandon_captures()
+            self._end(op, pair, False)
             raise
-        if not op.spec.needs_completion:
-            self.record_end(op, None)
-        keep_result(op, value)
+        finally:
+            pair.release(self)
 
     def record_end(self, op: OpNode, stream: object) -> None:
-        assert self.stream is not None
-        pair = self.stream.pair
-        try:
-            if stream is not None:
-                pair.stream.wait_event(pair.device.record_foreign(stream))
-        except Exception as error:
-            self.failure = raised(op.spec, self.gpu.diagnose(error).error())
+        """Any thread may call this, while another op is using the pair."""
+        assert self.gpu_call is not None
+        pair = self.gpu_call.pair
+        with relaxed_capture_mode():
+            try:
+                if stream is not None:
+                    self.foreign_end = pair.device.record_foreign(stream)
+                    # That stream may be using memory that goes back to this pair.
+                    pair.when_free(partial(pair.wait_on_both, self.foreign_end))
+            except Exception as error:
+                self.failure = raised(op.spec, self.gpu.diagnose(error).error())
+            self._end(op, pair, False)
+
+    def _end(self, op: OpNode, pair: StreamPair, is_user: bool) -> None:
         try:
             if self._timer is not None:
                 self._timer.stop()
             end = pair.lazy_event()
+            if self.gpu.inline is not None or op.bulk is None or op.bulk.next is None:
+                if is_user and pair.is_private():
+                    end.record_as_user()
+                else:
+                    end.try_record()
             if self.gpu.inline is not None:
                 end.record().synchronize()
-                self.read_timer()
-            elif op.bulk is None or op.bulk.next is None:
-                end.record()
+                self.wait_for_rest()
             self.end = end
         except Exception as error:
             self._diagnosis = self.gpu.diagnose(error)
 
-    def read_timer(self) -> None:
+    def wait_for_rest(self) -> None:
+        """Call this once the op's own stream has reached its end."""
+        if (event := self.foreign_end) is not None:
+            event.synchronize()
         if self._timer is not None:
             self.timing = self._timer.read()
 
@@ -301,6 +356,9 @@ class GpuJob(StreamJob):
 
     def release(self) -> None:
         self.gpu.started.pop(self, None)
+        # Their finalisers make the events reusable, and nothing waits for a finished op's.
+        self.gpu.scheduler.lock.drop((self.end, self.after, self.foreign_end))
+        self.end, self.after, self.foreign_end = None, [], None
         if self.gpu_call is not None:
             # A traceback or a RunContext may outlive the op, and must not keep these.
             self.gpu.scheduler.lock.drop(self.gpu_call.kept)

@@ -85,7 +85,7 @@ class Router:
     def release_memory(self) -> None:
         self._resource_pool.clear()
         for gpu in self._gpus.values():
-            gpu.resource_pool.clear()
+            gpu.release()
 
     def after_fork(self) -> object:
         """Return the parent's GPUs, to be kept alive, as the child must not close them."""

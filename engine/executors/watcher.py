@@ -39,7 +39,7 @@ class Watcher:
     def after_fork(self) -> None:
         self._threads = ThreadSet(self._name)
         self._starting = threading.Lock()
-        self._is_started = False
+        self._is_started = self._is_behind_capture = False
         self._watching: threading.Thread | None = None
 
     def start(self) -> None:
@@ -59,6 +59,8 @@ class Watcher:
             self._inbox.put(caught_up)
             while not caught_up.wait(_CHECK_SECONDS):
                 self._lock.refuse_if_broken()
+                if self._is_behind_capture:  # The caller may be the one who has to end it.
+                    return
 
     def mark_blocked(self) -> bool:
         if self._watching is threading.current_thread():
@@ -107,10 +109,13 @@ class Watcher:
         for entry in line:
             if reached.event is not None or not isinstance(entry, tuple):
                 break
-            if entry[1].position > reached.position:
+            if entry[1].pair is reached.pair and entry[1].position > reached.position:
                 reached = entry[1]
         try:
-            reached.record().synchronize()
+            self._is_behind_capture = reached.try_record() is None
+            event = reached.record()
+            self._is_behind_capture = False
+            event.synchronize()
         except Exception as error:
             return ops, error
         while line and isinstance(line[0], tuple) and _has_passed(line[0][1], reached):
@@ -120,4 +125,6 @@ class Watcher:
 
 
 def _has_passed(point: LazyEvent, reached: LazyEvent) -> bool:
-    return point.position <= reached.position or (point.event is not None and point.event.done)
+    if point.pair is reached.pair and point.position <= reached.position:
+        return True
+    return point.event is not None and point.event.done

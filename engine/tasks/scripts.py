@@ -9,7 +9,7 @@ import numpy
 
 from ...ctx.context import gpu
 from ...ctx.cuda.devices import gpu_of
-from ...ctx.memory import check_transfer, transfer
+from ...ctx.memory import check_transfer, packed, transfer
 from ..arrays.contents import is_op, leaves_of
 from ..arrays.kinds import has_var, is_value
 from ..arrays.parts import Gatherer, claim_whole, claims_of
@@ -105,7 +105,7 @@ def _targets(given: tuple[Any, ...]) -> list[Any]:
 
 
 _transfer = task(transfer, overwrites="dst").options(name="copy")
-_gather = task(lambda src: src.copy()).options(name="copy")
+_gather = task(lambda src: packed(src)).options(name="copy")
 
 
 def copy(dst: Any, src: Any) -> Op[None]:

@@ -32,7 +32,11 @@ def make_modules(devices=2):
         get_allocator=memory.get_allocator,
         using_allocator=memory.using_allocator,
         memory=SimpleNamespace(OutOfMemoryError=memory.OutOfMemoryError),
-        driver=SimpleNamespace(CUDADriverError=machine.CUDADriverError),
+        driver=SimpleNamespace(
+            CUDADriverError=machine.CUDADriverError,
+            ctxGetCurrent=lambda: machine.Machine.current.thread.device + 1,
+            ctxSetCurrent=lambda context: cuda.Device(context - 1).use(),
+        ),
         runtime=SimpleNamespace(
             CUDARuntimeError=machine.CUDARuntimeError,
             getDevice=lambda: machine.Machine.current.thread.device,

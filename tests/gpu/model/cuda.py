@@ -73,6 +73,9 @@ class Stream:
         self.device_id = -1 if null else machine.thread.device
         self._queue = None if null else Queue(self.device_id)
         self.ptr = 0 if null else id(self._queue)
+        if not (null or non_blocking):
+            with machine.lock:
+                self._queue.clock |= machine.null_queues[self.device_id].clock
 
     @property
     def queue(self):
@@ -111,6 +114,10 @@ class Stream:
     def done(self):
         queue, machine = self.queue, self._machine
         return queue.device not in machine.faulted and machine.has_reached(queue.clock)
+
+    def is_capturing(self):
+        self._machine.check(self.queue.device)
+        return False
 
     def record(self, event=None):
         event = event or Event()

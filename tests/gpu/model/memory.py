@@ -1,5 +1,6 @@
 """A pool that, like CuPy's, gives a dropped block straight back to the stream that allocated it."""
 
+import ctypes
 import weakref
 from collections import defaultdict
 from contextlib import contextmanager
@@ -56,6 +57,8 @@ class PooledMemory:
     def __init__(self, block, pool, free):
         self.block, self._pool, self._free = block, pool, free
         self.ptr, self.device_id = block.bytes.ctypes.data, pool._device
+        # CuPy's is hidden from the collector, so a finaliser can still keep it from being freed.
+        ctypes.pythonapi.PyObject_GC_UnTrack(ctypes.py_object(self))
 
     def __del__(self):
         del self._pool._used[self.block]

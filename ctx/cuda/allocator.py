@@ -131,24 +131,31 @@ class GpuCall:
             return pointer
         cuda = device.cupy.cuda
         lease = _Lease(pointer, self.pair, self.identity)
-        memory = leased_memory_class(cuda.UnownedMemory)(pointer.ptr, size, lease, pointer.device_id)
+        memory = leased_memory_class(cuda.UnownedMemory)(
+            pointer.ptr, size, lease, pointer.device_id
+        )
         memory.lease = lease
         return cuda.MemoryPointer(memory, 0)
 
     def _allocate(self, size: int) -> Any:
-        allocate = partial(self._allocator, size)
-        if size >= _LARGE:
-            pool = self.pair.device.cupy.get_default_memory_pool()
-            if self._allocator == pool.malloc:
-                allocate = partial(self._allocate_large, size)
-                # The pool would run the garbage collector before it gave up.
-                if 0 < pool.get_limit() < pool.used_bytes() + size:
-                    return self._allocate_again(allocate)
+        pair, allocate = self.pair, partial(self._allocator, size)
+        pool = pair.device.cupy.get_default_memory_pool()
+        is_large = size >= _LARGE and self._allocator == pool.malloc
+        if is_large:
+            allocate = partial(self._allocate_large, size)
+            # Do not let the pool find out, as it runs the garbage collector before it gives up.
+            if 0 < (pool.get_limit() or pair.memory_ceiling) < pool.used_bytes() + size:
+                pointer = self._allocate_again(allocate)
+                if pool.used_bytes() > pair.memory_ceiling:
+                    pair.memory_ceiling = 0  # The device has more room than it had.
+                return pointer
         try:
             return allocate()
         except (MemoryError, RuntimeError) as error:
-            if not self.pair.device.is_out_of_memory(error):
+            if not pair.device.is_out_of_memory(error):
                 raise
+        if is_large and not pool.get_limit():
+            pair.memory_ceiling = pool.used_bytes() + size - 1
         return self._allocate_again(allocate)
 
     def _allocate_large(self, size: int) -> Any:

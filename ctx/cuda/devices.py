@@ -6,8 +6,7 @@ import os
 import sys
 import threading
 from collections import defaultdict, deque
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from ..context import Context
@@ -43,7 +42,7 @@ def gpu_of(array: Any) -> int | None:
 
 
 class _Lifetime:
-    """It lives as long as one allocation and, unlike CuPy's pooled memory, takes weak references."""
+    """It lives as long as one allocation and, unlike CuPy's memory, takes weak references."""
 
 
 def owner_of(array: Any) -> object | None:
@@ -98,15 +97,25 @@ class _Shared:
         # CuPy's pool caches memory for each stream, so streams are reused rather than replaced.
         self.idle: defaultdict[str, deque[Any]] = defaultdict(deque)
 
-        def open_context() -> int:
-            selected.use()
-            return int(cuda.driver.ctxGetCurrent())
+        self.context = 0
 
-        if cuda.runtime.getDevice() == selected.id:
-            self.context = open_context()
-        else:
-            with ThreadPoolExecutor(1) as other_thread:  # Switching back would open a context.
-                self.context = other_thread.submit(open_context).result()
+        def open_context() -> None:
+            selected.use()
+            self.context = cuda.driver.ctxGetCurrent()
+
+        def try_to_open_context() -> None:
+            with suppress(RuntimeError):  # The caller tries again, and gets the error.
+                open_context()
+
+        if cuda.runtime.getDevice() != selected.id:
+            # On this thread, switching back would open a context on the previous device.
+            opener = threading.Thread(target=try_to_open_context, name="depengine-context")
+            with suppress(RuntimeError):  # No thread can start during the exit.
+                opener.start()
+                opener.join()
+        if not self.context:
+            with selected:
+                open_context()
 
 
 _shared: dict[tuple[object, int], _Shared] = {}

@@ -79,7 +79,10 @@ class StreamPair:
         self._positions = count()
         self._followed: dict[int, int] = {}  # Its waits reach this far into other pairs.
         self.idle_events: deque[Any] = deque(maxlen=_MOST_IDLE_EVENTS)
-        self.large_arenas: dict[int, Any] = {}  # The allocator fills this.
+        self.is_suspect = False  # A wait has failed, perhaps because a capture was left open.
+        # The allocator notes these: the keys of its arenas, and the pool's use when it ran out.
+        self.large_arenas: dict[int, Any] = {}
+        self.memory_ceiling = 0
         device.pairs.append(weakref.ref(self, device.pairs.remove))
 
     @classmethod
@@ -89,7 +92,7 @@ class StreamPair:
             pair: StreamPair = device.idle[name].pop()
         except IndexError:
             return cls(device, name, priority)
-        return pair
+        return cls(device, name, priority) if pair.is_suspect else pair
 
     def retire(self) -> None:
         """Leave the pair to the next engine."""
@@ -119,8 +122,10 @@ class StreamPair:
         while True:
             with pair._lock:
                 is_taken = pair._users and depth < _MOST_SPARES
-                may_capture = pair._users or pair.has_noted_capture()
+                may_capture = pair._users or pair.is_suspect or pair.has_noted_capture()
                 if not (is_taken or (may_capture and pair.is_capturing())):
+                    # Another library may have ended a capture that the streams noted.
+                    pair.stream.before_capture = pair.aux_stream.before_capture = None
                     pair._users.append(user)
                     return pair
                 depth += 1
@@ -146,6 +151,8 @@ class StreamPair:
                 found = True
                 with suppress(RuntimeError):  # An invalidated capture ends with an error.
                     stream.end_capture()
+            if is_ours:
+                stream.before_capture = None
         return found
 
     def when_free(self, chore: Callable[[], bool]) -> None:

@@ -59,7 +59,9 @@ class Gpu:
         self.fault: str | None = None
         self._short: set[OpNode | None] = set()  # These ops are short of memory.
         self.started: dict[GpuJob, OpNode] = {}  # These have been called, and not handed over.
-        compute = [StreamPair.borrow(device, f"compute {index}") for index in range(compute_streams)]
+        compute = [
+            StreamPair.borrow(device, f"compute {index}") for index in range(compute_streams)
+        ]
         pairs = {
             FnProperty.NORMAL: compute,
             FnProperty.PRIORITIZED: [StreamPair.borrow(device, "prioritized", HIGH_PRIORITY)],
@@ -332,6 +334,7 @@ class GpuJob(StreamJob):
                 self.wait_for_rest()
             self.end = end
         except Exception as error:
+            pair.is_suspect = True
             self._diagnosis = self.gpu.diagnose(error)
 
     def wait_for_rest(self) -> None:

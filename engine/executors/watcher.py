@@ -117,6 +117,7 @@ class Watcher:
             self._is_behind_capture = False
             event.synchronize()
         except Exception as error:
+            reached.pair.is_suspect = True
             return ops, error
         while line and isinstance(line[0], tuple) and _has_passed(line[0][1], reached):
             ops.append(line[0][0])

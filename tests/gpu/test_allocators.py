@@ -6,8 +6,8 @@ import threading
 import pytest
 
 import depengine as de
-from tests.gpu.real import needs_cupy
-from tests.gpu.support import GPU, need_two_gpus, push, settled, values
+from tests.gpu.real import needs_counter, needs_cupy
+from tests.gpu.support import GPU, need_two_gpus, push, run_gpu_script, settled, values
 from tests.support import TIMEOUT, no_collection
 
 pytestmark = needs_cupy
@@ -97,6 +97,27 @@ def test_running_ahead_near_the_limit_runs_no_collection(make_engine, gpu, cupy,
     pool.set_limit(0)
     assert values(state["x"]) == {30}
     assert len(collections) <= 4  # A start and a stop each, for what a watcher has yet to drop.
+
+
+@needs_counter  # Only the stand-in's memory can be made small.
+def test_running_ahead_on_a_full_device_seldom_runs_a_collection(monkeypatch):
+    monkeypatch.setenv("HOSTCUDA_MEMORY_MB", "4")
+    result = run_gpu_script("""
+        import gc
+        state, collections = {"x": gpu.cupy.zeros(2**17)}, []
+        def step(op_ctx, state):
+            for _ in range(10):
+                gpu.delay()
+            state["x"] = state["x"] + 1
+        gc.disable()
+        gc.callbacks.append(lambda phase, info: phase == "start" and collections.append(1))
+        with de.Engine(gpu_streams=1) as engine:
+            var = engine.new_var()
+            for _ in range(40):
+                engine.push(step, state, writes=var, ctx="gpu")
+        print(state["x"].get()[0], len(collections) <= 3)
+    """)
+    assert result.stdout == "40.0 True\n"
 
 
 def test_managed_memory_keeps_its_methods(engine, cupy, pool):

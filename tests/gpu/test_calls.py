@@ -23,7 +23,7 @@ def test_the_calls_for_each_op_of_a_chain():
         "cuCtxGetCurrent": ops + new_events,
         "cuThreadExchangeStreamCaptureMode": 2 * ops,
         "cudaEventRecord": ops,
-        "cudaGetDevice": ops,
+        "cudaGetDevice": 2 * ops - 1,  # Plain CuPy makes one for its final wait.
         "cudaSetDevice": ops,
         "cudaStreamIsCapturing": ops,
         "cudaStreamQuery": ops,

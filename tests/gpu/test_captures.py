@@ -55,7 +55,10 @@ def capturing(cupy, stream, x, mode=None, is_raw=False):
 def test_the_host_uses_the_engine_during_its_capture(
     make_engine, mode, cupy, file, capture_mode, is_current, non_blocking, check
 ):
-    engine, stream = make_engine(mode=mode, check=check), cupy.cuda.Stream(non_blocking=non_blocking)
+    engine, stream = (
+        make_engine(mode=mode, check=check),
+        cupy.cuda.Stream(non_blocking=non_blocking),
+    )
     x, y, host = settled(cupy, 0), settled(cupy, 1), np.zeros(8)
     results = []
     for _ in range(2):
@@ -218,6 +221,20 @@ def test_a_capture_that_is_left_open_fails_that_op_only(make_engine, mode, cupy,
     with pytest.raises(Boom) if raises else pytest.raises(de.EngineError, match="without ending"):
         engine.push(capture, writes=x[:4], ctx=GPU).result(TIMEOUT)
     assert push(engine, values, x).result(TIMEOUT) == {0}
+
+
+def test_another_librarys_open_capture_fails_that_op_only(make_engine, mode, cupy):
+    engine, runtime = make_engine(mode=mode, gpu_streams=1), cupy.cuda.runtime
+    streams = []
+
+    def capture(op_ctx):
+        streams.append(op_ctx.get_stream())
+        runtime.streamBeginCapture(streams[0].ptr, runtime.streamCaptureModeRelaxed)
+
+    assert isinstance(engine.push(capture, ctx=GPU).exception(TIMEOUT), de.DeviceError)
+    assert push(engine, lambda: values(cupy.ones(8))).result(TIMEOUT) == {1}
+    with pytest.raises(RuntimeError):
+        streams[0].end_capture()
 
 
 def test_an_async_op_cannot_end_on_a_capturing_stream(threaded, cupy):

@@ -138,24 +138,26 @@ class GpuCall:
         return cuda.MemoryPointer(memory, 0)
 
     def _allocate(self, size: int) -> Any:
-        pair, allocate = self.pair, partial(self._allocator, size)
-        pool = pair.device.cupy.get_default_memory_pool()
-        is_large = size >= _LARGE and self._allocator == pool.malloc
-        if is_large:
-            allocate = partial(self._allocate_large, size)
-            # Do not let the pool find out, as it runs the garbage collector before it gives up.
-            if 0 < (pool.get_limit() or pair.memory_ceiling) < pool.used_bytes() + size:
-                pointer = self._allocate_again(allocate)
-                if pool.used_bytes() > pair.memory_ceiling:
-                    pair.memory_ceiling = 0  # The device has more room than it had.
-                return pointer
+        pair = self.pair
+        cupy = pair.device.cupy
+        pool = cupy.get_default_memory_pool()
+        if size < _LARGE or self._allocator != pool.malloc:
+            return self._allocate_or_wait(partial(self._allocator, size))
+        allocate = partial(self._allocate_large, size)
+        # Do not let the pool find out, as it runs the garbage collector before it gives up.
+        is_short = 0 < (pool.get_limit() or pair.pool_capacity) < pool.used_bytes() + size
+        pointer = self._allocate_again(allocate) if is_short else self._allocate_or_wait(allocate)
+        if (pool_size := pool.total_bytes()) != pair.pool_size:
+            pair.pool_size = pool_size
+            pair.pool_capacity = pool_size + cupy.cuda.runtime.memGetInfo()[0]
+        return pointer
+
+    def _allocate_or_wait(self, allocate: Callable[[], Any]) -> Any:
         try:
             return allocate()
         except (MemoryError, RuntimeError) as error:
-            if not pair.device.is_out_of_memory(error):
+            if not self.pair.device.is_out_of_memory(error):
                 raise
-        if is_large and not pool.get_limit():
-            pair.memory_ceiling = pool.used_bytes() + size - 1
         return self._allocate_again(allocate)
 
     def _allocate_large(self, size: int) -> Any:

@@ -80,9 +80,9 @@ class StreamPair:
         self._followed: dict[int, int] = {}  # Its waits reach this far into other pairs.
         self.idle_events: deque[Any] = deque(maxlen=_MOST_IDLE_EVENTS)
         self.is_suspect = False  # A wait has failed, perhaps because a capture was left open.
-        # The allocator notes these: the keys of its arenas, and the pool's use when it ran out.
+        # The allocator notes these: the keys of its arenas, and how large the pool is and can get.
         self.large_arenas: dict[int, Any] = {}
-        self.memory_ceiling = 0
+        self.pool_size = self.pool_capacity = 0
         device.pairs.append(weakref.ref(self, device.pairs.remove))
 
     @classmethod

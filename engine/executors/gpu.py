@@ -115,6 +115,8 @@ class Gpu:
                 time.sleep(pause)  # Nothing signals that a running function has dropped an array.
                 pause = min(2 * pause, 0.1)  # Each try that fails runs the garbage collector.
             # This frees dead cycles, and what a free-threaded Python leaves to a sleeping thread.
+            # There, what the first pass lets go of and cannot see needs a second.
+            gc.collect()
             gc.collect()
             try:
                 return allocate()

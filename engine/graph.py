@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .compiled.program import Program
+    from .cuda_graph.program import CudaProgram
     from .op import Op
-    from .params import Number, ParamSet
+    from .params import Number
     from .push import Pusher
     from .settings import Settings
 
@@ -64,15 +65,25 @@ class Graph:
         return replay.launch(_check_times(times), replay.params.values(values))
 
     def compile(self, *, cuda_graph: bool = False) -> CompiledGraph:
-        """Work out the dependencies once, so that launches cost little and need no GIL."""
-        replay = self._ready("compiled")
-        if cuda_graph:
-            raise EngineError("cuda_graph=True is not supported yet; use graph.launch()")
-        with SETUP_LOCK:  # Most programs need not import this.
-            from .compiled.program import Program
+        """Work out the dependencies once, so that launches cost little and need no GIL.
 
+        With `cuda_graph`, the steps must be GPU ops of one device. Their functions are called now,
+        under stream capture, and a launch replays the CUDA graph that results.
+        """
+        replay = self._ready("compiled")
         compiled = CompiledGraph.__new__(CompiledGraph)
-        compiled._program, compiled._params = Program(replay, self._settings), replay.params
+        compiled._replay = replay
+        # A graph without any function to call has no device either.
+        if cuda_graph and any(step.fn is not None for step in replay.steps):
+            with SETUP_LOCK:  # Most programs need not import this, or the next.
+                from .cuda_graph.program import CudaProgram
+
+            compiled._program = CudaProgram(replay)
+        else:
+            with SETUP_LOCK:
+                from .compiled.program import Program
+
+            compiled._program = Program(replay, self._settings)
         return compiled
 
     def _ready(self, verb: str) -> Replay:
@@ -92,8 +103,8 @@ class CompiledGraph:
     """What `Graph.compile` returns. Any thread may launch it, many times."""
 
     __module__ = "depengine"
-    _program: Program
-    _params: ParamSet
+    _program: Program | CudaProgram
+    _replay: Replay
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("a CompiledGraph is made from a captured graph: graph.compile()")
@@ -102,15 +113,15 @@ class CompiledGraph:
         """Push one op that runs the steps `times` times, with these values for the parameters.
 
         If a step fails, no further step starts and the Op raises that step's exception.
-        Cancelling the Op stops it between steps.
+        Cancelling the Op stops it between steps, or a CUDA graph between repeats.
         """
-        launcher = self._program.launcher
-        _refuse_in_capture(launcher.pusher)
-        times, values = _check_times(times), self._params.values(values)
-        self._program.native.check_params(values)
-        if not (times and launcher.plan.steps):
-            return launcher.pusher.push(_do_nothing, name="launch", ctx="cpu")
-        return launcher.push(times, values)
+        replay = self._replay
+        _refuse_in_capture(replay.pusher)
+        times, values = _check_times(times), replay.params.values(values)
+        self._program.check_values(values)
+        if not (times and replay.steps):
+            return replay.pusher.push(_do_nothing, name="launch", ctx="cpu")
+        return self._program.push(times, values)
 
     def describe(self) -> str:
         """The number of steps, the longest chain, and which steps take the GIL and why."""
@@ -120,7 +131,7 @@ class CompiledGraph:
         raise TypeError("a CompiledGraph cannot be pickled or copied; compile another")
 
     def __repr__(self) -> str:
-        return f"<CompiledGraph of {len(self._program.launcher.plan.steps)} step(s)>"
+        return f"<CompiledGraph of {len(self._replay.steps)} step(s)>"
 
 
 def _refuse_in_capture(pusher: Pusher) -> None:

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ..arrays.regions import Regions
+    from ..op import Op
+    from ..params import Number
     from ..push import Pusher
     from ..replay.launch import Replay
     from ..replay.plan import Step
@@ -102,6 +104,12 @@ class Program:
         arrays = self._calls, edges.offsets, edges.successors
         return partial(ParallelRunner, seats, self.native, *arrays)
 
+    def check_values(self, values: dict[str, Number]) -> None:
+        self.native.check_params(values)
+
+    def push(self, times: int, values: dict[str, Number]) -> Op[None]:
+        return self.launcher.push(times, values)
+
     def describe(self) -> str:
         edges, take_gil = self._edges, self._take_gil.total()
         lines = [
@@ -120,14 +128,12 @@ class Program:
 def _refuse_unsupported(step: Step) -> None:
     spec = step.model.spec
     if spec.is_coroutine or spec.needs_completion:
-        problem = "is async, and a compiled step must finish by returning"
+        problem = "is async, and a compiled step must finish by returning; use"
     elif step.prop is not None:
-        problem = f"runs on {spec.ctx}, and compiled steps run on the CPU"
+        problem = f"runs on {spec.ctx}, so use compile(cuda_graph=True) or"
     else:
         return
-    raise EngineError(
-        f"the graph cannot be compiled: step {spec.label()} {problem}; use graph.launch()"
-    )
+    raise EngineError(f"the graph cannot be compiled: step {spec.label()} {problem} graph.launch()")
 
 
 def _why_sequential(settings: Settings) -> str:

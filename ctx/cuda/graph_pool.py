@@ -1,0 +1,100 @@
+"""The memory that the steps of a CUDA graph allocate.
+
+A graph has its addresses built in, so it keeps every block for as long as it lives. During the
+capture a dropped block is handed out again, but only to a step that follows all its possible users.
+"""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .branches import Branch, Branches, Clock
+    from .devices import Device
+
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+_SMALLEST_STEP = 512
+
+
+def new_block(device: Device, size: int) -> Any:
+    """Memory straight from CUDA. No queued work can be using it, and dropping it frees it."""
+    cuda = device.cupy.cuda
+    for is_last_try in (False, True):
+        try:
+            return cuda.Memory(size)
+        except cuda.runtime.CUDARuntimeError as error:
+            if error.status != _OUT_OF_MEMORY:
+                raise
+        if not is_last_try:
+            device.cupy.get_default_memory_pool().free_all_blocks()
+    raise MemoryError(f"{device.ctx} has no room for {size:,} more bytes")
+
+
+def _rounded(size: int) -> int:
+    """Sizes that differ by less than an eighth mostly share their blocks."""
+    step = max(_SMALLEST_STEP, 1 << size.bit_length() >> 4)
+    return -(-size // step) * step
+
+
+class _Lease:
+    """An array that outlives the graph keeps its own block alive through this."""
+
+    __slots__ = ("__weakref__", "block")
+
+    def __init__(self, block: Any) -> None:
+        self.block = block
+
+
+class GraphPool:
+    """Only the capturing thread allocates, but any thread may drop an array."""
+
+    def __init__(self, device: Device, branches: Branches) -> None:
+        self._device, self._branches = device, branches
+        self.blocks: list[Any] = []
+        # Each leased block has the branch and the number of the step that allocated it.
+        self._leased: dict[weakref.ref[_Lease], tuple[Any, int, int]] = {}
+        self._dropped: deque[weakref.ref[_Lease]] = deque()
+        # These are by size, and then by the branch that dropped them.
+        self._free: dict[int, dict[int, deque[tuple[Any, Clock]]]] = {}
+
+    def allocate(self, size: int, branch: Branch, may_reuse: bool) -> Any:
+        cuda = self._device.cupy.cuda
+        if not size:
+            return cuda.MemoryPointer(cuda.Memory(0), 0)
+        if cuda.runtime.getDevice() != self._device.ctx.device_id:
+            raise ValueError(f"a CUDA graph for {self._device.ctx} cannot allocate on another GPU")
+        block = self._reuse(_rounded(size), branch) if may_reuse else None
+        if block is None:
+            block = new_block(self._device, _rounded(size))
+            self.blocks.append(block)
+        lease = _Lease(block)
+        self._leased[weakref.ref(lease, self._dropped.append)] = block, branch.index, branch.steps
+        return cuda.MemoryPointer(cuda.UnownedMemory(block.ptr, size, lease, block.device_id), 0)
+
+    def take_back(self, branch: Branch) -> None:
+        """Free what has been dropped. All work so far must be on the branches' main streams."""
+        while self._dropped:
+            block, home, step = self._leased.pop(self._dropped.popleft())
+            # An array can have reached only those steps that follow the one that made it.
+            users = [one.steps if one.clock[home] >= step else 0 for one in self._branches.all]
+            by_branch = self._free.setdefault(block.size, {})
+            by_branch.setdefault(branch.index, deque()).append((block, tuple(users)))
+
+    def still_leased(self) -> list[Any]:
+        """A byte array over each block that holds an array which is still alive."""
+        cupy = self._device.cupy
+        blocks = [block for lease, (block, _, _) in self._leased.items() if lease() is not None]
+        return [cupy.ndarray(one.size, "u1", cupy.cuda.MemoryPointer(one, 0)) for one in blocks]
+
+    def _reuse(self, size: int, branch: Branch) -> Any:
+        """Only the ends of each list are tried, so that the search takes constant time."""
+        for free in self._free.get(size, {}).values():
+            for end in (0, -1) if free else ():
+                block, users = free[end]
+                if all(map(operator.le, users, branch.clock)):
+                    del free[end]
+                    return block
+        return None

@@ -1,0 +1,116 @@
+"""Captures calls as a CUDA graph, and launches it."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from .allocator import GpuCall
+from .branches import Branches
+from .graph_pool import GraphPool, new_block
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    from .branches import Branch
+    from .devices import Device
+
+_DTYPES = {bool: "?", int: "i8", float: "f8", complex: "c16"}
+_WINDOW = 64  # The host queues at most twice this many repeats ahead of the device.
+
+
+class CapturedCall(GpuCall):
+    """The call of one step's function, whose work is captured and whose memory is the graph's."""
+
+    def __init__(self, branch: Branch, pool: GraphPool) -> None:
+        super().__init__(branch.pair, operator.call)
+        self._branch, self._pool = branch, pool
+        self._open_forks = 0
+        self._has_own_stream = False  # When such a stream joins the step's is not known.
+
+    def run(self, fn: Callable[..., Any], *args: Any) -> Any:
+        return super().run(self._run_with_pool, fn, args)
+
+    def fork(self) -> None:
+        self._take_back()
+        super().fork()
+        self._open_forks += 1
+
+    def join(self) -> None:
+        super().join()
+        self._open_forks -= 1
+
+    def _run_with_pool(self, fn: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        with self.pair.device.cupy.cuda.using_allocator(self._allocate_in_pool):
+            return fn(*args)
+
+    def _allocate_in_pool(self, size: int) -> Any:
+        stream = self.pair.device.cupy.cuda.get_current_stream()
+        is_ours = stream == self.pair.stream or (
+            self._open_forks and stream == self.pair.aux_stream
+        )
+        self._has_own_stream |= not is_ours
+        self._take_back()
+        return self._pool.allocate(size, self._branch, bool(is_ours))
+
+    def _take_back(self) -> None:
+        if not (self._open_forks or self._has_own_stream):
+            self._pool.take_back(self._branch)
+
+
+class Scalar:
+    """A 0-d array that is set in stream order."""
+
+    def __init__(self, device: Device, kind: type) -> None:
+        cupy = device.cupy
+        memory = cupy.cuda.MemoryPointer(new_block(device, 16), 0)
+        self.array = cupy.ndarray((), _DTYPES[kind], memory)
+        self._words = [cupy.ndarray((), "i8", memory + at) for at in range(0, self.array.nbytes, 8)]
+
+    def set(self, value: object) -> None:
+        """A fill carries the value with it, unlike a copy. Filling with -0.0 would give 0.0."""
+        bits = numpy.array([value, 0], self.array.dtype).tobytes().ljust(8, b"\0")
+        for word, number in zip(self._words, numpy.frombuffer(bits, "i8"), strict=False):
+            word.fill(number)
+
+
+class GraphCapture:
+    """A capture in progress. The device must be current during every call."""
+
+    def __init__(self, device: Device, kinds: Mapping[str, type]) -> None:
+        self._device = device
+        self.scalars = {name: Scalar(device, kind) for name, kind in kinds.items()}
+        self.branches = Branches(device)
+        self.pool = GraphPool(device, self.branches)
+        self.kept: list[object] = []  # The captured work may use the memory of these.
+
+    def end(self) -> CudaGraph:
+        return CudaGraph(self._device, self.branches.end(), self)
+
+
+class CudaGraph:
+    """It owns all the memory that it uses. Launches must be ordered one after another."""
+
+    def __init__(self, device: Device, graph: Any, capture: GraphCapture) -> None:
+        self._device, self._graph, self._scalars = device, graph, capture.scalars
+        self._kept = capture.kept, capture.pool.blocks
+        self.branches = len(capture.branches.all)
+        self.pool_bytes: int = sum([block.size for block in capture.pool.blocks])
+        self.outputs = capture.pool.still_leased()  # Steps have left arrays in this memory.
+
+    def launch(self, times: int, values: Mapping[str, object], stop: Callable[[], bool]) -> bool:
+        """Queue the repeats on the current stream. If `stop` cuts them short, return False."""
+        for name, scalar in self._scalars.items():
+            scalar.set(values[name])
+        stream, behind = self._device.cupy.cuda.get_current_stream(), None
+        for repeat in range(1, times + 1):
+            if stop():
+                return False
+            self._graph.launch(stream)
+            if not repeat % _WINDOW:
+                if behind is not None:
+                    behind.synchronize()
+                behind = self._device.record(stream)
+        return True

@@ -1,0 +1,1 @@
+"""Compiles a captured graph of GPU ops to one CUDA graph."""

@@ -1,5 +1,6 @@
-"""GPU ops beside plain CuPy on one stream, and beside hand-written streams and events."""
+"""GPU ops beside plain CuPy on one stream, and beside hand-written streams and graphs."""
 
+import argparse
 import statistics
 import time
 
@@ -7,6 +8,7 @@ import cupy
 import cupyx
 
 import depengine as de
+from depengine import operators
 
 REPEATS = 7
 STREAMS = 4
@@ -160,6 +162,87 @@ class AuxStream:
             engine.push(self.branches, writes=var)
 
 
+class Dropout:
+    """A chain of dropouts. Plain CuPy keeps one generator, whereas each op has its own draws."""
+
+    ops = 1000
+
+    def __init__(self, size=2**16):
+        self.x, self.stream = cupy.ones(size, "f4"), new_stream()
+        self.generator = cupy.random.default_rng(0)
+        self.tensor = operators.tensor(self.x, de.gpu())
+
+    def plain(self):
+        x = self.x
+        for _ in range(self.ops):
+            x = x * ((self.generator.random(x.shape) >= 0.001).astype(x.dtype) / 0.999)
+
+    def by_hand(self):
+        with self.stream:
+            self.plain()
+
+    def pushed(self, engine):
+        x = self.tensor
+        with operators.record():
+            for _ in range(self.ops):
+                x = operators.dropout(x, p=0.001)
+
+
+class GraphChain:
+    """A chain of tiny kernels: as a loop, captured by hand, and compiled as a CUDA graph."""
+
+    ops = 200
+    launches = 50
+    branches = 1
+
+    def __init__(self):
+        self.arrays = [cupy.zeros(32, "f4") for _ in range(self.branches)]
+        self.streams = [new_stream() for _ in range(self.branches)]
+        main, *others = self.streams
+        main.begin_capture()
+        for stream in others:
+            follow(stream, main)
+        for index in range(self.ops):
+            with self.streams[index % self.branches]:
+                self.step(None, self.arrays[index % self.branches])
+        for stream in others:
+            follow(main, stream)
+        self.captured = main.end_capture()
+
+        engine = de.current_engine()
+        with engine.capture() as graph:
+            for index in range(self.ops):
+                x = self.arrays[index % self.branches]
+                engine.push(self.step, x, writes=[x])
+        self.compiled = graph.compile(cuda_graph=True)
+
+    def step(self, op_ctx, x):
+        x += 1
+
+    def plain(self):
+        arrays = [self.arrays[index % self.branches] for index in range(self.ops)]
+        for _ in range(self.launches):
+            for x in arrays:
+                x += 1
+
+    def by_hand(self):
+        for _ in range(self.launches):
+            self.captured.launch(self.streams[0])
+
+    def pushed(self, engine):
+        for _ in range(self.launches):
+            self.compiled.launch()
+
+
+class GraphBranches(GraphChain):
+    """The same kernels, in independent chains."""
+
+    branches = STREAMS
+
+
+CASES = SmallKernels, Independent, Pipeline, AuxStream, Dropout, GraphChain, GraphBranches
+
+
 def seconds(run):
     start = time.perf_counter()
     run()
@@ -167,29 +250,40 @@ def seconds(run):
     return time.perf_counter() - start
 
 
-def measure(case, engine):
+def measure(case, engine, repeats):
     def pushed():
         case.pushed(engine)
         engine.wait_for_all()
 
     cupy.cuda.Device().synchronize()
     rounds = [
-        [seconds(run) for run in (case.plain, case.by_hand, pushed)] for _ in range(REPEATS + 1)
+        [seconds(run) for run in (case.plain, case.by_hand, pushed)] for _ in range(repeats + 1)
     ]
     warm = zip(*rounds[1:], strict=True)
-    return [statistics.median(times) / case.ops * 1e6 for times in warm]
+    steps = case.ops * getattr(case, "launches", 1)
+    return [statistics.median(times) / steps * 1e6 for times in warm]
+
+
+def make_tiny(kind):
+    tiny = type(kind.__name__, (kind,), {"ops": 4})
+    return tiny(size=64) if kind in (Pipeline, Dropout) else tiny()
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tiny", action="store_true", help="only check that every case runs")
+    is_tiny = parser.parse_args().tiny
+    repeats = 1 if is_tiny else REPEATS
     name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"µs per step on {name}, median of {REPEATS}")
+    print(f"µs per step on {name}, median of {repeats}")
     titles = ["one stream", "by hand", "depengine", "/ one stream", "/ by hand"]
     print(f"{'':14}" + "".join(f"{title:>14}" for title in titles))
     with de.Engine(gpu_streams=STREAMS) as engine, de.gpu():
-        for case in (SmallKernels, Independent, Pipeline, AuxStream):
-            plain, by_hand, ours = measure(case(), engine)
+        for case in CASES:
+            plain, by_hand, ours = measure(make_tiny(case) if is_tiny else case(), engine, repeats)
             row = plain, by_hand, ours, ours / plain, ours / by_hand
             print(f"{case.__name__:14}" + "".join(f"{value:14.2f}" for value in row))
+    print("The target for a CUDA graph is at most 0.20 of the time on one stream.")
 
 
 if __name__ == "__main__":

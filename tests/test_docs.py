@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.gpu.backends import has_gpu
 from tests.support import MODES, run
 
 ROOT = Path(__file__).parents[1]
@@ -47,6 +48,8 @@ def compile_c_of(page, cwd):
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_a_pages_code_prints_what_its_comments_say(page, tmp_path):
     code = code_of(page)
+    if "cuda_graph=True" in code and not has_gpu():
+        pytest.skip("the model of CuPy has no stream capture")
     compile_c_of(page, tmp_path)
     result = run_python(code, tmp_path)
     assert result.stdout.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)

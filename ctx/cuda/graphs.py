@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from .devices import Device
 
 _DTYPES = {bool: "?", int: "i8", float: "f8", complex: "c16"}
+_IN_PLACE = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 _WINDOW = 64  # The host queues at most twice this many repeats ahead of the device.
 
 
@@ -60,6 +62,19 @@ class CapturedCall(GpuCall):
             self._pool.take_back(self._branch)
 
 
+@cache
+def _number_class(ndarray: type) -> type:
+    """As with a number, ``dt *= 2`` must make a new value, since other steps share the old one."""
+
+    def make_plain(array: Any, source: object) -> None:
+        array.__class__ = ndarray  # CuPy gives a result the class of its operands.
+
+    members = {f"__i{name}__": getattr(ndarray, f"__{name}__") for name in _IN_PLACE.split()}
+    return type(
+        "Parameter", (ndarray,), {**members, "__slots__": (), "__array_finalize__": make_plain}
+    )
+
+
 class Scalar:
     """A 0-d array that is set in stream order."""
 
@@ -67,6 +82,7 @@ class Scalar:
         cupy = device.cupy
         memory = cupy.cuda.MemoryPointer(new_block(device, 16), 0)
         self.array = cupy.ndarray((), _DTYPES[kind], memory)
+        self.array.__class__ = _number_class(cupy.ndarray)
         self._words = [cupy.ndarray((), "i8", memory + at) for at in range(0, self.array.nbytes, 8)]
 
     def set(self, value: object) -> None:

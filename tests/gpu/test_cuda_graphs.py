@@ -95,7 +95,7 @@ def test_launches_in_flight_keep_their_own_values(threaded, gpu, cupy):
 
     @de.task
     def note(row: de.InOut, value):
-        assert (type(value), value.shape, value.dtype) == (cupy.ndarray, (), row.dtype)
+        assert isinstance(value, cupy.ndarray) and (value.shape, value.dtype) == ((), row.dtype)
         row[:-1] = row[1:].copy()
         row[-1] = value
 
@@ -119,6 +119,24 @@ def test_launches_in_flight_keep_their_own_values(threaded, gpu, cupy):
     assert np.signbit(first(log["f"]))
     with pytest.raises(OverflowError, match="n does not fit in 64 bits"):
         compiled.launch(n=2**63)
+
+
+def test_an_augmented_assignment_leaves_a_parameter_as_it_was(threaded, cupy):
+    x, axpy = settled(cupy, 0), cupy.ElementwiseKernel("T a", "T y", "y += a", "add_parameter")
+
+    @de.task
+    def step(x: de.InOut, n, dt):
+        assert {type(one) for one in (x * dt, dt * 2, dt[None], dt.copy())} == {cupy.ndarray}
+        axpy(dt, x)
+        n /= 2
+        dt **= 2
+        dt += n
+        x += dt
+
+    n, dt = de.param("n", 1), de.param("dt", 3.0)
+    compiled = compile_calls(threaded, lambda: (step(x, n, dt), step(x, n, dt)))
+    compiled.launch(times=2).result(TIMEOUT)
+    assert first(x) == 4 * (3 + 9.5)
 
 
 def test_independent_steps_are_branches_that_share_no_temporaries(threaded, cupy):

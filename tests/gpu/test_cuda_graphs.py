@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 import weakref
+from collections import Counter
 from concurrent.futures import CancelledError
 from pathlib import Path
 from types import SimpleNamespace
@@ -71,8 +72,12 @@ def test_functions_run_once_in_compile_and_change_nothing(engine, cupy):
 
 @pytest.mark.skipif("hostcuda" not in sys.modules, reason="only the stand-in counts calls")
 def test_the_cuda_calls_of_a_launch_do_not_depend_on_the_size(make_engine, cupy):
-    count = ctypes.CDLL("libcuda.so.1").hostcuda_calls_of_thread
-    engine = make_engine(mode="serial")  # This thread then makes every call.
+    engine = make_engine(mode="serial")  # No call then depends on timing.
+    call_counts = ctypes.CDLL("libcuda.so.1").hostcuda_call_counts
+    call_counts.restype = ctypes.c_char_p
+
+    def count():
+        return Counter({name: int(n) for name, n in map(bytes.split, call_counts().splitlines())})
 
     def calls_for(steps):
         rows, dt = cupy.zeros((steps, 4)), de.param("dt", 1.0)
@@ -86,7 +91,8 @@ def test_the_cuda_calls_of_a_launch_do_not_depend_on_the_size(make_engine, cupy)
         assert rows.get().min() == 23
         return calls
 
-    assert 0 < calls_for(1) == calls_for(10) == calls_for(200)
+    small = calls_for(1)
+    assert small[b"cudaGraphLaunch"] == 1 and small == calls_for(10) == calls_for(200)
 
 
 def test_launches_in_flight_keep_their_own_values(threaded, gpu, cupy):

@@ -19,6 +19,7 @@ from depengine import operators as ops
 from tests import traces
 from tests.gpu.cuda_graphs import add, compile_calls, first, needs_cupy
 from tests.gpu.support import GPU, launch, push, settled
+from tests.operators.test_stateful import Split
 from tests.support import (
     TIMEOUT,
     Boom,
@@ -29,6 +30,7 @@ from tests.support import (
     nothing,
     occupied,
     run,
+    started,
 )
 
 pytestmark = needs_cupy
@@ -433,3 +435,41 @@ def test_the_benchmark_runs():
     output = run([sys.executable, str(ROOT / "benchmarks/gpu.py"), "--tiny"]).stdout
     rows = re.findall(r"^(\w+)(?: +\d+\.\d+){5}$", output, re.MULTILINE)
     assert {"SmallKernels", "Dropout", "GraphChain", "GraphBranches"} <= set(rows)
+
+
+def test_a_step_may_wait_for_a_running_op_and_delete_a_variable(threaded, cupy):
+    x, var = settled(cupy, 0), threaded.new_var()
+    pending, op_ctx = started(threaded)
+
+    def step():
+        with pytest.raises(TimeoutError):
+            pending.result(0.01)
+        op_ctx.async_on_complete(result=4.0)
+        x.fill(pending.result(TIMEOUT))
+        threaded.delete_var(var)
+
+    compile_calls(threaded, lambda: push(threaded, step, writes=[x])).launch().result(TIMEOUT)
+    assert first(x) == 4
+
+
+def test_an_op_may_compile_and_launch(engine, cupy):
+    x, stream = settled(cupy, 0), cupy.cuda.get_current_stream
+    with engine.activate(), engine.capture() as graph:
+        grow(x)
+
+    def compiling(op_ctx):
+        graph.compile(cuda_graph=True).launch()
+        assert stream() is op_ctx.get_stream() and de.current_op().get_stream() is stream()
+
+    engine.push(compiling, ctx=GPU).result(TIMEOUT)
+    engine.wait_for_all(TIMEOUT)
+    assert first(x) == 2
+
+
+def test_a_stateful_operator(threaded, cupy):
+    with threaded.activate():
+        split, found = Split.create(), []
+        a, b = ops.tensor([1.0, 2.0], GPU), ops.tensor([3.0, 4.0], GPU)
+        expected = [one.numpy().tolist() for one in split(a, b)]
+        compile_calls(threaded, lambda: found.extend(split(a, b))).launch(times=2)
+        assert [one.numpy().tolist() for one in found] == expected

@@ -6,6 +6,7 @@ a *branch* of the graph. A vector clock says how many steps of each branch a poi
 
 from __future__ import annotations
 
+import copy
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -61,7 +62,8 @@ class Branches:
     """
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self._device = copy.copy(device)
+        self._device.pairs = []  # No real work runs on these streams, so nobody need follow them.
         self._origin = device.cupy.cuda.Stream(non_blocking=True)
         self._serial = 0
         self.all: list[Branch] = []

@@ -7,30 +7,49 @@ capture a dropped block is handed out again, but only to a step that follows all
 from __future__ import annotations
 
 import operator
+import sys
 import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
+from .capture import relaxed_capture_mode
+
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .branches import Branch, Branches, Clock
     from .devices import Device
 
-_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 _SMALLEST_STEP = 512
 
 
-def new_block(device: Device, size: int) -> Any:
+class GraphBlock:
     """Memory straight from CUDA. No queued work can be using it, and dropping it frees it."""
-    cuda = device.cupy.cuda
-    for is_last_try in (False, True):
-        try:
-            return cuda.Memory(size)
-        except cuda.runtime.CUDARuntimeError as error:
-            if error.status != _OUT_OF_MEMORY:
-                raise
-        if not is_last_try:
-            device.cupy.get_default_memory_pool().free_all_blocks()
-    raise MemoryError(f"{device.ctx} has no room for {size:,} more bytes")
+
+    def __init__(self, device: Device, size: int) -> None:
+        self.size, self._cuda = size, device.cupy.cuda
+        for is_last_try in (False, True):
+            try:
+                self._memory = self._cuda.Memory(size)
+                return
+            except RuntimeError as error:
+                if not device.is_out_of_memory(error):
+                    raise
+            if not is_last_try:
+                device.cupy.get_default_memory_pool().free_all_blocks()
+        raise MemoryError(f"{device.ctx} has no room for {size:,} more bytes")
+
+    def pointer(self, owner: object) -> Any:
+        """It keeps `owner` alive, which must be or hold this block."""
+        memory = self._cuda.UnownedMemory(
+            self._memory.ptr, self.size, owner, self._memory.device_id
+        )
+        return self._cuda.MemoryPointer(memory, 0)
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            with relaxed_capture_mode():  # Otherwise freeing could invalidate somebody's capture.
+                self._memory = None
 
 
 def _rounded(size: int) -> int:
@@ -44,7 +63,7 @@ class _Lease:
 
     __slots__ = ("__weakref__", "block")
 
-    def __init__(self, block: Any) -> None:
+    def __init__(self, block: GraphBlock) -> None:
         self.block = block
 
 
@@ -53,12 +72,12 @@ class GraphPool:
 
     def __init__(self, device: Device, branches: Branches) -> None:
         self._device, self._branches = device, branches
-        self.blocks: list[Any] = []
+        self.blocks: list[GraphBlock] = []
         # Each leased block has the branch and the number of the step that allocated it.
-        self._leased: dict[weakref.ref[_Lease], tuple[Any, int, int]] = {}
+        self._leased: dict[weakref.ref[_Lease], tuple[GraphBlock, int, int]] = {}
         self._dropped: deque[weakref.ref[_Lease]] = deque()
         # These are by size, and then by the branch that dropped them.
-        self._free: dict[int, dict[int, deque[tuple[Any, Clock]]]] = {}
+        self._free: dict[int, dict[int, deque[tuple[GraphBlock, Clock]]]] = {}
 
     def allocate(self, size: int, branch: Branch, may_reuse: bool) -> Any:
         cuda = self._device.cupy.cuda
@@ -68,11 +87,11 @@ class GraphPool:
             raise ValueError(f"a CUDA graph for {self._device.ctx} cannot allocate on another GPU")
         block = self._reuse(_rounded(size), branch) if may_reuse else None
         if block is None:
-            block = new_block(self._device, _rounded(size))
+            block = GraphBlock(self._device, _rounded(size))
             self.blocks.append(block)
         lease = _Lease(block)
         self._leased[weakref.ref(lease, self._dropped.append)] = block, branch.index, branch.steps
-        return cuda.MemoryPointer(cuda.UnownedMemory(block.ptr, size, lease, block.device_id), 0)
+        return block.pointer(lease)
 
     def take_back(self, branch: Branch) -> None:
         """Free what has been dropped. All work so far must be on the branches' main streams."""
@@ -87,9 +106,9 @@ class GraphPool:
         """A byte array over each block that holds an array which is still alive."""
         cupy = self._device.cupy
         blocks = [block for lease, (block, _, _) in self._leased.items() if lease() is not None]
-        return [cupy.ndarray(one.size, "u1", cupy.cuda.MemoryPointer(one, 0)) for one in blocks]
+        return [cupy.ndarray(one.size, "u1", one.pointer(one)) for one in blocks]
 
-    def _reuse(self, size: int, branch: Branch) -> Any:
+    def _reuse(self, size: int, branch: Branch) -> GraphBlock | None:
         """Only the ends of each list are tried, so that the search takes constant time."""
         for free in self._free.get(size, {}).values():
             for end in (0, -1) if free else ():

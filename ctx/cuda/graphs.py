@@ -10,7 +10,7 @@ import numpy
 
 from .allocator import GpuCall
 from .branches import Branches
-from .graph_pool import GraphPool, new_block
+from .graph_pool import GraphBlock, GraphPool
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -79,8 +79,8 @@ class Scalar:
     """A 0-d array that is set in stream order."""
 
     def __init__(self, device: Device, kind: type) -> None:
-        cupy = device.cupy
-        memory = cupy.cuda.MemoryPointer(new_block(device, 16), 0)
+        cupy, block = device.cupy, GraphBlock(device, 16)
+        memory = block.pointer(block)
         self.array = cupy.ndarray((), _DTYPES[kind], memory)
         self.array.__class__ = _number_class(cupy.ndarray)
         self._words = [cupy.ndarray((), "i8", memory + at) for at in range(0, self.array.nbytes, 8)]
@@ -113,7 +113,7 @@ class CudaGraph:
         self._device, self._graph, self._scalars = device, graph, capture.scalars
         self._kept = capture.kept, capture.pool.blocks
         self.branches = len(capture.branches.all)
-        self.pool_bytes: int = sum([block.size for block in capture.pool.blocks])
+        self.pool_bytes = sum([block.size for block in capture.pool.blocks])
         self.outputs = capture.pool.still_leased()  # Steps have left arrays in this memory.
 
     def launch(self, times: int, values: Mapping[str, object], stop: Callable[[], bool]) -> bool:

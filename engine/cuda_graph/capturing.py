@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from ...ctx.cuda.branches import Point, newest
+from ...ctx.cuda.capture import relaxed_capture_mode
 from ...ctx.cuda.graphs import CapturedCall, CudaGraph, GraphCapture
 from ...ctx.errors import EngineError
 from ..params import with_values
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def capture_steps(replay: Replay, edges: Edges, device: Device) -> CudaGraph:
-    with device.selected:
+    with relaxed_capture_mode(), device.selected:
         kinds = {name: type(param.default) for name, param in replay.params.by_name.items()}
         capture = GraphCapture(device, kinds)
         try:

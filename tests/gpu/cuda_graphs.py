@@ -1,12 +1,7 @@
 """What the tests of CUDA graphs share."""
 
-import pytest
-
 import depengine as de
-from tests.gpu.backends import has_gpu
 from tests.gpu.support import GPU
-
-needs_cupy = pytest.mark.skipif(not has_gpu(), reason="the model of CuPy has no stream capture")
 
 
 def compile_calls(engine, calls):

@@ -7,7 +7,8 @@ import pytest
 
 import depengine as de
 from depengine import operators as ops
-from tests.gpu.cuda_graphs import add, compile_calls, first, needs_cupy
+from tests.gpu.cuda_graphs import add, compile_calls, first
+from tests.gpu.real import needs_cupy
 from tests.gpu.support import GPU, need_two_gpus, push, settled
 from tests.support import TIMEOUT, Boom, boom, nothing
 
@@ -104,6 +105,11 @@ def test_a_step_that_raises(threaded, refused):
 
     error = refused(lambda x: threaded.push(bad, x, writes=[x]), "raised Boom.*no good")
     assert isinstance(error.__cause__, Boom)
+
+
+def test_running_out_of_memory(threaded, refused, cupy):
+    error = refused(lambda x: push(threaded, cupy.empty, 2**45, name="bad"), "no room")
+    assert isinstance(error.__cause__, MemoryError)
 
 
 def test_an_interrupt_ends_the_capture(threaded, cupy):

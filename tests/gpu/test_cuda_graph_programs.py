@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import depengine as de
-from tests.gpu.cuda_graphs import compile_calls, needs_cupy
+from tests.gpu.cuda_graphs import compile_calls
+from tests.gpu.real import needs_cupy
 from tests.gpu.support import GPU
 from tests.support import TIMEOUT
 

@@ -1,12 +1,11 @@
 """Compiling and launching CUDA graphs."""
 
-import ctypes
 import gc
 import re
+import runpy
 import sys
 import threading
 import weakref
-from collections import Counter
 from concurrent.futures import CancelledError
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +16,8 @@ import pytest
 import depengine as de
 from depengine import operators as ops
 from tests import traces
-from tests.gpu.cuda_graphs import add, compile_calls, first, needs_cupy
+from tests.gpu.cuda_graphs import add, compile_calls, first
+from tests.gpu.real import needs_counter, needs_cupy
 from tests.gpu.support import GPU, launch, push, settled
 from tests.operators.test_stateful import Split
 from tests.support import (
@@ -72,14 +72,10 @@ def test_functions_run_once_in_compile_and_change_nothing(engine, cupy):
     assert (first(x), calls) == (9, [True, (GPU, False, False)])
 
 
-@pytest.mark.skipif("hostcuda" not in sys.modules, reason="only the stand-in counts calls")
+@needs_counter
 def test_the_cuda_calls_of_a_launch_do_not_depend_on_the_size(make_engine, cupy):
     engine = make_engine(mode="serial")  # No call then depends on timing.
-    call_counts = ctypes.CDLL("libcuda.so.1").hostcuda_call_counts
-    call_counts.restype = ctypes.c_char_p
-
-    def count():
-        return Counter({name: int(n) for name, n in map(bytes.split, call_counts().splitlines())})
+    count = runpy.run_path(str(ROOT / "benchmarks/cuda_calls.py"))["calls_so_far"]
 
     def calls_for(steps):
         rows, dt = cupy.zeros((steps, 4)), de.param("dt", 1.0)
@@ -94,7 +90,7 @@ def test_the_cuda_calls_of_a_launch_do_not_depend_on_the_size(make_engine, cupy)
         return calls
 
     small = calls_for(1)
-    assert small[b"cudaGraphLaunch"] == 1 and small == calls_for(10) == calls_for(200)
+    assert small["cudaGraphLaunch"] == 1 and small == calls_for(10) == calls_for(200)
 
 
 def test_launches_in_flight_keep_their_own_values(threaded, gpu, cupy):
@@ -464,6 +460,22 @@ def test_an_op_may_compile_and_launch(engine, cupy):
     engine.push(compiling, ctx=GPU).result(TIMEOUT)
     engine.wait_for_all(TIMEOUT)
     assert first(x) == 2
+
+
+def test_compiling_and_dropping_leave_the_hosts_own_capture_alone(threaded, cupy):
+    x, y, stream = settled(cupy, 0), settled(cupy, 0), cupy.cuda.Stream(non_blocking=True)
+    with threaded.activate(), threaded.capture() as graph:
+        grow(x), add(x, de.param("k", 1.0))
+    with stream:
+        stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+        try:
+            y += 1
+            graph.compile(cuda_graph=True)
+            y += 1
+        finally:
+            own = stream.end_capture()
+        own.launch()
+        assert (first(x), first(y)) == (0, 2)
 
 
 def test_a_stateful_operator(threaded, cupy):

@@ -31,7 +31,7 @@ class ResourcePool:
     def __init__(self, xp: Any, on_device: AbstractContextManager[object] | None = None) -> None:
         self._xp = xp
         self._on_device = on_device or nullcontext()
-        # By size, always a power of two. A deque's ends are atomic, so there is no lock.
+        # The keys are sizes, in powers of two. A deque's ends are atomic, so there is no lock.
         self._free: dict[int, deque[Any]] = {}
 
     def borrow(self, nbytes: int) -> Any:
@@ -49,8 +49,12 @@ class ResourcePool:
         self._free.clear()
 
     def generator(self, key: int, draw: int) -> Any:
-        with self._on_device:
-            return self._xp.random.default_rng(numpy.random.SeedSequence(key, spawn_key=(draw,)))
+        seed = numpy.random.SeedSequence(key, spawn_key=(draw,))
+        if self._xp is numpy:
+            return numpy.random.default_rng(seed)
+        from .cuda.generator import Generator
+
+        return Generator(seed)
 
 
 class Resource:
@@ -59,7 +63,7 @@ class Resource:
     def __init__(self, request: ResourceRequest, pool: ResourcePool) -> None:
         self._request = request
         self._pool = pool
-        self._seed: tuple[int, int] | None = None  # set when the op has its place in push order
+        self._seed: tuple[int, int] | None = None  # It is set once the op is in push order.
         self._draws = 1  # A launch reserves the seeds of all its steps with one resource.
         self._generator: Any = None
         self._blocks: list[Any] = []

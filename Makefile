@@ -9,7 +9,7 @@ SOURCE := setup.cfg setup.py pyproject.toml \
 	$(sort $(shell find api buildsystem ctx engine operators tools -type f ! -path '*/__pycache__/*'))
 
 .PHONY: demo test test-interpreted test-3.13 test-3.14t test-pythons test-wheel test-packages \
-	test-peers test-dask test-viewers test-tsan test-gpu soak lint check-all bench \
+	test-peers test-dask test-viewers test-tsan test-cupy test-gpu soak lint check-all bench \
 	bench-compiled bench-gpu clean FORCE
 
 # The wheels share setuptools' folders, and each build already uses every core.
@@ -71,6 +71,14 @@ soak: .venv-test/installed .venv-3.14t/installed
 	.venv-test/bin/python -m tests.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
 	.venv-3.14t/bin/python -m tests.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
 
+# The GPU tests on the real CuPy, over a stand-in for CUDA. Needs x86-64 Linux and g++ 12 or later.
+test-cupy: .venv-cupy/installed
+	tests/hostcuda/setup .venv-cupy
+	for devices in 1 2; do \
+		REQUIRE_GPU=hostcuda HOSTCUDA_DEVICES=$$devices HOSTCUDA_DELAY_US=300 HOSTCUDA_SEED=$(or $(SEED),$$devices) \
+			.venv-cupy/bin/pytest $(ARGS) tests/gpu tests/ctx || exit; \
+	done
+
 test-gpu: .venv-gpu/installed
 	REQUIRE_GPU=1 .venv-gpu/bin/pytest
 
@@ -111,7 +119,7 @@ clean:
 	rm -rf .venv-* build dist *.egg-info
 
 # Each environment takes one wheel, and the dependencies of some extras.
-ENVIRONMENTS := demo test interpreted 3.13 3.14t peers viewers gpu lint bench
+ENVIRONMENTS := demo test interpreted 3.13 3.14t peers viewers cupy gpu lint bench
 WHEELS := default interpreted 3.13 3.14t
 WHEEL = default
 EXTRA = $*
@@ -123,6 +131,7 @@ INTERPRETER = $(PYTHON)
 .venv-interpreted/% .venv-3.13/% .venv-3.14t/%: EXTRA = test
 .venv-test/%: EXTRA = test,test-libraries
 .venv-gpu/% .venv-peers/%: EXTRA = test,$(CUDA)
+.venv-cupy/%: EXTRA = test,hostcuda
 .venv-viewers/%: EXTRA = test,viewers
 .venv-3.13/% .venv-build-3.13/%: INTERPRETER = .venv-python-3.13/bin/python
 .venv-3.14t/% .venv-build-3.14t/%: INTERPRETER = .venv-python-3.14t/bin/python

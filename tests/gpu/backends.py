@@ -1,6 +1,7 @@
-"""What the GPU tests need besides CuPy, on hardware and on the model."""
+"""What the GPU tests need besides CuPy, on the real package and on the model."""
 
 import functools
+import os
 import sys
 import threading
 from contextlib import contextmanager
@@ -14,12 +15,29 @@ from tests.gpu.model.machine import Machine
 
 @functools.cache
 def has_gpu():
-    return de.num_gpus() > 0
+    """Whether the real CuPy has a device, be it hardware or the stand-in.
+
+    Every skip and every use of the model asks this first, so REQUIRE_GPU rules them all out.
+    """
+    found, required = de.num_gpus() > 0, os.environ.get("REQUIRE_GPU")
+    if required and not found:
+        raise RuntimeError("there is no GPU that CuPy can use; see `depengine info`")
+    if required == "hostcuda" and not on_stand_in():
+        raise RuntimeError("CuPy does not run on the stand-in; see tests/hostcuda/README.md")
+    if required and required != "hostcuda" and on_stand_in():
+        raise RuntimeError("CuPy runs on the stand-in, and not on hardware")
+    return found
+
+
+def on_stand_in():
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceProperties(0)["name"].startswith(b"hostcuda")
 
 
 def backend(set_module=sys.modules.__setitem__):
     if has_gpu():
-        return Hardware()
+        return RealCupy()
     for name, module in model.make_modules().items():
         set_module(name, module)
     return Model()
@@ -63,13 +81,13 @@ extern "C" __global__ void trap() { __trap(); }
 """
 
 
-class Hardware:
+class RealCupy:
     def __init__(self):
         import cupy
         import cupyx
 
         self.cupy, self._pinned = cupy, cupyx.zeros_pinned
-        self.races = []  # here they show only as wrong data
+        self.races = []  # Here they show only as wrong data.
         self._module = cupy.RawModule(code=KERNELS)
         self._never = self._pinned(1, np.int32)
         # Loading a kernel can wait for the whole device, which would never end behind a stall.

@@ -1,19 +1,16 @@
 import gc
-import os
 import sys
 import threading
 from functools import partial
 
 import pytest
 
-from tests.gpu.backends import backend, has_gpu
+from tests.gpu.backends import backend
 
 
 @pytest.fixture(autouse=True)
 def gpu(monkeypatch):
     """Real CuPy if there is a GPU, else the model."""
-    if os.environ.get("REQUIRE_GPU") and not has_gpu():
-        pytest.exit("there is no GPU that CuPy can use; see `depengine info`", 1)
     gpu = backend(partial(monkeypatch.setitem, sys.modules))
     yield gpu
     assert gpu.races == []

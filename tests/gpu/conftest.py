@@ -5,12 +5,28 @@ from functools import partial
 
 import pytest
 
-from tests.gpu.backends import backend
+from tests.gpu.backends import backend, has_gpu
+
+# In these tests streams share memory, so the model's clocks find a missing wait on every run.
+# The keys are files, and the values are parts of their tests' names.
+ON_THE_MODEL = {
+    "test_arrays.py": ["sequential_run", "results_pass_between", "copy_in_every_direction"],
+    "test_memory.py": ["reused", "outlives", "starved_op", "not_shared", "may_rebind"],
+    "test_operators.py": ["gradients", "stateful"],
+    "test_races.py": ["follows", "waits_for", "launched", "in_flight"],
+    "test_random_programs.py": ["sequential_run"],
+    "test_replay.py": ["launches_equal"],
+    "test_streams.py": ["many_kernels", "cut_short"],
+    "test_values.py": ["reductions", "split_and_changed"],
+}
 
 
 @pytest.fixture(autouse=True)
-def gpu(monkeypatch):
-    """Real CuPy if there is a GPU, else the model."""
+def gpu(request, monkeypatch):
+    """The real CuPy if it has a device, else the model for the tests that gain from it."""
+    parts = ON_THE_MODEL.get(request.path.name, [])
+    if not (has_gpu() or any(part in request.node.originalname for part in parts)):
+        pytest.skip("needs the real CuPy; see `make test-cupy`")
     gpu = backend(partial(monkeypatch.setitem, sys.modules))
     yield gpu
     assert gpu.races == []
@@ -24,7 +40,7 @@ def cupy(gpu):
 @pytest.fixture
 def calls(cupy, monkeypatch):
     """Every wait that is made, with the name of the thread that makes it."""
-    gc.collect()  # or freeing an earlier test's arrays would add to the log
+    gc.collect()  # Otherwise freeing an earlier test's arrays would add to the log.
     log = []
 
     def spy(kind, name):

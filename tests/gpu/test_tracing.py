@@ -1,6 +1,5 @@
 import pytest
 
-from tests.gpu.backends import has_gpu
 from tests.gpu.support import DOWNLOAD, launch, push, settled
 from tests.support import TIMEOUT, Boom
 from tests.traces import edges, ops, track_names
@@ -21,13 +20,15 @@ def test_a_span_is_the_devices_time_on_its_streams_track(threaded, gpu, cupy, fi
     assert [edge[:3] for edge in edges(file)] == [("slow", "next", "RAW")]
 
 
-@pytest.mark.skipif(has_gpu(), reason="only the model lets NVTX ranges be read back")
-def test_traced_ops_are_nvtx_ranges_even_if_they_fail(engine, cupy, file):
+def test_traced_ops_are_nvtx_ranges_even_if_they_fail(engine, cupy, file, monkeypatch):
     def fail():
         raise Boom
 
+    log, begin, end = [], cupy.cuda.nvtx.RangePush, cupy.cuda.nvtx.RangePop
+    monkeypatch.setattr(cupy.cuda.nvtx, "RangePush", lambda name: (log.append(name), begin(name)))
+    monkeypatch.setattr(cupy.cuda.nvtx, "RangePop", lambda: (log.append(None), end()))
     push(engine, int, name="untraced").result(TIMEOUT)
     with engine.trace(file), pytest.raises(Boom):
         push(engine, fail, name="traced").result(TIMEOUT)
-    assert cupy.cuda.nvtx.log == ["traced", None]
+    assert log == ["traced", None]
     assert ops(file)["traced"]["args"]["state"] == "failed"

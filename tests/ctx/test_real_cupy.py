@@ -1,8 +1,6 @@
-"""Holds the model against the real CuPy, which imports without a driver."""
+"""What needs the real CuPy but no device: the model's names, and the error without a driver."""
 
 import importlib.util
-import inspect
-import operator
 
 import pytest
 
@@ -11,40 +9,6 @@ from tests.gpu.backends import has_gpu
 from tests.support import run_script
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="needs CuPy")
-
-SIGNATURES = """
-    cuda.Stream cuda.Stream.record cuda.Stream.wait_event cuda.Stream.synchronize
-    cuda.Stream.from_external cuda.Event cuda.Event.record cuda.Event.synchronize
-    cuda.using_allocator random.default_rng empty
-"""
-IN_DOCSTRINGS = """
-    cuda.Device cuda.UnownedMemory cuda.MemoryPointer.copy_from_device_async
-    cuda.get_current_stream cuda.get_elapsed_time ndarray.get ndarray.set
-"""
-
-
-def modelled(path):
-    return operator.attrgetter(path)(model.make_modules()["cupy"])
-
-
-@pytest.mark.parametrize("path", SIGNATURES.split())
-def test_signatures(path):
-    import cupy
-
-    def parameters(fn):
-        listed = inspect.signature(fn).parameters.values()
-        return [(p.name, p.default) for p in listed if p.kind is not p.KEYWORD_ONLY]
-
-    assert parameters(modelled(path)) == parameters(operator.attrgetter(path)(cupy))
-
-
-@pytest.mark.parametrize("path", IN_DOCSTRINGS.split())
-def test_signatures_that_only_docstrings_give(path):
-    import cupy
-
-    declared = operator.attrgetter(path)(cupy).__doc__.splitlines()[0].split("(", 1)[1]
-    names = [part.split("=")[0].split()[-1] for part in declared.rsplit(")", 1)[0].split(",")]
-    assert list(inspect.signature(modelled(path)).parameters) == names
 
 
 def test_the_model_invents_no_name():

@@ -65,9 +65,6 @@ class Model:
     def delay(self):
         """Hold up the current stream for a moment. All work here is deferred anyway."""
 
-    def trap(self):
-        self._queue(functools.partial(self._machine.faulted.add, self.cupy.cuda.Device().id))
-
     def _queue(self, work):
         self._machine.enqueue(self.cupy.cuda.get_current_stream().queue, work)
 

@@ -12,7 +12,7 @@ from tests.gpu.backends import backend, has_gpu
 ON_THE_MODEL = {
     "test_arrays.py": ["sequential_run", "results_pass_between", "copy_in_every_direction"],
     "test_memory.py": ["reused", "outlives", "starved_op", "not_shared", "may_rebind"],
-    "test_operators.py": ["gradients", "stateful"],
+    "test_operators.py": ["between_contexts", "stateful"],
     "test_races.py": ["follows", "waits_for", "launched", "in_flight"],
     "test_random_programs.py": ["sequential_run"],
     "test_replay.py": ["launches_equal"],

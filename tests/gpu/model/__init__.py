@@ -1,8 +1,9 @@
-"""A model of CuPy for machines without a GPU.
+"""A model of CuPy that finds races on every run, where the real one shows them only by chance.
 
 Work is deferred until the host waits for it. Each stream has a vector clock, and so has the host:
 any two accesses to the same bytes, one of them a write, that the clocks do not order are a race.
 Host threads share one clock, since what one has waited for is over for all of them.
+It has no faults, random numbers or stream capture: test those on the real CuPy.
 """
 
 from types import ModuleType, SimpleNamespace
@@ -19,14 +20,13 @@ def make_modules(devices=2):
     cupy.__getattr__ = arrays.function
     cupy.ndarray, cupy.empty, cupy.asarray = arrays.ndarray, arrays.empty, arrays.asarray
     cupy.array, cupy.asnumpy, cupy.float32 = arrays.array, arrays.asnumpy, np.float32
-    cupy.random = SimpleNamespace(default_rng=arrays.Generator)
     cupy.cuda = SimpleNamespace(
         Device=cuda.Device,
         Event=cuda.Event,
         Stream=cuda.Stream,
         get_current_stream=cuda.get_current_stream,
         get_elapsed_time=cuda.get_elapsed_time,
-        nvtx=cuda.Nvtx(),
+        nvtx=SimpleNamespace(RangePush=lambda message: None, RangePop=lambda: None),
         MemoryPointer=memory.MemoryPointer,
         UnownedMemory=memory.UnownedMemory,
         get_allocator=memory.get_allocator,

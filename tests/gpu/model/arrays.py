@@ -22,7 +22,7 @@ class ndarray:
     def __getattr__(self, name):
         if name in {"shape", "dtype", "ndim", "size", "nbytes", "strides", "flags", "itemsize"}:
             return getattr(self._view, name)
-        if name in {"sum", "mean", "var", "max", "min", "argmax", "astype", "copy", "clip"}:
+        if name in {"sum", "astype", "copy"}:
             return partial(compute, getattr(np.ndarray, name), self)
         raise AttributeError(name)
 
@@ -58,8 +58,6 @@ class ndarray:
 
     def __getitem__(self, index):
         index = index if isinstance(index, tuple) else (index,)
-        if any(isinstance(part, ndarray) for part in index):
-            return compute(lambda data, *index: data[index], self, *index)
         return self._viewed("__getitem__", index if ... in index else (*index, ...))
 
     def __setitem__(self, index, value):
@@ -108,12 +106,10 @@ def _define_operators():
     ufuncs = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
     for name, ufunc in ufuncs.items():
         setattr(ndarray, f"__i{name}__", lambda a, b, f=ufunc: compute(f, a, b, out=a))
-    for name in [*ufuncs, "mod", "pow", "matmul", "gt", "ge", "lt", "le", "eq", "or"]:
+    for name in [*ufuncs, "mod", "eq", "or"]:
         fn = getattr(operator, f"__{name}__")
         setattr(ndarray, f"__{name}__", lambda a, b, fn=fn: compute(fn, a, b))
         setattr(ndarray, f"__r{name}__", lambda a, b, fn=fn: compute(fn, b, a))
-    ndarray.__neg__ = lambda a: compute(operator.neg, a)
-    ndarray.__abs__ = lambda a: compute(operator.abs, a)
 
 
 _define_operators()
@@ -189,17 +185,3 @@ def empty_pinned(shape, dtype=float, order="C"):
 def _is_pinned(host):
     buffers = [ref() for ref in Machine.current.pinned]
     return any(buffer is not None and np.may_share_memory(buffer, host) for buffer in buffers)
-
-
-class Generator:
-    """Its state is on the device, so every draw writes to it."""
-
-    def __init__(self, seed=None):
-        self._host, self._state = np.random.default_rng(seed), array([0])
-
-    def _draw(self, method, size=None, dtype=float):
-        self._state += 1
-        return array(getattr(self._host, method)(size, dtype))
-
-    random = partialmethod(_draw, "random")
-    standard_normal = partialmethod(_draw, "standard_normal")

@@ -28,12 +28,12 @@ class Event:
         self._machine = Machine.current
         self._device = self._machine.thread.device
         self._machine.check(self._device)
-        self.spins, self._is_timed = not block, not disable_timing
+        self._is_timed = not disable_timing
         self._clock = self._time = None
 
     @property
     def done(self):
-        return self._device not in self._machine.faulted and self._machine.has_reached(self._clock)
+        return self._machine.has_reached(self._clock)
 
     def record(self, stream=None):
         queue = (stream or get_current_stream()).queue
@@ -46,7 +46,7 @@ class Event:
             self._clock = queue.clock.copy()
 
     def synchronize(self):
-        self._machine.synchronize(self._device, self._clock)
+        self._machine.synchronize(self._clock)
 
 
 def get_elapsed_time(start_event, end_event):
@@ -55,21 +55,9 @@ def get_elapsed_time(start_event, end_event):
     return (end_event._time - start_event._time) * 1000
 
 
-class Nvtx:
-    def __init__(self):
-        self.log = []
-
-    def RangePush(self, message):
-        self.log.append(message)
-
-    def RangePop(self):
-        self.log.append(None)
-
-
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
         self._machine = machine = Machine.current
-        self.is_non_blocking, self.priority = non_blocking, max(priority or 0, -5)
         self.device_id = -1 if null else machine.thread.device
         self._queue = None if null else Queue(self.device_id)
         self.ptr = 0 if null else id(self._queue)
@@ -109,8 +97,7 @@ class Stream:
 
     @property
     def done(self):
-        queue, machine = self.queue, self._machine
-        return queue.device not in machine.faulted and machine.has_reached(queue.clock)
+        return self._machine.has_reached(self.queue.clock)
 
     def record(self, event=None):
         event = event or Event()
@@ -126,7 +113,7 @@ class Stream:
     def synchronize(self):
         with self._machine.lock:
             clock = self.queue.clock.copy()
-        self._machine.synchronize(self.queue.device, clock)
+        self._machine.synchronize(clock)
 
 
 def get_current_stream(device_id=-1):

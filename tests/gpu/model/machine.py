@@ -1,6 +1,5 @@
 """Queues of deferred work, their clocks, and the check for races."""
 
-import os
 import threading
 import time
 from collections import Counter, deque
@@ -34,7 +33,7 @@ class Queue:
 class Work(NamedTuple):
     serial: int
     tick: int
-    run: object  # a function, or an Event that holds the queue up until it is set
+    run: object  # This is a function, or an Event that holds the queue up until it is set.
 
 
 class Access(NamedTuple):
@@ -48,7 +47,7 @@ class ThreadState(threading.local):
     device = 0
     allocator = None
 
-    # Made on first use, as in CuPy: a finaliser could call CUDA halfway through an __init__.
+    # These are made on first use, since a finaliser could call CUDA halfway through an __init__.
     devices = property(lambda self: vars(self).setdefault("devices", []))
     streams = property(lambda self: vars(self).setdefault("streams", {}))
     current = property(lambda self: vars(self).setdefault("current", {}))
@@ -58,21 +57,17 @@ class Machine:
     current = None
 
     def __init__(self, devices):
-        self.pid = os.getpid()
-        self.lock = threading.RLock()  # a finaliser may call CUDA
+        self.lock = threading.RLock()  # A finaliser may call CUDA.
         self.thread = ThreadState()
         self.null_queues = [Queue(device) for device in range(devices)]
         self.host_clock = Counter()
-        self.pools, self.faulted, self.races, self.pinned = {}, set(), [], []
+        self.pools, self.races, self.pinned = {}, [], []
         self.patience = 0
         self.serials = count()
         self.last_activity = 0
 
     def check(self, device):
-        if os.getpid() != self.pid:
-            raise CUDARuntimeError(3)
-        if device in self.faulted:
-            raise CUDARuntimeError(700)
+        """Note a call that CUDA would check. The model has no faults, so it always passes."""
         self.last_activity = time.monotonic()
 
     def enqueue(self, queue, run, reads=(), writes=()):
@@ -98,14 +93,14 @@ class Machine:
         with self.lock:
             return all(tick <= self.host_clock[queue] for queue, tick in clock.items())
 
-    def synchronize(self, device, clock):
+    def synchronize(self, clock):
         # With patience the host gets as far ahead of the device as it can.
         while time.monotonic() - self.last_activity < self.patience:
             time.sleep(self.patience)
-        while (stall := self._advance(device, clock)) is not None:
+        while (stall := self._advance(clock)) is not None:
             assert stall.wait(TIMEOUT)
 
-    def _advance(self, device, clock):
+    def _advance(self, clock):
         with self.lock:
             while due := [q for q, tick in clock.items() if q.work and q.work[0].tick <= tick]:
                 queue = min(due, key=lambda queue: queue.work[0].serial)
@@ -113,10 +108,8 @@ class Machine:
                 if isinstance(run, threading.Event) and not run.is_set():
                     return run
                 queue.work.popleft()
-                if callable(run) and queue.device not in self.faulted:
+                if callable(run):
                     with np.errstate(all="ignore"):
                         run()
-            if device in self.faulted:
-                raise CUDARuntimeError(700)
             self.host_clock |= clock
         return None

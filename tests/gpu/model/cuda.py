@@ -61,6 +61,9 @@ class Stream:
         self.device_id = -1 if null else machine.thread.device
         self._queue = None if null else Queue(self.device_id)
         self.ptr = 0 if null else id(self._queue)
+        if not (null or non_blocking):
+            with machine.lock:
+                self._queue.clock |= machine.null_queues[self.device_id].clock
 
     @property
     def queue(self):
@@ -98,6 +101,10 @@ class Stream:
     @property
     def done(self):
         return self._machine.has_reached(self.queue.clock)
+
+    def is_capturing(self):
+        self._machine.check(self.queue.device)
+        return False
 
     def record(self, event=None):
         event = event or Event()

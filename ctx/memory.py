@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from .context import Context, DeviceType, as_context
-from .cuda.capture import is_capturing
-from .cuda.streams import side_stream
 from .cuda.allocator import current_pair, keep_until_finished
+from .cuda.capture import is_capturing
 from .cuda.devices import Device, gpu_of, load_cupy
+from .cuda.streams import side_stream
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

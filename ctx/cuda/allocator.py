@@ -131,7 +131,9 @@ class GpuCall:
             return pointer
         cuda = device.cupy.cuda
         lease = _Lease(pointer, self.pair, self.identity)
-        memory = leased_memory_class(cuda.UnownedMemory)(pointer.ptr, size, lease, pointer.device_id)
+        memory = leased_memory_class(cuda.UnownedMemory)(
+            pointer.ptr, size, lease, pointer.device_id
+        )
         memory.lease = lease
         return cuda.MemoryPointer(memory, 0)
 

@@ -59,7 +59,9 @@ class Gpu:
         self.fault: str | None = None
         self._short: set[OpNode | None] = set()  # These ops are short of memory.
         self.started: dict[GpuJob, OpNode] = {}  # These have been called, and not handed over.
-        compute = [StreamPair.borrow(device, f"compute {index}") for index in range(compute_streams)]
+        compute = [
+            StreamPair.borrow(device, f"compute {index}") for index in range(compute_streams)
+        ]
         pairs = {
             FnProperty.NORMAL: compute,
             FnProperty.PRIORITIZED: [StreamPair.borrow(device, "prioritized", HIGH_PRIORITY)],

@@ -55,7 +55,10 @@ def capturing(cupy, stream, x, mode=None, is_raw=False):
 def test_the_host_uses_the_engine_during_its_capture(
     make_engine, mode, cupy, file, capture_mode, is_current, non_blocking, check
 ):
-    engine, stream = make_engine(mode=mode, check=check), cupy.cuda.Stream(non_blocking=non_blocking)
+    engine, stream = (
+        make_engine(mode=mode, check=check),
+        cupy.cuda.Stream(non_blocking=non_blocking),
+    )
     x, y, host = settled(cupy, 0), settled(cupy, 1), np.zeros(8)
     results = []
     for _ in range(2):

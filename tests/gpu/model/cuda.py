@@ -27,7 +27,7 @@ class Event:
     def __init__(self, block=False, disable_timing=False, interprocess=False):
         self._machine = Machine.current
         self._device = self._machine.thread.device
-        self._machine.check(self._device)
+        self._machine.note_activity()
         self._is_timed = not disable_timing
         self._clock = self._time = None
 
@@ -40,7 +40,7 @@ class Event:
         if queue.device != self._device:
             raise CUDARuntimeError(400)
         with self._machine.lock:
-            self._machine.check(self._device)
+            self._machine.note_activity()
             if self._is_timed:
                 self._machine.enqueue(queue, lambda: setattr(self, "_time", time.perf_counter()))
             self._clock = queue.clock.copy()
@@ -103,7 +103,7 @@ class Stream:
         return self._machine.has_reached(self.queue.clock)
 
     def is_capturing(self):
-        self._machine.check(self.queue.device)
+        self._machine.note_activity()
         return False
 
     def record(self, event=None):
@@ -114,7 +114,7 @@ class Stream:
     def wait_event(self, event):
         assert event._clock is not None, "CUDA ignores a wait for an event that is not recorded"
         with self._machine.lock:
-            self._machine.check(self.queue.device)
+            self._machine.note_activity()
             self.queue.clock |= event._clock
 
     def synchronize(self):

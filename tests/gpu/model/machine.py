@@ -66,14 +66,13 @@ class Machine:
         self.serials = count()
         self.last_activity = 0
 
-    def check(self, device):
-        """Note a call that CUDA would check. The model has no faults, so it always passes."""
+    def note_activity(self):
         self.last_activity = time.monotonic()
 
     def enqueue(self, queue, run, reads=(), writes=()):
         """`reads` and `writes` hold pairs of a block and a view of its bytes."""
         with self.lock:
-            self.check(queue.device)
+            self.note_activity()
             queue.clock |= self.host_clock
             queue.clock[queue] += 1
             for pairs, is_write in ((reads, False), (writes, True)):

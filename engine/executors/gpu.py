@@ -334,6 +334,7 @@ class GpuJob(StreamJob):
                 self.wait_for_rest()
             self.end = end
         except Exception as error:
+            pair.is_suspect = True
             self._diagnosis = self.gpu.diagnose(error)
 
     def wait_for_rest(self) -> None:

@@ -223,6 +223,20 @@ def test_a_capture_that_is_left_open_fails_that_op_only(make_engine, mode, cupy,
     assert push(engine, values, x).result(TIMEOUT) == {0}
 
 
+def test_another_librarys_open_capture_fails_that_op_only(make_engine, mode, cupy):
+    engine, runtime = make_engine(mode=mode, gpu_streams=1), cupy.cuda.runtime
+    streams = []
+
+    def capture(op_ctx):
+        streams.append(op_ctx.get_stream())
+        runtime.streamBeginCapture(streams[0].ptr, runtime.streamCaptureModeRelaxed)
+
+    assert isinstance(engine.push(capture, ctx=GPU).exception(TIMEOUT), de.DeviceError)
+    assert push(engine, lambda: values(cupy.ones(8))).result(TIMEOUT) == {1}
+    with pytest.raises(RuntimeError):
+        streams[0].end_capture()
+
+
 def test_an_async_op_cannot_end_on_a_capturing_stream(threaded, cupy):
     x, stream = settled(cupy, 0), cupy.cuda.Stream(non_blocking=True)
     with capturing(cupy, stream, x), pytest.raises(de.DeviceError, match="being captured"):

@@ -26,6 +26,7 @@ from typing import Any
 
 import numpy
 
+from ...ctx.memory import read_back
 from ..arrays.kinds import Kind, is_function, kind_of
 
 _PACKAGE = __name__.partition(".")[0]
@@ -175,7 +176,7 @@ class Digester:
         if package == _PACKAGE and cls.__name__ in ("Tensor", "Buffer"):
             return [getattr(thing, "_buffer", thing).array]
         if package == "cupy" and kind.may_be_array:
-            return [thing.get()]
+            return [read_back(thing)]
         if package == "torch" and kind.may_be_array:
             is_unknown_to_numpy = "bfloat" in str(thing.dtype) or "float8" in str(thing.dtype)
             values = (thing.detach().float() if is_unknown_to_numpy else thing).numpy(force=True)

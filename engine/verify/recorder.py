@@ -16,6 +16,7 @@ from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+from ...ctx.cuda.capture import is_capturing
 from ..aio.wakers import current_task
 from ..arrays.region_set import claims_of_op
 from ..core.lock import this_thread
@@ -149,7 +150,10 @@ class Recorder:
         self, own: Pushes, fn: Any, targets: list[Target], kept: Any, op_ctx: object, *args: Any
     ) -> Any:
         with _Run(self, own, Arguments(fn, args, targets, kept)) as run:
-            run.result = fn(op_ctx, *args)
+            try:
+                run.result = fn(op_ctx, *args)
+            finally:
+                _wait_for_stream(op_ctx)
         return run.result
 
     async def _call_async(
@@ -194,6 +198,12 @@ class _Run:
             del recorder._running[op]
         else:
             recorder._running[op] = self._outer
+
+
+def _wait_for_stream(op_ctx: Any) -> None:
+    """A download may still be writing to a host array that is about to be digested."""
+    if (stream := op_ctx.get_stream()) is not None and not is_capturing(stream):
+        stream.synchronize()
 
 
 def _targets(claims: list[tuple[Any, object]]) -> list[Target]:

@@ -27,26 +27,26 @@ class Event:
     def __init__(self, block=False, disable_timing=False, interprocess=False):
         self._machine = Machine.current
         self._device = self._machine.thread.device
-        self._machine.check(self._device)
-        self.spins, self._is_timed = not block, not disable_timing
+        self._machine.note_activity()
+        self._is_timed = not disable_timing
         self._clock = self._time = None
 
     @property
     def done(self):
-        return self._device not in self._machine.faulted and self._machine.has_reached(self._clock)
+        return self._machine.has_reached(self._clock)
 
     def record(self, stream=None):
         queue = (stream or get_current_stream()).queue
         if queue.device != self._device:
             raise CUDARuntimeError(400)
         with self._machine.lock:
-            self._machine.check(self._device)
+            self._machine.note_activity()
             if self._is_timed:
                 self._machine.enqueue(queue, lambda: setattr(self, "_time", time.perf_counter()))
             self._clock = queue.clock.copy()
 
     def synchronize(self):
-        self._machine.synchronize(self._device, self._clock)
+        self._machine.synchronize(self._clock)
 
 
 def get_elapsed_time(start_event, end_event):
@@ -55,21 +55,9 @@ def get_elapsed_time(start_event, end_event):
     return (end_event._time - start_event._time) * 1000
 
 
-class Nvtx:
-    def __init__(self):
-        self.log = []
-
-    def RangePush(self, message):
-        self.log.append(message)
-
-    def RangePop(self):
-        self.log.append(None)
-
-
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
         self._machine = machine = Machine.current
-        self.is_non_blocking, self.priority = non_blocking, max(priority or 0, -5)
         self.device_id = -1 if null else machine.thread.device
         self._queue = None if null else Queue(self.device_id)
         self.ptr = 0 if null else id(self._queue)
@@ -112,11 +100,10 @@ class Stream:
 
     @property
     def done(self):
-        queue, machine = self.queue, self._machine
-        return queue.device not in machine.faulted and machine.has_reached(queue.clock)
+        return self._machine.has_reached(self.queue.clock)
 
     def is_capturing(self):
-        self._machine.check(self.queue.device)
+        self._machine.note_activity()
         return False
 
     def record(self, event=None):
@@ -127,13 +114,13 @@ class Stream:
     def wait_event(self, event):
         assert event._clock is not None, "CUDA ignores a wait for an event that is not recorded"
         with self._machine.lock:
-            self._machine.check(self.queue.device)
+            self._machine.note_activity()
             self.queue.clock |= event._clock
 
     def synchronize(self):
         with self._machine.lock:
             clock = self.queue.clock.copy()
-        self._machine.synchronize(self.queue.device, clock)
+        self._machine.synchronize(clock)
 
 
 def get_current_stream(device_id=-1):

@@ -18,6 +18,7 @@ import numpy
 from ...ctx.context import HOST
 from ..core.spec import site_of
 from ..settings import usable_cpus
+from .arguments import written_kinds
 from .gil_meter import GilMeter
 from .hazards import Hazards
 from .records import Note, Record, Wait
@@ -94,6 +95,7 @@ class _Writer:
             "engines": [recorder.facts for recorder in recorders],
             "unreported_failures": sum(recorder.lost_failures for recorder in recorders),
             "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+            "written": written_kinds(self._ops),
         }
         if self._meter is not None and (times := self._meter.outside_ops()):
             self._meter.pool(self._ops)

@@ -244,6 +244,7 @@ class Recorder(Observer):
         access = MemoryAccess.__new__(MemoryAccess)
         access.set_place(claim.start, claim.layout)
         access.argument, access.mode = claim.argument, claim.mode
+        access.holder_type = type(claim.holder)
         try:
             owner = claim.owner()
             access.lifetime = self._lifetimes.get(id(owner))

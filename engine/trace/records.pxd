@@ -15,4 +15,4 @@ cdef class Record:
 
 @cython.no_gc
 cdef class MemoryAccess(Footprint):
-    cdef public object argument, lifetime, mode
+    cdef public object argument, holder_type, lifetime, mode

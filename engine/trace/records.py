@@ -56,6 +56,7 @@ class MemoryAccess(Footprint):
     """Memory that an op used."""
 
     argument: str
+    holder_type: type
     mode: AccessMode
     lifetime: Lifetime | None
 

@@ -121,6 +121,17 @@ def test_busy_workers_need_more_cores_whatever_holds_the_critical_path(said, fil
     assert "more cores would help: 4 workers would take about 10 ms" in said(run, "parallelism")
 
 
+def test_more_workers_than_cores_are_advised_only_for_another_machine(file):
+    first = summary_of(repeat(8, "free", 1000, run=Run(1, cpus=1)).save(file))["findings"][0]
+    assert first["remedy"] == "engine = de.Engine(workers=2)  # on a machine with 2 cores"
+
+
+def test_the_gil_is_not_said_to_lower_a_limit_that_it_leaves_as_it_is(said):
+    assert "lowers that to 1.0" in said(repeat(10, "add", 1000, gil=1000), "parallelism")
+    chain = repeat(10, "add", 1000, writes="t", gil=1000)
+    assert "GIL" not in said(repeat(1, "other", 100, gil=100, run=chain), "parallelism")
+
+
 def test_the_greatest_limit_comes_first(file):
     chain = repeat(10, "add", 1000, writes="t", gil=1000, run=Run(1))
     assert kinds(chain, file) == ["critical_variable", "parallelism", "gil"]
@@ -160,7 +171,8 @@ def test_the_slices_of_an_array_count_together(said):
 
 def test_the_terminal_shows_failures_first_and_remedies_as_code(file):
     run = repeat(10, "add", 1000, run=Run(1))
-    repeat(2, "[red]load", 10, state="failed", error="OSError: no\x1b file", run=run)
+    error = "failed with OSError: no\x1b file"
+    repeat(2, "[red]load", 10, state="failed", error=error, run=run)
     console = Console(file=io.StringIO())
     print_summary(summary_of(run.save(file)), console)
     lines = console.file.getvalue().splitlines()

@@ -156,6 +156,7 @@ class TestOtherProjects:
         (lambda trace: {**trace, "dropped": None}, "damaged"),
         (lambda trace: {**trace, "otherData": {**trace["otherData"], "engines": [{}]}}, "damaged"),
         (lambda trace: {**trace, "otherData": {**trace["otherData"], "version": "1"}}, "damaged"),
+        (lambda trace: {**trace, "otherData": {**trace["otherData"], "written": [1]}}, "damaged"),
         (lambda trace: trace["traceEvents"], "lost the otherData"),
     ],
 )

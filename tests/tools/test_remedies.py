@@ -24,6 +24,7 @@ def retimed(file, length_of, gap=0):
     trace, seen = load(file), Counter()
     (facts,) = trace["otherData"]["engines"]
     run = Run(facts["workers"], facts["blas_threads"], cpus=4)
+    run.header["written"] = trace["otherData"]["written"]
     events = [event for event in trace["traceEvents"] if event.get("cat") in ("op", "wait")]
     events.sort(key=lambda event: event["args"].get("push", event["ts"]))
     for event in events:
@@ -158,6 +159,108 @@ def test_field_marks_for_self(case):
     case.check("critical_variable", source, change)
 
 
+def test_a_mark_for_a_method_that_only_reads_self(case):
+    source = """
+        class Model:
+            weights = 3
+
+            @de.task
+            def predict(self, x):
+                return self.weights * x
+
+        def main():
+            model = Model()
+            return [op.result() for op in [model.predict(x) for x in range(8)]]
+    """
+
+    def change(source, remedy):
+        return replace(source, "@de.task\ndef predict(self, x):", remedy.replace("...", "x"))
+
+    case.check("critical_variable", source, change)
+
+
+def test_a_wrapper_for_a_function_written_in_c(case):
+    source = """
+        call_abs = de.task(abs)
+
+        def main():
+            return [op.result() for op in [call_abs(-x) for x in range(8)]]
+    """
+    change = lambda source, remedy: replace(source, "call_abs = de.task(abs)", remedy)  # noqa: E731
+    case.check("critical_variable", source, change)
+
+
+@pytest.mark.parametrize(
+    ("task", "advice"),
+    [
+        ("de.task(np.random.default_rng(0).standard_normal)", "rng.spawn"),
+        ("de.task([].append)", "several objects"),
+    ],
+)
+def test_no_marks_for_a_method_that_cannot_be_edited(case, task, advice):
+    case.run(f"task = {task}\ndef main(): [task(1) for _ in range(8)]")
+    (finding,) = case.found("critical_variable")
+    assert finding["remedy"] is None and advice in finding["text"]
+
+
+def test_an_array_for_each_call_that_overwrites_it(case):
+    source = """
+        @de.task
+        def fill(x, out: de.Out):
+            out[:] = x
+
+        def main():
+            out, kept = np.zeros(4), []
+            for x in range(8):
+                pass
+                fill(x, out)
+                kept.append(out)
+            de.wait(kept)
+            return out
+    """
+    case.check("critical_variable", source, lambda source, remedy: replace(source, "pass", remedy))
+
+
+@pytest.mark.parametrize(("empty", "add"), [("[]", "append"), ("set()", "add")])
+def test_returned_parts_for_an_accumulator_that_is_no_array(case, empty, add):
+    source = f"""
+        @de.task
+        def square(item, found: de.InOut): found.{add}(item * item)
+
+        def combine(parts, found):
+            for part in parts:
+                found.{add}(part)
+
+        def main():
+            items, found = range(8), {empty}
+            for item in items: square(item, found)
+            de.wait(found)
+            return sorted(found)
+    """
+
+    def change(source, remedy):
+        old = f"def square(item, found: de.InOut): found.{add}(item * item)"
+        source = replace(source, old, "def square(item): return item * item")
+        return replace(source, "for item in items: square(item, found)", remedy)
+
+    case.check("critical_variable", source, change, long_only("square"))
+
+
+def test_a_sum_for_a_list_of_arrays(case):
+    source = """
+        @de.task
+        def add(x, sums: de.InOut):
+            sums[0] += x
+
+        def main():
+            sums = [np.zeros(2)]
+            for x in range(8):
+                add(x, sums)
+    """
+    case.run(textwrap.dedent(source))
+    assert "sums: de.Sum" in case.findings[0]["remedy"]
+
+
 def test_a_read_only_table_for_objects_that_share_it(case):
     source = """
         class Walker:
@@ -230,6 +333,33 @@ def test_a_copy_for_the_reader(case):
         assert copy == "snapshot = de.task(np.copy)(u)"
         call = call.partition("  #")[0].replace("...", "step")
         return replace(source, "saved.append(save(step, u))", f"{copy}\nsaved.append({call})")
+
+    case.check("second_buffer", source, change, long_only("advance", "save"))
+
+
+def test_a_deep_copy_for_the_reader_of_a_dict(case):
+    source = """
+        import copy
+
+        @de.task
+        def advance(state: de.InOut):
+            state["step"] += 1
+
+        @de.task
+        def save(state):
+            return state["step"]
+
+        def main():
+            state, saved = {"step": 0}, []
+            for step in range(10):
+                advance(state)
+                saved.append(save(state))
+            return [op.result() for op in saved]
+    """
+
+    def change(source, remedy):
+        copy = remedy.splitlines()[0]
+        return replace(source, "saved.append(save(state))", f"{copy}\nsaved.append(save(snapshot))")
 
     case.check("second_buffer", source, change, long_only("advance", "save"))
 

@@ -153,11 +153,18 @@ class Dependencies:
     def _is_buffered(self, hold: _Hold) -> bool:
         return hold.hazard == "WAR" and hold.name in self._buffers
 
+    def _kind(self, hold: _Hold) -> str:
+        """Say what the variable is, in the words of the header's `written`."""
+        kinds: dict[str, str] = (self._analysis.trace.header or {}).get("written", {})
+        return kinds.get(hold.name, "instance" if _is_object(hold.name) else "array")
+
     def _copy(self, hold: _Hold) -> str:
         argument = "result" if hold.name.startswith(RESULT) else argument_of(hold.name)
         if argument is None:
             return remedies.two_variables()
-        return remedies.snapshot(self._analysis.name_of(hold.holder), argument)
+        # A result may be anything.
+        is_array = not hold.name.startswith(RESULT) and self._kind(hold) in ("array", "overwritten")
+        return remedies.snapshot(self._analysis.name_of(hold.holder), argument, is_array)
 
     def _remedy(self, hold: _Hold) -> tuple[str, str | None]:
         """Return a sentence to add, and the code that it speaks of."""
@@ -172,8 +179,19 @@ class Dependencies:
             return f"{text}, or make the array read-only if nothing changes it.", remedy
         if self._is_buffered(hold):
             return "", self._copy(hold)
+        kind, writer = self._kind(hold), holder if hold.hazard == "RAW" else held
+        if kind == "module":
+            text = " A function written in C counts as writing its module. If its calls may "
+            return f"{text}overlap, wrap it in a function of your own.", remedies.wrapper(writer)
+        if kind == "generator":
+            text = " Calls that share a random generator take turns. Give each its own, as from "
+            return f"{text}rng.spawn(n). That changes the draws.", None
         if _is_object(hold.name):
-            writer = holder if hold.hazard == "RAW" else held
+            if kind != "instance":
+                return " A method counts as writing its object, so use several objects.", None
+            if holder == held:  # With field marks, it would still follow its own last call.
+                text = " A method counts as writing its object. If it only reads it, say so."
+                return text, remedies.reads_self(writer)
             text = " A method writes its whole object, unless it names the fields that it uses."
             return text, remedies.field_marks(writer, argument)
         if hold.hazard != "WAW" or holder != held:
@@ -181,10 +199,16 @@ class Dependencies:
         if held + PART in self._evidence.names:
             text = " These ops add up a reduction's private arrays. Pass a smaller view, or give "
             return f"{text}each call more to do.", None
+        if kind == "overwritten":
+            text = " Each call overwrites it. With an array for each, the calls will overlap."
+            return text, remedies.own_output(argument)
+        if kind in ("object", "instance"):
+            text = " If each call only adds to it, have each return its part, and add all the "
+            return f"{text}parts in one op.", remedies.combine_parts(held, argument)
         if argument.isidentifier():
             text = " If each call only adds to it, mark it as a sum, and the calls will overlap."
             return text, remedies.reduction(held, argument)
-        if "." in argument and not argument.startswith(RESULT):
+        if kind == "array" and "." in argument and not argument.startswith(RESULT):
             text = " If objects share this array and only read it, make it read-only."
             return text, remedies.read_only(argument)
         return "", None

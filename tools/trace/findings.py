@@ -79,21 +79,23 @@ def _parallelism(evidence: Evidence) -> Iterator[Advice]:
         f"{analysis.work / analysis.critical_time:.1f} times as fast as one."
     )
     held = float(program.costs.gil.sum())
-    if held > analysis.critical_time:
+    if held > (1 + WORTH_SAYING) * analysis.critical_time:
         text += f" The GIL lowers that to {analysis.work / held:.1f}."
     now, doubled = program.wall(workers), program.wall(2 * workers)
     if analysis.worker_share < _BUSY or now - doubled <= WORTH_SAYING * now:
         yield Advice(0, text, None, analysis.path.ops)
         return
     cpus = (analysis.trace.header or {}).get("cpus", 0)
+    lacks_cores = 0 < cpus < 2 * workers
     text = (
         f"The {workers} worker(s) were busy for {analysis.worker_share:.0%} of the run, so more "
         f"cores would help: {2 * workers} workers would take about {duration(doubled)} in place "
         f"of {duration(now)}"
-        + (f", but this machine has {cpus} CPU(s). " if 0 < cpus < 2 * workers else ". ")
+        + (f", but this machine has {cpus} CPU(s). " if lacks_cores else ". ")
         + text
     )
-    yield Advice(now - doubled, text, remedies.more_workers(2 * workers), analysis.path.ops)
+    remedy = remedies.more_workers(2 * workers, lacks_cores)
+    yield Advice(now - doubled, text, remedy, analysis.path.ops)
 
 
 def _first_calls(evidence: Evidence) -> Iterator[Advice]:

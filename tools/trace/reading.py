@@ -99,6 +99,7 @@ def _check_facts(header: dict[str, Any], dropped: Any) -> None:
         is_sound = (
             type(header["engines"]) is list
             and all(type(engine.get("mode", "")) is str for engine in header["engines"])
+            and all(type(kind) is str for kind in header.get("written", {}).values())
             and all(type(count) is int for count in counts)
             and all(0 <= number < 2**53 for number in [*counts, header.get("length", 0)])
         )

@@ -19,8 +19,9 @@ def _expression(argument: str) -> str:
     return argument if _PATH.fullmatch(argument) and not iskeyword(argument) else "array"
 
 
-def more_workers(workers: int) -> str:
-    return f"engine = de.Engine(workers={workers})"
+def more_workers(workers: int, lacks_cores: bool) -> str:
+    where = f"  # on a machine with {workers} cores" if lacks_cores else ""
+    return f"engine = de.Engine(workers={workers}){where}"
 
 
 def engine_with(settings: str) -> str:
@@ -47,14 +48,35 @@ def field_marks(op_name: str, argument: str) -> str:
     )
 
 
+def reads_self(op_name: str) -> str:
+    return f"@de.task\ndef {_function(op_name)}(self: de.In, ...):"
+
+
+def wrapper(op_name: str) -> str:
+    name = _function(op_name)
+    return f"@de.task\ndef call_{name}(*args):\n    return {name}(*args)"
+
+
+def own_output(argument: str) -> str:
+    array = _expression(argument)
+    return f"{array} = np.empty_like({array})  # before each call"
+
+
+def combine_parts(op_name: str, argument: str) -> str:
+    return (
+        f"parts = [{_function(op_name)}(item) for item in items]  # each returns its part\n"
+        f"de.task(combine, writes=[1])(parts, {_expression(argument)})"
+    )
+
+
 def read_only(argument: str) -> str:
     return f"{_expression(argument)}.flags.writeable = False"
 
 
-def snapshot(reader: str, argument: str) -> str:
+def snapshot(reader: str, argument: str, is_array: bool) -> str:
     array = _expression(argument)
     return (
-        f"snapshot = de.task(np.copy)({array})\n"
+        f"snapshot = de.task({'np.copy' if is_array else 'copy.deepcopy'})({array})\n"
         f"{_function(reader)}(..., snapshot)  # in place of {array}"
     )
 

@@ -54,7 +54,8 @@ def _failures(analysis: Analysis) -> list[dict[str, Any]]:
     is_failed = numpy.asarray([kind.state == "failed" for kind in analysis.kinds], bool)
     for op in numpy.flatnonzero(is_failed[analysis.kind_of]).tolist():
         kind = analysis.kinds[analysis.kind_of[op]]
-        counts[kind.name, kind.site, analysis.trace.ops.errors.get(op, "")] += 1
+        error = analysis.trace.ops.errors.get(op, "").removeprefix("failed with ")
+        counts[kind.name, kind.site, error] += 1
     return [
         {"name": name, "site": site, "error": error, "count": count}
         for (name, site, error), count in counts.items()

@@ -2,7 +2,8 @@
  *
  * The sampler is a thread without a Python thread state, so it never takes the GIL. It reads the
  * states of the threads in `listed`. A capsule in each state's dict takes the thread off that list,
- * under the mutex, and CPython clears that dict before it frees the state.
+ * under the mutex, and CPython clears that dict before it frees the state. The result of
+ * gc.get_objects() can keep the dict alive for longer, so a thread's exit also drops its state.
  */
 
 #include <pthread.h>
@@ -15,14 +16,16 @@ enum { MEAN_PAUSE_NS = 400000 };
 
 typedef struct sampled_thread {
     atomic_llong held, recording; /* These count samples. */
-    PyThreadState *state;
+    PyThreadState *state; /* This is NULL once the thread is gone. */
+    pthread_t id;
     struct sampled_thread *next;
 } sampled_thread;
 
 static struct {
     pthread_mutex_t mutex;
     sampled_thread *listed, unlisted;
-    int users, is_running, has_fork_handlers;
+    int users, is_running, has_handlers;
+    pthread_key_t exit_key;
     atomic_int is_recording; /* Only the holder of the GIL sets this. */
     atomic_llong samples;
     PyObject *key;
@@ -39,7 +42,16 @@ static struct {
 static void sampler_lock(void) { pthread_mutex_lock(&sampler.mutex); }
 static void sampler_unlock(void) { pthread_mutex_unlock(&sampler.mutex); }
 
+static void sampler_on_thread_exit(void *unused) {
+    sampler_lock();
+    for (sampled_thread *thread = sampler.listed; thread; thread = thread->next)
+        if (pthread_equal(thread->id, pthread_self())) thread->state = NULL;
+    sampler_unlock();
+}
+
 static void sampler_after_fork(void) {
+    for (sampled_thread *thread = sampler.listed; thread; thread = thread->next)
+        if (!pthread_equal(thread->id, pthread_self())) thread->state = NULL;
     sampler.is_running = 0;
     sampler_unlock();
 }
@@ -53,7 +65,8 @@ static void *sampler_run(void *unused) {
         sampler_lock();
         if (!sampler.users) break;
         for (sampled_thread *thread = sampler.listed; thread; thread = thread->next)
-            if (holds_gil(thread->state)) ++*(sampler.is_recording ? &thread->recording : &thread->held);
+            if (thread->state && holds_gil(thread->state))
+                ++*(sampler.is_recording ? &thread->recording : &thread->held);
         sampler.samples++;
         sampler_unlock();
     }
@@ -64,11 +77,12 @@ static void *sampler_run(void *unused) {
 
 /* If no thread can be started, there are no samples, and the trace says nothing of the GIL. */
 static inline void sampler_add_user(void) {
-    if (!sampler.has_fork_handlers)
-        sampler.has_fork_handlers = !pthread_atfork(sampler_lock, sampler_unlock, sampler_after_fork);
+    if (!sampler.has_handlers)
+        sampler.has_handlers = !pthread_key_create(&sampler.exit_key, sampler_on_thread_exit) &&
+                               !pthread_atfork(sampler_lock, sampler_unlock, sampler_after_fork);
     sampler_lock();
     sampler.users++;
-    if (!sampler.is_running && sampler.has_fork_handlers) {
+    if (!sampler.is_running && sampler.has_handlers) {
         pthread_t thread;
         sigset_t all, before;
         sigfillset(&all); /* Ctrl-C must interrupt one of Python's threads. */
@@ -104,10 +118,13 @@ static inline sampled_thread *sampler_this_thread(void) {
     if (!values || !sampler.key) return PyErr_Clear(), &sampler.unlisted;
     if ((capsule = PyDict_GetItem(values, sampler.key))) return PyCapsule_GetPointer(capsule, NULL);
 
+    if (!sampler.has_handlers || pthread_setspecific(sampler.exit_key, &sampler))
+        return &sampler.unlisted;
     if (!(thread = calloc(1, sizeof *thread))) return &sampler.unlisted;
     if (!(capsule = PyCapsule_New(thread, NULL, sampler_unlist)))
         return free(thread), PyErr_Clear(), &sampler.unlisted;
     thread->state = state;
+    thread->id = pthread_self();
     sampler_lock();
     thread->next = sampler.listed;
     sampler.listed = thread;

@@ -91,6 +91,31 @@ def test_threads_may_end_and_the_process_may_fork_while_it_samples(file):
     assert len(events(file, cat="op")) == 200
 
 
+@needs_sampler
+def test_sampling_goes_on_when_a_threads_dict_outlives_it(file):
+    """From Python 3.12, a sanitizer would report a read of the freed thread state."""
+    run_script(f"""
+        import gc, threading
+        import depengine as de
+        from depengine.engine.runtime.gil_sampler import samples_held, samples_taken
+
+        def spin():
+            before, end = samples_held(), samples_taken() + 20
+            while samples_taken() < end:
+                pass
+            counts.append(samples_held() - before)
+            kept.append(gc.get_objects())
+
+        counts, kept = [], []
+        with de.Engine(1) as engine, engine.trace({str(file)!r}):
+            for _ in range(5):
+                thread = threading.Thread(target=spin)
+                thread.start()
+                thread.join()
+        assert len(counts) == 5 and all(counts)
+    """)
+
+
 @pytest.mark.skipif(gil_sampler.CAN_SAMPLE, reason="the GIL is sampled")
 def test_a_build_that_cannot_measure_it_says_nothing(engine, file):
     with engine.trace(file):

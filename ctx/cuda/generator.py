@@ -155,6 +155,8 @@ class Generator(cupy.random.Generator):  # type: ignore[misc]
         elif size is not None and numpy.broadcast_shapes(size) != out.shape:
             raise ValueError(f"size is {size}, but the shape of out is {out.shape}")
         if dtype == numpy.float16:
-            out[...] = self._draw(kernel, out.shape, numpy.float32, None)
+            wide = self._draw(kernel, out.shape, numpy.float32, None)
+            # A half holds 11 bits, and rounding any more of them could give 1.
+            out[...] = cupy.floor(wide * 2**11) / 2**11 if kernel is _UNIFORM else wide
             return out
         return kernel(self._key, self._next_call(), out)

@@ -182,6 +182,11 @@ def test_it_is_a_generator_of_cupys(cupy, rng):
     assert len(set(rng.bit_generator.random_raw(8).get())) == 8
 
 
+def test_half_precision_draws_stay_below_one(draw):
+    found = draw(lambda rng: rng.random(100_000, "f2")).get()
+    assert (found.min(), found.max()) == (0, 1 - 2**-11)
+
+
 def test_bad_arguments(cupy, rng):
     with pytest.raises(TypeError, match="floating-point type, not int32"):
         rng.random(3, "i4")

@@ -185,9 +185,12 @@ class GpuCall:
             pair.aux_stream.synchronize()
             self.kept = [thing for thing in self.kept if not isinstance(thing, Block)]
             self._kept_until_join.clear()
-            call = None
-        else:
-            call = self
+            return self._wait_for_memory(allocate, None)
+        return self._wait_for_memory(allocate, self)
+
+    def _wait_for_memory(self, allocate: Callable[[], Any], call: GpuCall | None) -> Any:
+        """What this thread drops meanwhile goes to `call`, or is freed if that is None."""
+        pair = self.pair
 
         def try_once() -> Any:
             for reference in list(pair.device.pairs):

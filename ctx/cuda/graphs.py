@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import operator
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy
@@ -26,8 +26,13 @@ _WINDOW = 64  # The host queues at most twice this many repeats ahead of the dev
 class CapturedCall(GpuCall):
     """The call of one step's function, whose work is captured and whose memory is the graph's."""
 
-    def __init__(self, branch: Branch, pool: GraphPool) -> None:
-        super().__init__(branch.pair, operator.call)
+    def __init__(
+        self,
+        branch: Branch,
+        pool: GraphPool,
+        allocate_when_short: Callable[[Callable[[], Any]], Any],
+    ) -> None:
+        super().__init__(branch.pair, allocate_when_short)
         self._branch, self._pool = branch, pool
         self._open_forks = 0
         self._has_own_stream = False  # When such a stream joins the step's is not known.
@@ -49,13 +54,21 @@ class CapturedCall(GpuCall):
             return fn(*args)
 
     def _allocate_in_pool(self, size: int) -> Any:
-        stream = self.pair.device.cupy.cuda.get_current_stream()
+        cuda = self.pair.device.cupy.cuda
+        stream = cuda.get_current_stream()
         is_ours = stream == self.pair.stream or (
             self._open_forks and stream == self.pair.aux_stream
         )
         self._has_own_stream |= not is_ours
         self._take_back()
-        return self._pool.allocate(size, self._branch, bool(is_ours))
+        allocate = partial(self._pool.allocate, size, self._branch, bool(is_ours))
+        with suppress(MemoryError):
+            return allocate()
+        try:
+            cuda.Stream.null.use()  # What is dropped on a capturing stream is freed only later.
+            return self._wait_for_memory(allocate, None)
+        finally:
+            stream.use()
 
     def _take_back(self) -> None:
         if not (self._open_forks or self._has_own_stream):

@@ -15,20 +15,21 @@ from .calls import call_step
 from .refusals import HeldArrays, refusal
 
 if TYPE_CHECKING:
-    from ...ctx.cuda.devices import Device
     from ..compiled.edges import Edges
     from ..core.node import Outcome
+    from ..executors.gpu import Gpu
     from ..replay.launch import Replay
     from ..replay.plan import Step
 
 
-def capture_steps(replay: Replay, edges: Edges, device: Device) -> CudaGraph:
+def capture_steps(replay: Replay, edges: Edges, gpu: Gpu) -> CudaGraph:
+    device = gpu.device
     with relaxed_capture_mode(), device.selected:
         kinds = {name: type(param.default) for name, param in replay.params.by_name.items()}
         capture = GraphCapture(device, kinds)
         try:
             capture.branches.begin()
-            _Steps(replay, edges, capture).call_all()
+            _Steps(replay, edges, capture, gpu).call_all()
             try:
                 return capture.end()
             except RuntimeError as error:
@@ -42,7 +43,8 @@ def capture_steps(replay: Replay, edges: Edges, device: Device) -> CudaGraph:
 
 
 class _Steps:
-    def __init__(self, replay: Replay, edges: Edges, capture: GraphCapture) -> None:
+    def __init__(self, replay: Replay, edges: Edges, capture: GraphCapture, gpu: Gpu) -> None:
+        self._allocate_when_short = gpu.allocate_when_short
         self._steps, self._places, self._capture = replay.steps, replay.places, capture
         self._offsets, self._successors = edges.offsets.tolist(), edges.successors.tolist()
         self._scalars = {name: scalar.array for name, scalar in capture.scalars.items()}
@@ -86,7 +88,7 @@ class _Steps:
         capture = self._capture
         try:
             branch = capture.branches.start_step(after)
-            gpu_call = CapturedCall(branch, capture.pool)
+            gpu_call = CapturedCall(branch, capture.pool, self._allocate_when_short)
             gpu_call.keep(step.fn, step.args, step.kept)
             self._results[index] = call_step(step, self._arguments(step), gpu_call)
             end = capture.branches.end_step(branch)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...ctx.cuda.devices import Device
 from ...ctx.resources import Resource, ResourceRequest
 from ..arrays.claims import claim_array
 from ..compiled import targets
@@ -36,7 +35,7 @@ class CudaProgram:
     def __init__(self, replay: Replay) -> None:
         self._pusher, self._steps = replay.pusher, replay.steps
         self._ctx = check_steps(self._steps)
-        device = Device(self._ctx)
+        gpu = self._pusher._router._gpu(self._ctx)
         self._consumed = self._wait_for_results()
         self._wait_for_objects()
         accesses = Accesses()
@@ -49,7 +48,7 @@ class CudaProgram:
             accesses.close()
         self._longest_chain = edges.longest_chain
         self._draws = sum(map(draws_of, self._steps))
-        self._graph = capture_steps(replay, edges, device)
+        self._graph = capture_steps(replay, edges, gpu)
         # The launches share the pool and the parameters, so each writes this to take its turn.
         self._variables.append((new_var_node(self._pusher._scheduler, "CUDA graph", False), WRITE))
         # An array that a step has left in an object is overwritten, and not made anew, each time.

@@ -96,12 +96,15 @@ class Gpu:
     def allocate_when_short(self, allocate: Callable[[], Any]) -> Any:
         """Wait, without the lock, for the memory that a sequential program would have freed."""
         me = this_thread().op
+        # A step that is being compiled occupies no stream, so every assigned op can still finish.
+        is_on_stream = me in self.started.copy().values()
+        may_be_freed = self._others_are_launching if is_on_stream else self._has_assigned_ops
         self._short.add(me)
         try:
             deadline = time.monotonic() + _MEMORY_PATIENCE_SECONDS
             pause = 0.002
             while True:
-                is_last_try = time.monotonic() > deadline or not self._others_are_launching()
+                is_last_try = time.monotonic() > deadline or not may_be_freed()
                 for stream in self.streams:
                     stream.watcher.catch_up()
                 self.resource_pool.clear()
@@ -131,6 +134,9 @@ class Gpu:
             if op.phase.is_in_function and not op.awaited() and op not in self._short:
                 return True
         return False
+
+    def _has_assigned_ops(self) -> bool:
+        return any(stream.load for stream in self.streams)
 
     def _ops(self) -> list[OpNode]:
         ops = self.scheduler.graph.ops()

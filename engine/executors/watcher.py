@@ -55,6 +55,7 @@ class Watcher:
     def catch_up(self) -> None:
         """Wait until the ops that it has been given so far have finished."""
         if self._is_started:
+            self.mark_blocked()  # The caller may be a callback on the watching thread.
             caught_up = threading.Event()
             self._inbox.put(caught_up)
             while not caught_up.wait(_CHECK_SECONDS):

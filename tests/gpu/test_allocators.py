@@ -120,6 +120,46 @@ def test_running_ahead_on_a_full_device_seldom_runs_a_collection(monkeypatch):
     assert result.stdout == "40.0 True\n"
 
 
+@needs_counter
+def test_compiling_a_cuda_graph_waits_for_memory(monkeypatch):
+    monkeypatch.setenv("HOSTCUDA_MEMORY_MB", "7")  # Three arrays fit.
+    result = run_gpu_script("""
+        import gc, threading
+        from tests.gpu.cuda_graphs import add, compile_calls
+        cupy, size = gpu.cupy, 2**18
+        x, double = cupy.ones(size), de.task(lambda x: x * 2)
+        gc.disable()
+
+        def triple():
+            return compile_calls(engine, lambda: add(x, double(x))).launch()
+
+        def leave_cycle(op_ctx):
+            cycle = [cupy.empty(2 * size)]
+            cycle.append(cycle)
+
+        def use_scratch(op_ctx):
+            op_ctx.requested[0].get_space(2 * size)
+
+        with de.Engine() as engine:
+            for hold in (leave_cycle, use_scratch):
+                engine.push(hold, ctx="gpu", requests=de.ResourceRequest.TEMP_SPACE)
+                engine.wait_for_all()
+                triple().result()
+                engine.wait_for_all()
+            for _ in range(4):  # Each pool lives until its launch has finished.
+                triple()
+            engine.wait_for_all()
+
+            go, done = threading.Event(), threading.Event()
+            op = engine.push(lambda op_ctx: go.wait() and leave_cycle(op_ctx), ctx="gpu")
+            op.add_done_callback(lambda op: (triple(), done.set()))  # It runs on the watcher.
+            go.set()
+            done.wait()
+        print(x.get()[0])
+    """)
+    assert result.stdout == f"{3.0**7}\n"
+
+
 def test_managed_memory_keeps_its_methods(engine, cupy, pool):
     cupy.cuda.set_allocator(cupy.cuda.MemoryPool(cupy.cuda.malloc_managed).malloc)
     memory = push(engine, cupy.empty, 8).result(TIMEOUT).data.mem

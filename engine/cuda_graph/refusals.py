@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from ...ctx.cuda.devices import gpu_of
 from ...ctx.errors import EngineError
 from ...ctx.resources import ResourceRequest
 from ..arrays.attributes import attributes_of, set_attributes
+from ..arrays.contents import is_container, leaves_of
 from ..arrays.kinds import is_value
 from ..arrays.parts import claims_of
 
@@ -41,11 +44,15 @@ def check_steps(steps: list[Step]) -> Context:
         if spec.ctx != first.ctx:
             raise refusal(step, f"runs on {spec.ctx}, but step {first.label()} on {first.ctx}")
         # Operators request it whether or not they draw, so they are refused only when they do.
-        if draws_of(step) and not str(getattr(step.fn, "__module__", "")).startswith(_OPERATORS):
+        if draws_of(step) and not _is_operator(step):
             raise refusal(step, f"requests a random resource, and {SAME_DRAWS}")
         for claim, _ in step.claims:
             _check_claim(step, claim, claim.argument)
     return first.ctx
+
+
+def _is_operator(step: Step) -> bool:
+    return str(getattr(step.fn, "__module__", "")).startswith(_OPERATORS)
 
 
 def draws_of(step: Step) -> int:
@@ -81,33 +88,62 @@ class HeldArrays:
     """
 
     def __init__(self, steps: list[Step]) -> None:
-        self._held = {id(one): _arrays_in(one) for step in steps for one in _objects_of(step)}
+        self._held: dict[tuple[int, bool], list[tuple[object, dict[Any, Any]]]] = {}
+        for step in steps:
+            for thing, may_enter in _objects_of(step):
+                if (key := (id(thing), may_enter)) not in self._held:
+                    holders = [thing, *_containers_in(thing)] if may_enter else [thing]
+                    found = [(holder, _arrays_in(holder)) for holder in holders]
+                    self._held[key] = [(holder, arrays) for holder, arrays in found if arrays]
 
     def restore(self, step: Step) -> str | None:
         """Put back any array that the step has replaced, and return the name of one."""
         name = None
-        for thing in _objects_of(step):
-            if before := self._held[id(thing)]:
-                now = _arrays_in(thing)
+        for thing, may_enter in _objects_of(step):
+            for holder, before in self._held.get((id(thing), may_enter), ()):
+                now = _parts_of(holder)
                 for key in [key for key in before if now.get(key) is not before[key]]:
-                    name = _put_back(thing, key, before[key])
+                    name = _put_back(holder, key, before[key])
         return name
 
 
-def _objects_of(step: Step) -> list[object]:
-    """Unless a container is declared, it may be a copy or an operator's own."""
+def _objects_of(step: Step) -> list[tuple[object, bool]]:
+    """Each comes with whether the lists and dicts in it count too."""
     written = [holder for claim, holder in step.claims if claim.is_object() and claim.mode.writes]
-    return written + [arg for arg in step.args if not isinstance(arg, list | dict)]
+    if step.model.spec.is_task or _is_operator(step):
+        # Unless a container is declared, it may be a task's copy or an operator's own.
+        given = [arg for arg in step.args if not isinstance(arg, list | dict)]
+        return [(thing, False) for thing in written + given]
+    return [(thing, True) for thing in (*written, *step.args, *_bound_to(step.fn))]
+
+
+def _bound_to(fn: object) -> list[object]:
+    if isinstance(fn, partial):
+        return [*fn.args, *fn.keywords.values(), *_bound_to(fn.func)]
+    if isinstance(fn, MethodType):
+        return [fn.__self__]
+    if isinstance(fn, FunctionType):
+        return [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
+    return [fn]
+
+
+def _containers_in(thing: object) -> list[object]:
+    if is_value(thing) or gpu_of(thing) is not None:
+        return []
+    parts = thing if is_container(thing) else tuple(attributes_of(thing).values())
+    return [part for part in leaves_of(parts, False) if isinstance(part, list | dict)]
+
+
+def _parts_of(thing: Any) -> dict[Any, Any]:
+    if isinstance(thing, list):
+        return dict(enumerate(thing))
+    return dict(thing) if isinstance(thing, dict) else attributes_of(thing)
 
 
 def _arrays_in(thing: Any) -> dict[Any, Any]:
     if is_value(thing) or gpu_of(thing) is not None:
         return {}
-    if isinstance(thing, list):
-        parts = dict(enumerate(thing))
-    else:
-        parts = thing if isinstance(thing, dict) else attributes_of(thing)
-    return {key: part for key, part in parts.items() if gpu_of(part) is not None}
+    return {key: part for key, part in _parts_of(thing).items() if gpu_of(part) is not None}
 
 
 def _put_back(thing: Any, key: Any, array: Any) -> str:

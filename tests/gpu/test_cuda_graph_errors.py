@@ -1,5 +1,6 @@
 """What a CUDA graph refuses. Each error names the step, and leaves everything usable."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -151,6 +152,40 @@ def test_replacing_an_array_is_refused_and_undone(threaded, refused, cupy):
     refused(lambda x: push(threaded, rebind, state, name="bad"), "SimpleNamespace.x")
     refused(lambda x: bad(items), "item 'x' of a dict")
     assert state.x is items["x"] is old
+
+
+class Model:
+    def __init__(self, array):
+        self.x, self.layers = array, [{"w": array}]
+
+    def __call__(self, op_ctx):
+        self.x = self.x + 1
+
+    def update_layer(self, op_ctx):
+        self.layers[0]["w"] = self.layers[0]["w"] + 1
+
+
+def replace_item(op_ctx, items, key="w"):
+    items[key] = items[key] + 1
+
+
+@pytest.mark.parametrize(
+    ("call", "place"),
+    [
+        (lambda model: [model], "Model.x"),
+        (lambda model: [model.__call__], "Model.x"),
+        (lambda model: [partial(Model.__call__, model)], "Model.x"),
+        (lambda model: [lambda op_ctx, model=model: model(op_ctx)], "Model.x"),
+        (lambda model: [model.update_layer], "item 'w' of a dict"),
+        (lambda model: [replace_item, model.layers[0]], "item 'w' of a dict"),
+        (lambda model: [partial(replace_item, items=model.layers[0])], "item 'w' of a dict"),
+        (lambda model: [replace_item, [model.x], 0], "item 0 of a list"),
+    ],
+)
+def test_a_plain_push_may_not_replace_an_array_either(threaded, refused, cupy, call, place):
+    model = Model(old := settled(cupy, 1))
+    refused(lambda x: threaded.push(*call(model), name="bad"), place)
+    assert model.x is model.layers[0]["w"] is old
 
 
 def test_a_stream_that_is_not_joined(threaded, cupy):

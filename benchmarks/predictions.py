@@ -20,7 +20,7 @@ from scipy.linalg import blas
 
 import depengine as de
 
-REPEATS = 5
+REPEATS = 11
 TOLERANCE = 0.15
 TILES, TILE = 8, 256
 
@@ -148,7 +148,8 @@ def main(names: list[str], path: Path) -> bool:
             (run(program, 1), run(program, 2), predict(program, path)) for _ in range(REPEATS)
         ]
         one, two, guess = (statistics.median(column) * 1e3 for column in zip(*rounds, strict=True))
-        errors.append(guess / two - 1)
+        # The machine's speed drifts, so each prediction is compared with the run beside it.
+        errors.append(statistics.median(ours / real - 1 for _, real, ours in rounds))
         print(f"{name:16}{one:11.0f}{two:11.0f}{guess:11.0f}{errors[-1]:+8.0%}", flush=True)
     return max(map(abs, errors)) <= TOLERANCE
 

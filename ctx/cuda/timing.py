@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import weakref
-from contextlib import contextmanager
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable
 
     from .devices import Device
     from .streams import StreamPair
@@ -37,15 +36,14 @@ class GpuTimer:
         self._start: Any = None
         self._end: Any = None
 
-    @contextmanager
-    def launching(self, pair: StreamPair) -> Iterator[None]:
+    def launch(self, pair: StreamPair, fn: Callable[[], Any]) -> Any:
         self._track = pair
         self._reference = _reference(pair.device)
         self._start = pair.device.record(pair.stream, is_timed=True)
         nvtx = pair.device.cupy.cuda.nvtx
         nvtx.RangePush(self._name)
         try:
-            yield
+            return fn()
         finally:
             nvtx.RangePop()
 

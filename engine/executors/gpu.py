@@ -296,8 +296,7 @@ class GpuJob(StreamJob):
             self.after, self.foreign_events = [], []
             if self.is_timed:
                 self._timer = GpuTimer(op.spec.name)
-                with self._timer.launching(pair):
-                    value = gpu_call.run(call.fn, op_ctx, *call.args)
+                value = _run_timed(self._timer, gpu_call, call, op_ctx)
             else:
                 value = gpu_call.run(call.fn, op_ctx, *call.args)
             if not op.spec.needs_completion:
@@ -376,3 +375,7 @@ class GpuJob(StreamJob):
             self.gpu_call.kept = []
         if self.stream is not None and self.gpu.inline is None:
             self.stream.load -= 1
+
+
+def _run_timed(timer: GpuTimer, gpu_call: GpuCall, call: Call, op_ctx: object) -> Any:
+    return timer.launch(gpu_call.pair, partial(gpu_call.run, call.fn, op_ctx, *call.args))

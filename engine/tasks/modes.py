@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 # These are plain data, so that they can go to a cluster. Each is None without its library.
@@ -31,12 +30,14 @@ def call_in_modes(modes: Modes, fn: Any, *args: Any) -> Any:
     now = current_modes()
     if modes == now:
         return fn(*args)
-    with _entered(modes, now):
+    stack = _entered(modes, now)
+    try:
         return fn(*args)
+    finally:
+        stack.close()  # A `with` would assign to the error's traceback, which a frozen one refuses.
 
 
-@contextmanager
-def _entered(modes: Modes, now: Modes) -> Iterator[None]:
+def _entered(modes: Modes, now: Modes) -> ExitStack:
     (torch_modes, config), (torch_now, config_now) = modes, now
     with ExitStack() as stack:
         if torch_modes and torch_now and torch_modes != torch_now:
@@ -49,4 +50,4 @@ def _entered(modes: Modes, now: Modes) -> Iterator[None]:
                     stack.enter_context(torch.autocast(device, cast or None, bool(cast)))
         if config and config_now and config != config_now:
             stack.enter_context(sys.modules["sklearn"].config_context(**config))
-        yield
+        return stack.pop_all()

@@ -115,7 +115,7 @@ def test_only_one_op_at_a_time_holds_the_gil(file, length, share):
         least = max(share, 1 / workers)
         # Long ops take turns with the GIL, and so all reach their other part together.
         most = least if length == 1000 else share + (1 - share) / workers
-        assert 0.999 * least <= time <= 1.15 * most
+        assert 0.999 * least <= time <= 1.25 * most  # Passing the GIL takes time too.
 
 
 def test_a_long_python_op_lets_others_have_the_gil(file):

@@ -4,7 +4,7 @@ from .heap cimport Heap
 
 ctypedef long long wide
 
-cdef double _HANDOVER_US
+cdef double _HANDOVER_US, _IDLE_PENALTY
 
 @cython.final
 cdef class Simulation:

@@ -14,6 +14,8 @@ from .model import TraceError
 
 # A thread that waits for the GIL takes this long to wake. benchmarks/predictions.py checks it.
 _HANDOVER_US = 12.0
+# A thread that has waited for the GIL takes this much longer over its turn, as its core was idle.
+_IDLE_PENALTY = 0.1
 _SWITCH_INTERVAL_US = 5000.0  # This is Python's default.
 _MOST_SWITCHES = 200_000  # A longer run gets a longer interval, which bounds the work.
 
@@ -118,6 +120,9 @@ class Simulation:
             self._waiters -= 1
             if self._held[node] < _HANDOVER_US and not self._free[node] > 0:
                 delay = 0.0  # The pool leaves short ops to the worker that is running.
+            if delay:
+                turn = self._held[node] if self._free[node] > 0 else self._interval
+                delay += _IDLE_PENALTY * min(turn, self._interval)
             self._turn_end = self._now + delay + self._interval
             self._hold(node, self._now + delay)
         return 0

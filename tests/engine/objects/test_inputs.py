@@ -215,7 +215,9 @@ def test_a_task_runs_in_the_callers_scikit_learn_config(engine):
     assert got == [usual] + [7] * 8 + [usual] * 8
 
 
-def test_a_frozen_error_about_a_read_only_array_is_not_replaced():
+def test_a_frozen_error_is_not_replaced_by_a_hint_or_by_leaving_a_mode(make_engine):
+    sklearn = pytest.importorskip("sklearn")
+
     @dataclasses.dataclass(frozen=True)
     class Refusal(ValueError):
         reason: str
@@ -223,4 +225,6 @@ def test_a_frozen_error_about_a_read_only_array_is_not_replaced():
     def refuse(x):
         raise Refusal("it is read-only")
 
-    assert type(de.task(refuse)(np.zeros(1)).exception(0)) is Refusal
+    with make_engine(1).activate(), sklearn.config_context(assume_finite=True):
+        op = de.task(refuse)(np.zeros(1))
+    assert type(op.exception(30)) is Refusal

@@ -7,7 +7,6 @@ pick one item of the result.
 
 from __future__ import annotations
 
-import copy
 import sys
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -77,7 +76,7 @@ def _pick(definition: TaskDefinition, handle: Any, index: int) -> Any:
 
 def _helper(fn: Callable[..., Any], definition: TaskDefinition, name: str) -> TaskDefinition:
     """Define a task of the engine's own that serves a call of the user's."""
-    helper = copy.copy(_model(fn, definition.local))
+    helper = _model(fn, definition.local).__copy__()
     helper.name, helper.priority = name, definition.priority
     return helper
 
@@ -131,7 +130,7 @@ class _Reduction:
         return handle
 
     def _new_part(self, pusher: Pusher, ctx: Context | None) -> OpNode:
-        definition, scheduler = copy.copy(self._definition), pusher._scheduler
+        definition, scheduler = self._definition.__copy__(), pusher._scheduler
         definition.name = sys.intern(f"{definition.name} (part)")
         definition.ctx = definition.ctx or ctx
         part = definition.new_op(pusher, self._binding, tuple(self._values))

@@ -11,7 +11,7 @@ import numpy
 
 from ...ctx.cuda.devices import gpu_of, load_cupy
 from ...ctx.errors import EngineError
-from ..arrays.contents import Seen, is_op, items_of, replace_leaves, size_of
+from ..arrays.contents import Seen, is_container, is_op, items_of, replace_leaves, size_of
 from ..arrays.kinds import Untracked, is_value
 
 _NAMES = "add multiply minimum maximum logical_and logical_or logical_xor"
@@ -35,7 +35,7 @@ class _Like:
     """Describes the private array for one target."""
 
     def __init__(self, target: Any, name: str, ufunc: numpy.ufunc) -> None:
-        self.gpu = gpu_of(target)
+        self.gpu = None if type(target) is numpy.ndarray else gpu_of(target)
         if self.gpu is None and not isinstance(target, numpy.ndarray):
             raise TypeError(
                 f"{name}: a reduction needs a NumPy or CuPy array, not a {type(target).__name__}; "
@@ -54,9 +54,11 @@ class _Like:
             ) from None
 
     def make(self) -> Any:
-        module = numpy if self.gpu is None else load_cupy()
-        array = module.full(self.shape, self.identity, self.dtype, self.order)
-        return array if self.cls in (None, numpy.ndarray) else array.view(self.cls)
+        if self.gpu is not None:
+            return load_cupy().full(self.shape, self.identity, self.dtype, self.order)
+        array = numpy.empty(self.shape, self.dtype, self.order)  # type: ignore[call-overload]
+        array.fill(self.identity)
+        return array if self.cls is numpy.ndarray else array.view(self.cls)
 
     def combine(self, target: Any, private: Any) -> None:
         if self.gpu is not None:
@@ -91,6 +93,8 @@ def _identity(ufunc: numpy.ufunc, dtype: Any) -> Any:
 
 def arrays_in(value: Any) -> list[Any]:
     """Return a target's arrays, in the order in which `Blank` describes them."""
+    if type(value) is numpy.ndarray:
+        return [value]
     found: list[Any] = []
     replace_leaves(value, lambda leaf: found.append(leaf) or leaf, {}, _enter_and_copy)  # type: ignore[func-returns-value]
     return [leaf for leaf in found if leaf is not None]
@@ -116,7 +120,11 @@ class Blank(Untracked):
             return _Result(target, ufunc) if is_op(target) else _Like(target, name, ufunc)
 
         self.name = name
-        self.likes = None if value is None else replace_leaves(value, describe, {}, enter)
+        self.likes: Any = None
+        if is_container(value):
+            self.likes = replace_leaves(value, describe, {}, enter)
+        elif value is not None:
+            self.likes = describe(value)
 
 
 class _Result:
@@ -144,7 +152,7 @@ class PrivateArrays(Untracked):
 
         if blank.likes is None:
             return None
-        if isinstance(blank.likes, _Result):
+        if not is_container(blank.likes):
             return make(blank.likes)
         seen: Seen = {}
         made = replace_leaves(blank.likes, make, seen, _enter_and_copy)
@@ -165,11 +173,12 @@ class PrivateArrays(Untracked):
 
     def combine_into(self, targets: Sequence[Any], result: Any) -> Any:
         """Return `result`, with the targets in place of any private arrays that are in it."""
-        stand_for = {}
-        for (like, private), target in zip(self._arrays, arrays_in(targets), strict=True):
+        stand_for, arrays = {}, [array for target in targets for array in arrays_in(target)]
+        for (like, private), target in zip(self._arrays, arrays, strict=True):
             stand_for[id(private)] = target
             like.combine(target, private)
-        result = replace_leaves(result, lambda leaf: stand_for.get(id(leaf), leaf), {})
+        if result is not None:
+            result = replace_leaves(result, lambda leaf: stand_for.get(id(leaf), leaf), {})
         # A compiled graph keeps results until its launch ends. A GPU may still be reading its own.
         self._arrays = [pair for pair in self._arrays if pair[0].gpu is not None]
         return result

@@ -226,7 +226,18 @@ def _refuse_asyncio_wait(callback: object) -> None:
         )
 
 
-class OpFuture(Future[T]):
+class EngineFuture(Future[T]):
+    """A subclass waits in `exception`, and `result` then goes through it."""
+
+    def result(self, timeout: float | None = None) -> T:
+        try:
+            raise_if_any(self.exception(timeout))  # Future.result overlooks an error that is falsy.
+            return super().result()
+        finally:
+            del self  # The traceback holds this frame, which must not hold the error in turn.
+
+
+class OpFuture(EngineFuture[T]):
     """It waits through the op, so that a worker which waits for it is replaced."""
 
     def __init__(self, op: Op[T]) -> None:
@@ -262,13 +273,6 @@ class OpFuture(Future[T]):
     def running(self) -> bool:
         op = self._op
         return op is not None and op.state == "running"
-
-    def result(self, timeout: float | None = None) -> T:
-        try:
-            raise_if_any(self.exception(timeout))  # Future.result overlooks an error that is falsy.
-            return super().result()
-        finally:
-            del self  # The traceback holds this frame, which must not hold the error in turn.
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if (op := self._op) is not None and not _is_stranded(op._node):

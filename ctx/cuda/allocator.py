@@ -43,14 +43,15 @@ def keep_until_finished(thing: object) -> None:
         _this_thread.call.kept.append(thing)
 
 
-def _holders_in(fn: object) -> list[object]:
+def bound_to(fn: object, with_closure: bool) -> list[object]:
+    """The objects that a callable carries with it."""
     if isinstance(fn, partial):
-        return [*fn.args, *fn.keywords.values(), *_holders_in(fn.func)]
+        return [*fn.args, *fn.keywords.values(), *bound_to(fn.func, with_closure)]
     if isinstance(fn, MethodType):
         return [fn.__self__]
     if isinstance(fn, FunctionType):
         defaults = [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
-        return defaults + gc.get_referents(*(fn.__closure__ or ()))
+        return defaults + (gc.get_referents(*(fn.__closure__ or ())) if with_closure else [])
     return [fn]
 
 
@@ -69,7 +70,7 @@ class GpuCall:
 
     def keep(self, fn: object, args: Iterable[object], targets: Iterable[object]) -> None:
         """Keep these alive, and what they hold now, in case the op rebinds it."""
-        holders = [*args, *targets, *_holders_in(fn)]
+        holders = [*args, *targets, *bound_to(fn, with_closure=True)]
         self.kept += (fn, holders)
         held = gc.get_referents(*holders)
         self.kept += (held, gc.get_referents(*[part for part in held if type(part) is dict]))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from functools import partial
-from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from ...ctx.cuda.allocator import bound_to
 from ...ctx.cuda.devices import gpu_of
 from ...ctx.errors import EngineError
 from ...ctx.resources import ResourceRequest
@@ -114,17 +113,9 @@ def _objects_of(step: Step) -> list[tuple[object, bool]]:
         # Unless a container is declared, it may be a task's copy or an operator's own.
         given = [arg for arg in step.args if not isinstance(arg, list | dict)]
         return [(thing, False) for thing in written + given]
-    return [(thing, True) for thing in (*written, *step.args, *_bound_to(step.fn))]
-
-
-def _bound_to(fn: object) -> list[object]:
-    if isinstance(fn, partial):
-        return [*fn.args, *fn.keywords.values(), *_bound_to(fn.func)]
-    if isinstance(fn, MethodType):
-        return [fn.__self__]
-    if isinstance(fn, FunctionType):
-        return [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
-    return [fn]
+    return [
+        (thing, True) for thing in (*written, *step.args, *bound_to(step.fn, with_closure=False))
+    ]
 
 
 def _containers_in(thing: object) -> list[object]:

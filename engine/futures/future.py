@@ -9,10 +9,11 @@ from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core.errors import LOGGER, broken_error
-from ..core.lock import raise_if_any, this_thread
+from ..core.lock import this_thread
 from ..core.scheduler import scheduler_of
 from ..core.waits import check_timeout, wait_for_op
 from ..executors.host import coroutine_error
+from ..op import EngineFuture
 from ..runtime.futures import replace_wait_events
 from .waiting import JobEvent, run_owed_callbacks
 
@@ -97,7 +98,7 @@ class Submission:
         self.call = self.future = self.op = self.node = self.value = self.error = None
 
 
-class JobFuture(Future[T]):
+class JobFuture(EngineFuture[T]):
     """It waits through the job's op, so that a worker which waits for it is replaced."""
 
     def __init__(self, submission: Submission, background: BackgroundWaiter | None) -> None:
@@ -124,13 +125,6 @@ class JobFuture(Future[T]):
         # The caller may now wait for the callback alone, as asyncio does.
         if self._background is not None and (node := self._submission.node) is not None:
             self._background.add(node)
-
-    def result(self, timeout: float | None = None) -> T:
-        try:
-            raise_if_any(self.exception(timeout))  # Future.result overlooks an error that is falsy.
-            return super().result()
-        finally:
-            del self  # The traceback holds this frame, which must not hold the error in turn.
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         try:

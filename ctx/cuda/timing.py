@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
@@ -15,19 +16,31 @@ if TYPE_CHECKING:
 # CUDA gives elapsed times in single precision, so an old reference point would blur them.
 _REFERENCE_LIFE_NS = 4_000_000_000
 _references: weakref.WeakKeyDictionary[Device, tuple[Any, int]] = weakref.WeakKeyDictionary()
+_lock = threading.Lock()
 
 
 def _reference(device: Device) -> tuple[Any, int]:
-    """An event, and the host's time at it."""
-    reference = _references.get(device)
-    if reference is None or perf_counter_ns() - reference[1] > _REFERENCE_LIFE_NS:
-        with device.current():
-            idle = device.cupy.cuda.Stream(non_blocking=True)
-        before = perf_counter_ns()
-        event = device.record(idle, is_timed=True)
-        event.synchronize()
-        reference = _references[device] = event, before
-    return reference
+    """Return a recent event, and the host's time at that event."""
+    with _lock:
+        reference = _references.get(device)
+        if reference is None or perf_counter_ns() - reference[1] > _REFERENCE_LIFE_NS:
+            reference = _references[device] = _new_reference(device, reference)
+        return reference
+
+
+def _new_reference(device: Device, previous: tuple[Any, int] | None) -> tuple[Any, int]:
+    with device.current():
+        idle = device.cupy.cuda.Stream(non_blocking=True)
+    before = perf_counter_ns()
+    event = device.record(idle, is_timed=True)
+    event.synchronize()
+    after = perf_counter_ns()
+    if previous is None:
+        return event, before
+    # The event passed at some time between `before` and `after`. A time earlier than the previous
+    # reference implies would make an op seem to start before its predecessor had ended.
+    implied = previous[1] + round(device.cupy.cuda.get_elapsed_time(previous[0], event) * 1e6)
+    return event, min(max(before, implied), after)
 
 
 class GpuTimer:

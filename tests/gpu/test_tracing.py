@@ -1,5 +1,10 @@
+import threading
+import time
+
 import pytest
 
+from depengine.ctx.cuda import timing
+from depengine.ctx.cuda.devices import Device
 from tests.gpu.support import DOWNLOAD, launch, push, settled
 from tests.support import TIMEOUT, Boom
 from tests.traces import edges, ops, track_names
@@ -18,6 +23,28 @@ def test_a_span_is_the_devices_time_on_its_streams_track(threaded, gpu, cupy, fi
     assert slow["tid"] != following["tid"]
     assert all("gpu(0)" in track_names(file)[op["tid"]] for op in (slow, following))
     assert [edge[:3] for edge in edges(file)] == [("slow", "next", "RAW")]
+
+
+def test_spans_keep_their_order_when_the_clocks_are_matched_again(
+    threaded, gpu, cupy, file, monkeypatch
+):
+    def record_late(device, stream, is_timed=False):
+        """The second match of the clocks finds the device 30 ms slow to answer."""
+        if is_timed and is_late.is_set():
+            is_late.clear()
+            time.sleep(0.03)
+        return record(device, stream, is_timed)
+
+    record, is_late = Device.record, threading.Event()
+    monkeypatch.setattr(Device, "record", record_late)
+    monkeypatch.setattr(timing, "_REFERENCE_LIFE_NS", 0)
+    x = settled(cupy, 1)
+    with threaded.trace(file), gpu.stalls() as stall:
+        launch(threaded, stall, writes=[x], name="slow")
+        is_late.set()
+        launch(threaded, int, reads=[x], name="next", prop=DOWNLOAD)
+    slow, following = ops(file)["slow"], ops(file)["next"]
+    assert following["ts"] > slow["ts"] + slow["dur"] - 10
 
 
 def test_traced_ops_are_nvtx_ranges_even_if_they_fail(engine, cupy, file, monkeypatch):

@@ -9,6 +9,7 @@ SOURCE := setup.cfg setup.py pyproject.toml \
 	$(sort $(shell find api buildsystem ctx engine operators tools -type f ! -path '*/__pycache__/*'))
 
 .PHONY: demo test test-interpreted test-3.13 test-3.14t test-pythons test-wheel test-packages \
+	test-released \
 	test-peers test-dask test-viewers test-tsan test-cupy test-gpu soak lint check-all bench \
 	bench-compiled bench-report bench-gpu clean FORCE
 
@@ -42,6 +43,13 @@ test-dask: ARGS =
 test-dask: .venv-test/installed
 	.venv-test/bin/python -m pytest -c tests/dask/upstream.ini $(ARGS) \
 		--pyargs dask.array.tests dask.bag.tests dask.tests.test_delayed
+
+# The first release's examples and manual, unchanged, with that release's checks of their output.
+test-released: .venv-test/installed
+	rm -rf build/released && mkdir -p build/released
+	cp -r setup.cfg tests build/released
+	git archive 34fa01a '*.md' LICENSE docs examples tests/test_docs.py | tar -x -C build/released
+	cd build/released && ../../.venv-test/bin/pytest $(ARGS) tests/test_docs.py tests/test_inference_server.py
 
 # Traces in Perfetto's trace processor and reports in a browser. Needs node and chromium.
 test-viewers: .venv-viewers/installed

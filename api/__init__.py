@@ -49,6 +49,8 @@ from .engine import (
     wait,
 )
 
+__version__ = "0.2.0"
+
 __all__ = [
     "COMPILED",
     # When an op runs

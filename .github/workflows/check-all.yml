@@ -15,6 +15,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The first release's manual is read from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

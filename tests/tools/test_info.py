@@ -13,3 +13,8 @@ def test_info(tmp_path):
 
 def test_no_command_shows_the_usage():
     assert "usage: depengine" in run([sys.executable, "-m", "depengine"], status=2).stderr
+
+
+def test_the_version_is_the_installed_one(tmp_path):
+    output = run([sys.executable, "-m", "depengine", "info"], cwd=tmp_path).stdout
+    assert output.split()[:2] == ["depengine:", de.__version__]

@@ -104,6 +104,7 @@ check-all:
 bench: .venv-bench/installed .venv-mxnet/installed bench-compiled
 	.venv-bench/bin/python benchmarks/overhead.py --mxnet-python .venv-mxnet/bin/python
 	.venv-bench/bin/python benchmarks/granularity.py --mxnet-python .venv-mxnet/bin/python
+	.venv-bench/bin/python benchmarks/speedup.py --mxnet-python .venv-mxnet/bin/python
 	.venv-bench/bin/python benchmarks/kernels.py
 	.venv-bench/bin/python benchmarks/reductions.py
 	.venv-bench/bin/python benchmarks/workers.py

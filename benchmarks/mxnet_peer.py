@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 import mxnet
 from graphs import GRAPHS, Step, count_variables
+from mixing import addresses_of, last_row, load_kernel, new_grid
 from mxnet.base import _LIB, check_call
-from patterns import in_place, inputs_of
+from patterns import WIDTH, in_place, inputs_of
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 CPU = ctypes.byref((ctypes.c_int * 2)(1, 0))
@@ -41,6 +42,19 @@ def run_pattern(pattern: str, tasks: int, size: int) -> float:
     return seconds
 
 
+def run_stencil(tasks: int, runs: int, rounds: int) -> tuple[float, list[int]]:
+    """Return the seconds of all runs but the first, and the last row of cells."""
+    grid, mix = new_grid(WIDTH), load_kernel().mix
+    addresses = addresses_of(grid, tasks)
+    steps = [Step(reads, task) for task, reads in enumerate(inputs_of("stencil", tasks))]
+
+    def step(context: object, task: int) -> None:
+        mix(*addresses[task or 0], rounds)
+
+    seconds = [run(steps, step) for _ in range(1 + runs)]
+    return sum(seconds[1:]), last_row(grid).tolist()
+
+
 def add_tiny_arrays(ops: int) -> float:
     a, b = mxnet.nd.ones(4), mxnet.nd.ones(4)
     mxnet.nd.waitall()
@@ -57,7 +71,10 @@ def main() -> None:
     assert len(calls) == 1000, "MXNet did not run the callbacks"
     for line in sys.stdin:
         graph, ops, *size = line.split()
-        if size:
+        if graph == "mix":
+            seconds, cells = run_stencil(int(ops), *map(int, size))
+            print(seconds, *cells, flush=True)
+        elif size:
             print(run_pattern(graph, int(ops), int(size[0])), flush=True)
         elif graph == "add":
             print(add_tiny_arrays(int(ops)), flush=True)

@@ -97,7 +97,8 @@ def time_executor(graph: str, ops: int) -> float:
 
 
 @contextmanager
-def mxnet_timer(python: str) -> Iterator[Timer]:
+def mxnet_peer(python: str) -> Iterator[Callable[..., list[str]]]:
+    """Give a function that sends words to mxnet_peer.py, and returns the words of its answer."""
     with subprocess.Popen(
         [python, str(Path(__file__).with_name("mxnet_peer.py"))],
         env={**os.environ, "MXNET_CPU_WORKER_NTHREADS": str(WORKERS)},
@@ -106,12 +107,18 @@ def mxnet_timer(python: str) -> Iterator[Timer]:
         text=True,
     ) as peer:
 
-        def timer(*words: object) -> float:
+        def ask(*words: object) -> list[str]:
             assert peer.stdin and peer.stdout
             print(*words, file=peer.stdin, flush=True)
-            return float(peer.stdout.readline())
+            return peer.stdout.readline().split()
 
-        yield timer
+        yield ask
+
+
+@contextmanager
+def mxnet_timer(python: str) -> Iterator[Timer]:
+    with mxnet_peer(python) as ask:
+        yield lambda *words: float(ask(*words)[0])
 
 
 def compare_throughput(peers: dict[str, tuple[Timer, int]], repeats: int) -> None:

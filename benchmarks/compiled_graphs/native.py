@@ -5,33 +5,23 @@ import statistics
 import subprocess
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
+from mixing import BUILT, last_row, load_kernel, new_grid, views_of
 
 import depengine as de
 
 from .timing import WORKERS, at_least, in_turns, print_row, seconds_of
 
-BUILT = Path(__file__).parents[2] / "build" / "native"
-CELL = 16  # The words in a cell, as in kernel.h.
 TASKS = 1024
 PEERS = {"C loop": "loop", "Taskflow": "taskflow", "OpenMP": "openmp"}
 # The runs of the graph in one trial, for each length of kernel in microseconds.
 RUNS = {0: 200, 1: 80, 5: 20, 20: 6}
 
 
-def new_grid(width: int) -> np.ndarray:
-    """Two rows of cells, aligned as the peers' are."""
-    words = 2 * (width + 2) * CELL
-    memory = np.zeros(words + CELL, np.uint64)
-    start = -memory.ctypes.data // memory.itemsize % CELL
-    return memory[start : start + words].reshape(2, width + 2, CELL)
-
-
 def rounds_per_microsecond(library: ctypes.CDLL, rounds: int = 1_000_000) -> float:
-    cells = new_grid(1).ctypes
-    run = partial(library.mix, cells, cells, ctypes.c_int64(rounds))
+    cells = new_grid(1)
+    run = partial(library.mix, cells.ctypes.data, cells.ctypes.data, rounds)
     return rounds / min(seconds_of(run) for _ in range(20)) / 1e6
 
 
@@ -47,18 +37,16 @@ def time_ours(kernel: de.Kernel, width: int, runs: int, rounds: int) -> tuple[fl
     mix, grid = de.task(kernel, writes=[1]), new_grid(width)
     with de.Engine(WORKERS) as engine:
         with engine.capture() as graph:
-            for row, cell in product(range(TASKS // width), range(width)):
-                mix(grid[row % 2, cell : cell + 3], grid[1 - row % 2, cell + 1], rounds)
+            for cells, out in views_of(grid, TASKS):
+                mix(cells, out, rounds)
         compiled = graph.compile()
         compiled.launch().result()
         seconds = seconds_of(lambda: compiled.launch(times=runs).result())
-    return seconds, grid[0, 1:-1, 0]
+    return seconds, last_row(grid)
 
 
 def compare(repeats: int) -> None:
-    if not (BUILT / "peers").exists():
-        raise SystemExit("the peers are not built; run `make build/native/peers`")
-    library = ctypes.CDLL(str(BUILT / "libkernel.so"))
+    library = load_kernel()
     kernel, rate = de.Kernel(library.mix_step), rounds_per_microsecond(library)
     print(f"Native steps in a graph of {TASKS}: µs per step, and our speed over each peer's")
     print_row("", *PEERS, "depengine", "/ OpenMP", "/ Taskflow")

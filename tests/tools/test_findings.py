@@ -93,8 +93,40 @@ def test_a_slow_pusher(said, gap, is_slow):
 
 
 def test_too_many_threads(said):
-    assert "Engine(blas_threads=2)" in said(repeat(1, "dot", 1, run=Run(4, 8)), "oversubscribed")
-    assert not said(repeat(1, "dot", 1, run=Run(4, 2)), "oversubscribed")
+    crowded = repeat(4, "dot", 1000, cpu=600, run=Run(4, 8))
+    assert "Engine(blas_threads=2)" in said(crowded, "oversubscribed")
+    assert not said(repeat(4, "dot", 1000, cpu=600, run=Run(4, 2)), "oversubscribed")
+    assert "workers=8" in said(repeat(4, "dot", 1000, run=Run(9, 1)), "oversubscribed")
+
+
+@pytest.mark.parametrize("cpu", [980, 30, None], ids=["computes", "sleeps", "unknown"])
+def test_the_default_threads_are_not_too_many_for_ops_that_lack_no_core(said, cpu):
+    assert not said(repeat(4, "work", 1000, cpu=cpu, run=Run(8, 8)), "oversubscribed")
+
+
+def test_a_variable_with_two_hazards_has_one_finding(file):
+    findings = summary_of(pipeline("a" * 10).save(file))["findings"]
+    assert [finding["kind"] for finding in findings if "'a'" in finding["text"]] == [
+        "second_buffer"
+    ]
+    run = Run()
+    for step in range(5):
+        run.op("add", 1000, writes="t")
+        run.op("add", 1000, writes="t")
+        run.op("scale", 1000, after=[[3 * step + 1, "RAW", "t", ord("t")]], writes="t")
+    (text,) = [
+        one["text"] for one in summary_of(run.save(file))["findings"] if "'t'" in one["text"]
+    ]
+    assert "'t' holds 93% of the critical path, by write-after-write and read-after-write" in text
+
+
+def test_a_launch_gets_no_remedy_that_is_meant_for_a_task(file):
+    run = Run()
+    for _ in range(20):
+        run.think(2000)
+        run.op("launch", 1000)
+    first = summary_of(run.save(file))["findings"][0]
+    assert (first["kind"], first["remedy"]) == ("slow_pusher", None)
 
 
 @pytest.mark.parametrize(("length", "is_found"), [(1e6, True), (2.5e5, False)])

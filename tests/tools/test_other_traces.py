@@ -160,6 +160,18 @@ def test_kernels_can_be_told_from_calls_and_the_profiler_does_no_work(saved):
     assert summary["work_us"] == 37
 
 
+@pytest.mark.parametrize("ident", ["", " ", None])
+def test_a_track_without_ids_has_a_readable_name(saved, ident):
+    events = [event("X", "a", 0, ident, tid=ident, dur=1)]
+    assert read_trace(saved(events)).track_names == ["unnamed process: unnamed thread"]
+
+
+def test_an_empty_name_gives_way_to_the_id(saved):
+    events = [metadata(what, 7, name="") for what in ("process_name", "thread_name")]
+    events.append(event("X", "a", 0, 7, dur=1))
+    assert read_trace(saved(events)).track_names == ["process 7: thread 1"]
+
+
 def test_processes_of_one_name_can_be_told_apart(saved):
     events = [metadata("process_name", pid, name="js") for pid in (1, 2)]
     events += [event("X", "a", 0, pid, dur=1) for pid in (1, 2)]

@@ -19,7 +19,7 @@ from tests.traces import load
 LONG, SHORT = 10_000, 30
 
 
-def retimed(file, length_of, gap=0):
+def retimed(file, length_of, gap=0, holds_gil=False):
     """`length_of` gets an op's name, and how many ops with that name came before it."""
     trace, seen = load(file), Counter()
     (facts,) = trace["otherData"]["engines"]
@@ -36,7 +36,9 @@ def retimed(file, length_of, gap=0):
         seen[name] += 1
         kept = {key: args[key] for key in ("after", "lane", "parent") if key in args}
         kept["cpu"] = None if "cpu" not in args else 0 if name == "fetch" else length
-        if "gil" in args and name == "count":
+        if holds_gil:
+            kept["gil"] = length
+        elif "gil" in args and name == "count":
             kept["gil"] = length * args["gil"] / event["dur"]
         run.think(gap)
         run.op(name, length, **kept)
@@ -362,6 +364,76 @@ def test_a_deep_copy_for_the_reader_of_a_dict(case):
         return replace(source, "saved.append(save(state))", f"{copy}\nsaved.append(save(snapshot))")
 
     case.check("second_buffer", source, change, long_only("advance", "save"))
+
+
+STATE = """
+    import copy, dataclasses
+
+    @dataclasses.dataclass
+    class State:
+        u: np.ndarray
+        v: np.ndarray
+
+        @de.task
+        def advance(self):
+            self.u += 1
+
+    @de.task
+    def advance(state: de.InOut):
+        state.u += 1
+
+    @de.task
+    def advance_both(u: de.InOut, v: de.InOut):
+        u += 1
+
+    @de.task
+    def save(state):
+        return state.u.sum()
+
+    def main():
+        instance = state = State(np.zeros(4), np.zeros(4))
+        saved = []
+        for step in range(10):
+            {call}
+            saved.append(save(state))
+        return [op.result() for op in saved]
+"""
+
+
+@pytest.mark.parametrize("call", ["advance(state)", "state.advance()"])
+def test_a_deep_copy_for_the_reader_of_a_dataclass(case, call):
+    def change(source, remedy):
+        assert "Do the same" not in case.findings[0]["text"] and not case.found("critical_variable")
+        copy = remedy.splitlines()[0]
+        return replace(source, "saved.append(save(state))", f"{copy}\nsaved.append(save(snapshot))")
+
+    case.check("second_buffer", STATE.format(call=call), change, long_only("advance", "save"))
+
+
+def test_second_buffers_for_arrays_that_are_written_together(case):
+    case.run(textwrap.dedent(STATE.format(call="advance_both(state.u, state.v)")))
+    (finding,) = case.found("second_buffer")
+    assert "'advance_both(u)'" in finding["text"] and "'advance_both(v)'" in finding["text"]
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "is_c"),
+    [
+        ("math.factorial", "5", True),
+        ("re.compile('a').findall", "'a'", True),
+        ("blas.dgemm", "1.0, np.eye(2), np.eye(2)", True),
+        ("lambda x: x", "5", False),
+    ],
+)
+def test_numba_is_not_advised_for_a_function_written_in_c(case, function, arguments, is_c):
+    source = "import math, re\n"
+    if function.startswith("blas"):
+        pytest.importorskip("scipy")
+        source += "from scipy.linalg import blas\n"
+    source += f"def main(): [de.task({function})({arguments}) for _ in range(8)]"
+    case.run(source, holds_gil=True)
+    (finding,) = case.found("gil")
+    assert ("is written in C" in finding["text"]) is is_c is (finding["remedy"] is None)
 
 
 def test_two_variables_for_two_buffers(case):

@@ -11,7 +11,7 @@ from numpy import asarray, concatenate
 
 from .costs import Array
 from .model import Numbering, Trace
-from .program import Link, Path, Program
+from .program import Path, Program
 from .rows import covered_time, rows_of
 
 WORKER_COUNTS = (1, 2, 4, 8, 16)
@@ -65,11 +65,6 @@ class Analysis:
             for name, time in zip(trace.track_names, busy.tolist(), strict=False)
             if time and self.wall
         ] + idle
-
-    @cached_property
-    def critical_path(self) -> list[Link]:
-        ops, times, edges = (column.tolist() for column in self.path[1:])
-        return list(map(Link, ops, times, [None if edge < 0 else edge for edge in edges]))
 
     @cached_property
     def names(self) -> tuple[list[str], Array]:

@@ -1,4 +1,4 @@
-"""What a program's dependencies would be if it had two of some variable."""
+"""Works out a program's dependencies as they would be if some variables had a second buffer."""
 
 from __future__ import annotations
 
@@ -10,20 +10,21 @@ from .model import Edges
 from .variables import without_slice
 
 
-def with_second_buffer(edges: Edges, kept: Array, name: str) -> tuple[Array, Array]:
-    """A write then follows the readers of the write before last, instead of the latest readers.
+def with_second_buffer(edges: Edges, kept: Array, names: set[str]) -> tuple[Array, Array]:
+    """Return the sources and targets of the edges, if each variable in `names` had two buffers.
 
-    It is kept behind the last write, since it may need what that wrote. `kept` has the edges to
-    start from, and `name` stands for all the slices of a variable.
+    A write then follows the readers of the write before last, instead of the latest readers. It
+    still follows the last write, whose result it may need. `kept` has the numbers of the edges to
+    start from. A name stands for all the slices of its variable.
     """
     columns = edges.source, edges.target, edges.reason, edges.variable
     source, target, reason, variable = (asarray(column)[kept] for column in columns)
     variable = variable.astype(numpy.int64) << 32
-    hazards = asarray([hazard * (without_slice(other) == name) for hazard, other in edges.reasons])
+    hazards = asarray([hazard * (without_slice(name) in names) for hazard, name in edges.reasons])
     is_war, is_raw = (hazards == "WAR")[reason], (hazards == "RAW")[reason]
     readers, writers = source[is_war], target[is_war]
 
-    # A key is a variable in its upper half, and an op in its lower.
+    # A key has a variable's number in its upper 32 bits, and an op's id in its lower 32 bits.
     keys = variable[is_war] | writers
     writes = numpy.unique(keys)
     following = numpy.append(writes, -1)[writes.searchsorted(keys, "right")]

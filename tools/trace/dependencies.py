@@ -1,7 +1,12 @@
-"""The findings about the critical path: which variables and waits hold it, and what frees it."""
+"""The findings about the critical path: which variables and waits make it long.
+
+A *link* joins two consecutive ops on the path. Its time is that of the earlier op, and its *reason*
+is the hazard and the variable that made the later op wait.
+"""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -14,8 +19,17 @@ from .buffers import with_second_buffer
 from .costs import Array
 from .evidence import WORTH_SAYING, Advice, Evidence
 from .model import HAZARDS, Numbering
-from .text import duration
-from .variables import MAY_BE_VIEW, ORDER_OF_CHANGES, PART, RESULT, argument_of, without_slice
+from .text import duration, listed
+from .variables import (
+    MAY_BE_VIEW,
+    ORDER_OF_CHANGES,
+    PART,
+    RESULT,
+    ROOM,
+    argument_of,
+    container_of,
+    without_slice,
+)
 
 
 class _Hold(NamedTuple):
@@ -24,10 +38,19 @@ class _Hold(NamedTuple):
     time: float
     hazard: str
     name: str
-    shown: str  # This has the slice of the longest link, which is between the next two ops.
-    holder: int
-    held: int
+    # The next three fields describe the longest of the links.
+    shown: str  # This is the variable's name with its slice.
+    holder: int  # This is the earlier op.
+    held: int  # This is the op that had to wait.
     ops: Array
+
+
+class _Buffering(NamedTuple):
+    """What a second buffer for a variable would do."""
+
+    path_saved: float
+    run_saved: float
+    others: list[str]  # The same two ops share these variables, so they need second buffers too.
 
 
 class Dependencies:
@@ -37,7 +60,7 @@ class Dependencies:
         self._before, self._after = path.ops[:-1], path.ops[1:]
         self._times = (path.times * evidence.is_usual[path.ops])[:-1]
         self._length = path.length
-        # No change to the path can save more than the workers' idle time.
+        # A shorter path can save no more than the time for which the workers were idle.
         self._most_gain = path.length - self._analysis.worker_time / evidence.workers
         if 2 * path.length > evidence.wall and self._most_gain <= WORTH_SAYING * evidence.wall:
             unhindered = evidence.program.wall(evidence.workers, True, has_gil=False)
@@ -48,34 +71,51 @@ class Dependencies:
         self._matters = self._most_gain > WORTH_SAYING * evidence.wall
 
     def critical_variables(self) -> Iterator[Advice]:
-        label = self._evidence.label
+        """Give one finding for each variable, unless `second_buffers` says all that there is."""
+        by_name: defaultdict[str, list[_Hold]] = defaultdict(list)
         for hold in self._holds:
-            advice, remedy = self._remedy(hold)
-            text = (
-                f"'{hold.shown}'{' and like slices hold' if self._has_others(hold) else ' holds'} "
-                f"{hold.time / self._length:.0%} of the critical path, by {HAZARDS[hold.hazard]}: "
-                f"{label(hold.held)} has to follow {label(hold.holder)}.{advice}"
-            )
-            # Where a second buffer helps, that finding says more.
-            gain = self._buffers[hold.name][0] / 2 if self._is_buffered(hold) else hold.time
-            gain = min(gain, self._most_gain)
-            # Of two that could save as much, the one with a remedy comes first.
-            yield Advice(gain if remedy else 0.99 * gain, text, remedy, hold.ops)
+            if hold.name not in self._buffers or (hold.hazard == "WAW" and self._remedy(hold)[1]):
+                by_name[hold.name].append(hold)
+        return map(self._critical_variable, by_name.values())
+
+    def _critical_variable(self, holds: list[_Hold]) -> Advice:
+        """Describe a variable by its longest hold that has a remedy, or else by its longest."""
+        main = next((hold for hold in holds if self._remedy(hold)[1]), holds[0])
+        advice, remedy = self._remedy(main)
+        holder, held = map(self._evidence.label, (main.holder, main.held))
+        share = sum(hold.time for hold in holds) / self._length
+        text = (
+            f"'{main.shown}'{' and like slices hold' if self._has_others(main) else ' holds'} "
+            f"{share:.0%} of the critical path, by "
+            f"{' and '.join(HAZARDS[hold.hazard] for hold in holds)}: {held} has to follow "
+            f"{'an earlier call from the same line' if holder == held else holder}.{advice}"
+        )
+        gain = min(holds[0].time, self._most_gain)
+        ops = numpy.unique(numpy.concatenate([hold.ops for hold in holds]))
+        # If two findings could save the same time, the finding with a remedy comes first.
+        return Advice(gain if remedy else 0.99 * gain, text, remedy, ops)
 
     def second_buffers(self) -> Iterator[Advice]:
-        for hold in filter(self._is_buffered, self._holds):
-            saved, sooner = self._buffers[hold.name]
+        label = self._evidence.label
+        for hold in self._holds:
+            if hold.hazard != "WAR" or hold.name not in self._buffers:
+                continue
+            path_saved, run_saved, others = self._buffers[hold.name]
             text = (
-                f"{self._evidence.label(hold.held)} waits to write '{hold.shown}' only because it "
-                f"is still being read. A second buffer, used in turns, would take "
-                f"{duration(saved)} off the critical path, and about {duration(sooner)} off a run "
-                f"on {self._evidence.workers} workers."
+                f"{label(hold.held)} waits to write '{hold.shown}' only because "
+                f"{label(hold.holder)} is still reading it (write-after-read). A second buffer, "
+                f"used in turns, would take {duration(path_saved)} off the critical path, and "
+                f"about {duration(run_saved)} off a run on {self._evidence.workers} workers."
             )
             if argument_of(hold.name) is not None:
                 text += (
-                    " A copy for the reader does the same, even if the write needs the old "
-                    "contents. A task must make it, since a copy on the host races with the writes."
+                    " Giving the reader a copy does the same, even if the writer needs the old "
+                    "contents. A task must make the copy, or it would race with the writes."
                 )
+            if others:
+                text += f" Do the same for {listed([repr(name) for name in others])}."
+            if _is_object(hold.name):
+                text += " If the two ops use different fields, field marks avoid the copy."
             yield Advice(self._most_gain, text, self._copy(hold), hold.ops)
 
     def waits(self) -> Iterator[Advice]:
@@ -94,7 +134,7 @@ class Dependencies:
 
     @cached_property
     def _reasons(self) -> Array:
-        """For each link, the reason that says most among all that join its two ops, or -1."""
+        """For each link, the number of its reason with the highest `_weight`, or else -1."""
         edges, real = self._analysis.trace.edges, self._evidence.program.real_edges
         link_to = numpy.full(len(self._evidence.name_of), -1)
         is_data = self._analysis.path.edges[1:] >= 0
@@ -115,7 +155,7 @@ class Dependencies:
         reasons, groups = list(self._analysis.trace.edges.reasons), Numbering()
         of_reason = [groups[hazard, without_slice(name)] for hazard, name in reasons]
         group_of = asarray([*of_reason, len(groups)])[self._reasons]
-        # A change to a result holds up the next op together with the op that made the result.
+        # The link after a change to a result also gets the time of the op that made the result.
         is_change = asarray([*(_is_internal(name) for _, name in groups), False])[group_of]
         times = self._times + numpy.append(0, (self._times * ~is_change)[:-1]) * is_change
         totals = numpy.bincount(group_of, times, len(groups))[: len(groups)]
@@ -136,25 +176,41 @@ class Dependencies:
         return hold.name in map(without_slice, names)
 
     @cached_property
-    def _buffers(self) -> dict[str, tuple[float, float]]:
-        """What a second buffer would save of the path and of the run, where that is much."""
+    def _buffers(self) -> dict[str, _Buffering]:
+        """The variables for which a second buffer would shorten the path by over a tenth."""
         program, workers, found = self._evidence.program, self._evidence.workers, {}
         for hold in self._holds:
-            if hold.hazard == "WAR" and not _is_internal(hold.name) and not _is_object(hold.name):
-                edges = with_second_buffer(
-                    self._analysis.trace.edges, program.real_edges, hold.name
-                )
-                changed = program.with_edges(*edges)
-                saved = self._length - changed.critical_path().length
-                if saved > WORTH_SAYING * self._length:
-                    found[hold.name] = saved, max(self._evidence.wall - changed.wall(workers), 0)
+            if hold.hazard != "WAR" or _is_internal(hold.name):
+                continue
+            names = self._overwritten_together(hold)
+            edges = with_second_buffer(self._analysis.trace.edges, program.real_edges, names)
+            changed = program.with_edges(*edges)
+            path_saved = self._length - changed.critical_path().length
+            if path_saved > WORTH_SAYING * self._length:
+                run_saved = max(self._evidence.wall - changed.wall(workers), 0)
+                # A copy of an object or a container includes its parts.
+                others = [name for name in names - {hold.name} if container_of(name) not in names]
+                found[hold.name] = _Buffering(path_saved, run_saved, sorted(others))
         return found
 
-    def _is_buffered(self, hold: _Hold) -> bool:
-        return hold.hazard == "WAR" and hold.name in self._buffers
+    def _overwritten_together(self, hold: _Hold) -> set[str]:
+        """Return all the variables that the earlier op of a hold reads and the later op writes.
+
+        A dataclass, for example, is one variable for itself and one for each of its arrays. The
+        writer waits for the reader until every one of them has a second buffer.
+        """
+        edges = self._analysis.trace.edges
+        joins = (asarray(edges.source) == hold.holder) & (asarray(edges.target) == hold.held)
+        reasons = list(edges.reasons)
+        found = [reasons[at] for at in asarray(edges.reason)[joins].tolist()]
+        return {
+            without_slice(name)
+            for hazard, name in found
+            if hazard == "WAR" and name != ROOM and not _is_internal(name)
+        }
 
     def _kind(self, hold: _Hold) -> str:
-        """Say what the variable is, in the words of the header's `written`."""
+        """Return the variable's kind from the header's `written`, which omits plain arrays."""
         kinds: dict[str, str] = (self._analysis.trace.header or {}).get("written", {})
         return kinds.get(hold.name, "instance" if _is_object(hold.name) else "array")
 
@@ -162,12 +218,12 @@ class Dependencies:
         argument = "result" if hold.name.startswith(RESULT) else argument_of(hold.name)
         if argument is None:
             return remedies.two_variables()
-        # A result may be anything.
+        # The trace does not give the type of a result, so a result gets a deep copy.
         is_array = not hold.name.startswith(RESULT) and self._kind(hold) in ("array", "overwritten")
         return remedies.snapshot(self._analysis.name_of(hold.holder), argument, is_array)
 
     def _remedy(self, hold: _Hold) -> tuple[str, str | None]:
-        """Return a sentence to add, and the code that it speaks of."""
+        """Return a sentence of advice for a hold, and the code that follows that advice."""
         holder, held = map(self._analysis.name_of, (hold.holder, hold.held))
         argument = argument_of(hold.name) or ""
         if _is_internal(hold.name):
@@ -177,8 +233,6 @@ class Dependencies:
                 return f"{text}.", None
             remedy = remedies.read_only(argument.removeprefix(MAY_BE_VIEW))
             return f"{text}, or make the array read-only if nothing changes it.", remedy
-        if self._is_buffered(hold):
-            return "", self._copy(hold)
         kind, writer = self._kind(hold), holder if hold.hazard == "RAW" else held
         if kind == "module":
             text = " A function written in C counts as writing its module. If its calls may "
@@ -215,6 +269,7 @@ class Dependencies:
 
 
 def _is_internal(name: str) -> bool:
+    """Say whether the engine added this variable to order the changes to pending results."""
     return name in ORDER_OF_CHANGES or (argument_of(name) or "").startswith(MAY_BE_VIEW)
 
 
@@ -223,9 +278,11 @@ def _is_object(name: str) -> bool:
 
 
 def _weight(hazard: str, name: str) -> int:
-    """Of the reasons between two ops, the one that a remedy could not remove counts."""
+    """Rank the reasons that join two ops. The highest is the one that a finding should name."""
     if _is_object(name):
-        return 4  # The object's arrays are reasons too, but only because they are its parts.
+        return 6  # The object's arrays are reasons too, but only because they are its parts.
     if _is_internal(name):
         return 0 if name in ORDER_OF_CHANGES else 1
-    return 3 if hazard == "RAW" else 2
+    # No remedy removes a read-after-write, so it would remain after the other hazards had gone.
+    # Among equal hazards, an object or a container comes before its parts.
+    return (4 if hazard == "RAW" else 2) + (container_of(name) is None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,30 +12,33 @@ from numpy import asarray
 
 from . import remedies
 from .analysis import Analysis
+from .costs import Array
 from .dependencies import Dependencies
 from .evidence import SMALL_US, WORTH_SAYING, Advice, Evidence
 from .text import duration
-from .variables import PART
+from .variables import LAUNCH, PART
 
 _MANY_OPS = 100
 _LARGE_GAP = 1 / 3
 _NOTICEABLE_US = 100_000.0
 _BUSY = 0.8
+_LEAST_BLAS_US = 100.0  # An op that used the CPU for less made no BLAS call worth several threads.
+_F2PY_NAME = re.compile(r"function \w+")
 
 
 class Finding(NamedTuple):
     kind: str
     text: str
-    remedy: str | None  # This is code.
-    names: list[str]  # It is about the ops with these names and these ids.
-    ops: list[int]
+    remedy: str | None  # This is the code that the text suggests.
+    names: list[str]  # These are the names of the ops that the finding is about.
+    ops: list[int]  # These are the ids of those ops.
 
 
 _found: WeakKeyDictionary[Analysis, list[Finding]] = WeakKeyDictionary()
 
 
 def find(analysis: Analysis) -> list[Finding]:
-    """The summary and the page both ask, so the answer is kept."""
+    """Return the findings. They are cached, because the summary and the report both ask."""
     if analysis not in _found:
         _found[analysis] = _find(analysis)
     return _found[analysis]
@@ -133,13 +137,33 @@ def _gil(evidence: Evidence) -> Iterator[Advice]:
         if gain > WORTH_SAYING * evidence.wall
         else f"That costs little on {workers} workers now, but no run can be shorter."
     )
-    text = (
-        f"Ops hold the GIL for {duration(total)}, and only one can at a time: {holders}. {cost} "
-        "Python code holds it, and so do some wrappers of C, such as scipy.linalg.blas. Use "
-        "NumPy's own operations, as in c -= a @ b, or compile the function."
-    )
-    remedy = remedies.without_gil(evidence.names[names[0]])
+    text = f"Ops hold the GIL for {duration(total)}, and only one can at a time: {holders}. {cost} "
+    main = evidence.names[names[0]]
+    if _is_known_to_be_c(evidence, main):
+        remedy = None
+        text += (
+            f"'{main}' is written in C and does not release the GIL, so numba cannot help. Use a "
+            "function that does release it, as most of NumPy's own operations do."
+        )
+    else:
+        remedy = remedies.without_gil(main)
+        text += (
+            "If the time goes into loops in Python, compile the function with numba. If it goes "
+            "into a C function that keeps the GIL, such as one from scipy.linalg.blas, use NumPy's "
+            "own operations instead, as in c -= a @ b."
+        )
     yield Advice(max(gain, 0), text, remedy, numpy.sort(numpy.concatenate(groups)))
+
+
+def _is_known_to_be_c(evidence: Evidence, op_name: str) -> bool:
+    """A trace does not give a function's language, but two kinds of C function leave a sign.
+
+    A built-in function or method writes its `self`, which is no instance of a Python class. An f2py
+    wrapper, such as those in scipy.linalg.blas, has a name like "function dgemm".
+    """
+    written = (evidence.analysis.trace.header or {}).get("written", {})
+    is_built_in = written.get(f"{op_name}(self)") in ("module", "object", "generator")
+    return is_built_in or _F2PY_NAME.fullmatch(op_name) is not None
 
 
 def _outside(evidence: Evidence) -> Iterator[Advice]:
@@ -169,7 +193,8 @@ def _unexplained(evidence: Evidence) -> Iterator[Advice]:
 
 def _small_ops(evidence: Evidence) -> Iterator[Advice]:
     analysis, program = evidence.analysis, evidence.program
-    # A step of a compiled graph is not pushed, and the size of a reduction is that of its part.
+    # Two kinds of op do not count: a compiled graph's step, which is not pushed, and the op that
+    # combines a reduction's private array, whose real work is in the op named "... (part)".
     known = set(evidence.names)
     is_combining = asarray([name + PART in known for name in evidence.names])[evidence.name_of]
     small = analysis.ran & (program.busy < SMALL_US) & ~program.costs.is_step & ~is_combining
@@ -189,13 +214,18 @@ def _small_ops(evidence: Evidence) -> Iterator[Advice]:
     yield Advice(gain, text, remedies.compiled_graph(), numpy.flatnonzero(small))
 
 
+def _time_off_cpu(evidence: Evidence, chosen: Array) -> Array:
+    """Return how long each chosen op neither ran, nor held the GIL, nor waited for the GIL."""
+    program, cpu = evidence.program, asarray(evidence.analysis.trace.ops.cpu)
+    return numpy.where(chosen, program.busy - numpy.maximum(cpu, program.costs.gil), 0).clip(0)
+
+
 def _off_cpu(evidence: Evidence) -> Iterator[Advice]:
     analysis, program = evidence.analysis, evidence.program
     cpu = asarray(analysis.trace.ops.cpu)
     chosen = evidence.is_usual & ~numpy.isnan(cpu) & (program.busy >= SMALL_US)
-    # Time with the GIL held has a finding of its own.
-    off = numpy.where(chosen, program.busy - numpy.maximum(cpu, program.costs.gil), 0).clip(0)
-    idle, own = evidence.totals(off), evidence.totals(program.busy * chosen)
+    idle = evidence.totals(_time_off_cpu(evidence, chosen))
+    own = evidence.totals(program.busy * chosen)
     knows_gil = program.costs.is_measured or program.costs.is_free_threaded
     for name in evidence.largest(idle * (idle > own / 3), WORTH_SAYING * analysis.work):
         ops = evidence.ops_named(name, chosen)
@@ -220,15 +250,24 @@ def _slow_pusher(evidence: Evidence) -> Iterator[Advice]:
     if saved > least:
         ops = numpy.flatnonzero(analysis.kind_of == numpy.bincount(analysis.kind_of, gaps).argmax())
         text = (
-            f"The pusher is too slow to feed the workers, which costs about {duration(saved)}. "
+            "The thread that pushes is too slow to feed the workers, which costs about "
+            f"{duration(saved)}. "
             f"Most of its time goes by before it pushes {evidence.label(ops[0])}. "
         )
         if gaps[ops].mean() < 5 * SMALL_US:
             text += "That is the cost of pushing, so push fewer and larger ops, or a graph."
             yield Advice(saved, text, remedies.compiled_graph(), ops)
         else:
-            text += "Move that work into an op."
-            yield Advice(saved, text, remedies.prepare_in_op(analysis.name_of(ops[0])), ops)
+            name = analysis.name_of(ops[0])
+            remedy = None if name == LAUNCH else remedies.prepare_in_op(name)
+            yield Advice(saved, f"{text}Move that work into an op.", remedy, ops)
+
+
+def _ops_lacked_a_core(evidence: Evidence) -> bool:
+    """Say whether ops that compute were off the CPU for a tenth of all work."""
+    computes = asarray(evidence.analysis.trace.ops.cpu) >= _LEAST_BLAS_US
+    lost = _time_off_cpu(evidence, evidence.is_usual & computes).sum()
+    return bool(lost > WORTH_SAYING * evidence.analysis.work)
 
 
 def _oversubscribed(evidence: Evidence) -> Iterator[Advice]:
@@ -236,7 +275,8 @@ def _oversubscribed(evidence: Evidence) -> Iterator[Advice]:
     cpus = (analysis.trace.header or {}).get("cpus", 0)
     pairs = {(facts["workers"], facts["blas_threads"]) for facts in analysis.engines()}
     for workers, threads in sorted(pairs):
-        if workers * threads > cpus > 0:
+        # By default both numbers equal the CPUs, which does no harm unless the ops call BLAS.
+        if workers * threads > cpus > 0 and (workers > cpus or _ops_lacked_a_core(evidence)):
             cap = f"blas_threads={max(cpus // workers, 1)}"
             text = (
                 f"{workers} workers with {threads} BLAS thread(s) each are more than the {cpus} "

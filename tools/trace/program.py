@@ -23,21 +23,13 @@ from .variables import ROOM
 _INDEX = numpy.longlong
 
 
-class Link(NamedTuple):
-    """An op on the critical path."""
-
-    op: int
-    time: float
-    edge: int | None  # It waited behind this edge of the trace, or else for a push or a wait.
-
-
 class Path(NamedTuple):
-    """The critical path, with a column for each field of `Link`. No edge is -1."""
+    """The critical path. Each array has an entry for each op on the path, in order."""
 
     length: float
     ops: Array
     times: Array
-    edges: Array
+    edges: Array  # The op waited behind this edge of the trace. -1 means a push or a wait instead.
 
 
 class Program:

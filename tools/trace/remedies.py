@@ -1,4 +1,4 @@
-"""The code that each finding suggests. A name from the trace goes in only if it is code itself."""
+"""The code that each finding suggests. A name from the trace is used only if it is valid Python."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ def engine_with(settings: str) -> str:
 
 
 def without_gil(op_name: str) -> str:
-    return f"@de.task\n@numba.njit(nogil=True)\ndef {_function(op_name)}(...):"
+    return (
+        "@de.task\n@numba.njit(nogil=True)  # if it loops in Python\n"
+        f"def {_function(op_name)}(...):"
+    )
 
 
 def warm_up(op_name: str) -> str:
@@ -74,7 +77,7 @@ def read_only(argument: str) -> str:
 
 
 def snapshot(reader: str, argument: str, is_array: bool) -> str:
-    array = _expression(argument)
+    array = "instance" if argument == "self" else _expression(argument)
     return (
         f"snapshot = de.task({'np.copy' if is_array else 'copy.deepcopy'})({array})\n"
         f"{_function(reader)}(..., snapshot)  # in place of {array}"
@@ -104,7 +107,7 @@ def compiled_graph() -> str:
 
 
 def async_op(op_name: str) -> str:
-    return f"@de.task\nasync def {_function(op_name)}(...):"
+    return f"@de.task\nasync def {_function(op_name)}(...):  # if it waits for I/O"
 
 
 def prepare_in_op(op_name: str) -> str:

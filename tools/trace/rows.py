@@ -9,10 +9,10 @@ import numpy
 from numpy import asarray, concatenate
 
 from .model import Numbering, Trace
+from .text import listed
 
 # PyTorch's profiler puts these around the whole recording and around each step.
 _PROFILERS_OWN = re.compile(r"PyTorch Profiler( \(\d+\))?|ProfilerStep#\d+")
-_MOST_PLACES = 3
 
 
 class Row(NamedTuple):
@@ -83,11 +83,6 @@ def _places(trace: Trace) -> dict[str, str]:
     for label, category, track in set(zip(spans.label, spans.category, spans.track, strict=True)):
         found[label].add(categories[category] or trace.track_names[track])
     return {
-        name: "profiler, not work" if _is_profilers_own(trace, name) else _listed(sorted(places))
+        name: "profiler, not work" if _is_profilers_own(trace, name) else listed(sorted(places))
         for name, places in zip(spans.labels, found, strict=True)
     }
-
-
-def _listed(places: list[str]) -> str:
-    more = len(places) - _MOST_PLACES
-    return ", ".join(places[:_MOST_PLACES]) + (f" and {more:,} more" if more > 0 else "")

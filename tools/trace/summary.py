@@ -112,9 +112,9 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
         say(f"{workers['count']:,} worker(s), busy for {workers['busy_share']:.0%} of their time.")
     if predicted := summary["predicted_wall_us"]:
         times = [f"{duration(time)} on {workers}" for workers, time in predicted.items()]
-        say(f"Predicted, with a core for each worker: {', '.join(times)}.")
+        say(f"Predicted, with a core for each worker: {', '.join(times)} workers.")
         if summary["gil"] == "unknown":
-            say("This trace does not say which ops hold the GIL, so that assumes that none does.")
+            say("The GIL was not measured, so these predictions assume that no op holds it.")
     elif predicted is None:
         say("Another program wrote this trace, so it has no dependencies to analyse.")
     for finding in summary["findings"]:

@@ -31,18 +31,19 @@ class Tracks:
         if what == "thread_name":
             self._threads[self.of(event)] = text_of(event["args"]["name"]).strip()
         elif what == "process_name":
-            self._processes[process] = text_of(event["args"]["name"])
+            self._processes[process] = text_of(event["args"]["name"]).strip()
         elif what == "process_labels":
             labels = event["args"]["labels"]
             parts = labels if isinstance(labels, list) else [labels]
             self._labels[process] = ", ".join(map(text_of, parts))
 
     def process_name(self, process: str) -> str:
-        name, labels = self._processes.get(process, f"process {process}"), self._labels.get(process)
+        name = self._processes.get(process) or _named_by_id("process", process)
+        labels = self._labels.get(process)
         return f"{name} ({labels})" if labels else name
 
     def process_names(self, processes: set[str]) -> dict[str, str]:
-        """Those that would read the same get their ids too."""
+        """Name each process. Processes that would have the same name get their ids added."""
         names = {process: self.process_name(process) for process in processes}
         uses = Counter(names.values())
         return {key: name if uses[name] == 1 else f"{name} [{key}]" for key, name in names.items()}
@@ -51,6 +52,13 @@ class Tracks:
         processes = self.process_names({process for process, _ in self._numbers})
         return [
             (f"{processes[process]}: " if with_process else "")
-            + self._threads.get(track, "async" if thread == "async" else f"thread {thread}")
+            + (self._threads.get(track) or _named_by_id("thread", thread))
             for (process, thread), track in self._numbers.items()
         ]
+
+
+def _named_by_id(what: str, ident: str) -> str:
+    """Name a process or a thread that no metadata event names. A missing id arrives as "None"."""
+    if ident.strip() in ("", "None"):
+        return f"unnamed {what}"
+    return ident if (what, ident) == ("thread", "async") else f"{what} {ident}"

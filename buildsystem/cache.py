@@ -12,7 +12,7 @@ from pathlib import Path
 def cached(
     cache: Path, name: str, inputs: Iterable[str | bytes], make: Callable[[Path], object]
 ) -> Path:
-    """The file that `make` writes for these inputs. It runs only if the cache lacks it."""
+    """Return the file that `make` writes for these inputs. `make` runs only if it is not cached."""
     digest = hashlib.sha256(repr(list(inputs)).encode()).hexdigest()[:20]
     result = cache / digest / name
     if not result.exists():

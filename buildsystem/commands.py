@@ -47,7 +47,7 @@ def c_flags() -> list[str]:
 
 
 def inlining_flags(compiler: str) -> list[str]:
-    """Only GCC is sure to have a linker that can optimise."""
+    """Return the flags for link-time optimisation, which only GCC's linker is sure to support."""
     if os.environ.get("DEPENGINE_QUICK_BUILD") == "1" or not compiler.endswith("gcc"):
         return []
     # Forced inlining would use up the default limits, and leave small helpers as calls.
@@ -55,7 +55,7 @@ def inlining_flags(compiler: str) -> list[str]:
 
 
 def extensions() -> list[Extension]:
-    """The library holds the code of all modules, and each module's own file only loads it."""
+    """List the extensions: Cython's support code, one library of all modules, and their loaders."""
     names = [SUPPORT_MODULE, LIBRARY_MODULE, *find_compiled_modules(Path())]
     return [Extension(name, []) for name in names]
 
@@ -70,7 +70,7 @@ class BuildAfresh(build):
 
 
 class BuildAllOrNone(build_ext):
-    """Compiled modules share C layouts, so a partial build must leave none behind."""
+    """Builds every extension or none. They share C layouts, so a partial build would not work."""
 
     extensions: list[Extension]
 
@@ -87,7 +87,7 @@ class BuildAllOrNone(build_ext):
         self._cache = Path(os.environ.get("DEPENGINE_BUILD_CACHE") or "build/cache").resolve()
         jobs = int(self.parallel or min(os.cpu_count() or 1, 16))
         sources = find_compiled_modules(Path())
-        # The longest come first, so that no core is left alone with a long one at the end.
+        # The largest modules come first, so that the build does not end with one busy core.
         modules = sorted(sources, key=lambda name: -sources[name].stat().st_size)
         # A missing compiler shows here, before the slow translation.
         with ThreadPoolExecutor(jobs) as threads:
@@ -161,7 +161,7 @@ class BuildAllOrNone(build_ext):
 
 
 def _with_c_files(text: str, c_files: set[Path]) -> str:
-    """A .pxd file may include C files. Pasted in, they count for the cache."""
+    """Paste in the C files that a .pxd includes, so that a change to them changes the cache key."""
     for c_file in c_files:
         text = text.replace(f'#include "{c_file.name}"', c_file.read_text("utf-8"))
     return text

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def find_packages(root: Path) -> dict[str, Path]:
-    """The folder of each package by its installed name, starting from setup.cfg's `package_dir`."""
+    """Map each package's installed name to its folder, starting from setup.cfg's `package_dir`."""
     config = ConfigParser()
     config.read(root / "setup.cfg", "utf-8")
     packages = {}
@@ -17,7 +17,7 @@ def find_packages(root: Path) -> dict[str, Path]:
 
 
 def find_compiled_modules(root: Path) -> dict[str, Path]:
-    """The .py file of each module that has a .pxd, by the module's installed name."""
+    """Map the installed name of each module that has a .pxd to its .py file."""
     return {
         f"{package}.{pxd.stem}": pxd.with_suffix(".py")
         for package, folder in find_packages(root).items()

@@ -33,7 +33,7 @@ _BODY = re.compile(rf"^(\w[^(\n]*\b({_FUNCTION})\(.*\) {{\n)((?s:.*?)\n}}\n)", r
 
 
 class Program:
-    """What the modules define, taken together."""
+    """The functions, base classes and methods that the C of all the modules defines."""
 
     def __init__(self, texts: list[str]) -> None:
         whole = "".join(texts)
@@ -75,7 +75,7 @@ def inline_names(declarations: str) -> list[str]:
 
 
 def with_inlining(text: str, names: list[str]) -> str:
-    """The compiler would inline few of them by itself, as their error paths make them look long."""
+    """Force the named functions inline. Their error paths make them look too long to a compiler."""
     endings = tuple(f"_{name}" for name in names)
 
     def define(match: re.Match[str]) -> str:

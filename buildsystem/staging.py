@@ -33,8 +33,8 @@ def stage(root: Path, destination: Path) -> None:
 def without_defaults(text: bytes, classes: list[str]) -> bytes:
     """`text` without the class-level defaults of None, 0 and False in each of `classes`.
 
-    Interpreted, they give an instance from ``__new__`` its first values. Compiled, its C fields
-    start with those values anyway, and a class attribute would hide a field from Python.
+    In the interpreted build, these defaults give an instance from ``__new__`` its first values.
+    C fields start with those values anyway, and a class attribute would hide a field from Python.
     """
     lines = text.splitlines(keepends=True)
     for node in ast.parse(text).body:

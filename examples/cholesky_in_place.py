@@ -81,7 +81,7 @@ def subtract_product(a, b, c: de.InOut):
 
 
 def cholesky_calls(a, size):
-    """Each kernel with its arguments, in order. `a` must be in Fortran order."""
+    """Yield each kernel with its arguments, in order. `a` must be in Fortran order."""
     tiles = [slice(start, start + size) for start in range(0, len(a), size)]
     for n, k in enumerate(tiles):
         yield factor, (a[k, k],)

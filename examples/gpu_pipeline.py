@@ -16,7 +16,7 @@ def compute(op_ctx, x):
     with op_ctx.get_gpu_aux_stream() as aux:
         with aux.get_stream():
             sine = cupy.sin(x)
-        root = cupy.sqrt(x)  # overlaps the sine
+        root = cupy.sqrt(x)  # This overlaps the sine.
     cupy.add(sine, root, out=x)
 
 

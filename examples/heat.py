@@ -13,7 +13,7 @@ TOLERANCE = 1e-3
 
 
 def relax(with_halo, strip: de.Out):
-    """Returns the largest change."""
+    """Set each point to the mean of its four neighbours, and return the largest change."""
     vertical = with_halo[:-2, 1:-1] + with_halo[2:, 1:-1]
     strip[:] = (vertical + with_halo[1:-1, :-2] + with_halo[1:-1, 2:]) / 4
     return np.abs(strip - with_halo[1:-1, 1:-1]).max()

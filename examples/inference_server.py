@@ -39,7 +39,7 @@ class Server:
 
     async def answer(self, request):
         await self.engine.capacity()
-        async with self.engine.group():  # a timeout cancels this request's ops and no others
+        async with self.engine.group():  # A timeout cancels only this request's ops.
             if "scale" in request:
                 op = self.engine.push(self.update, float(request["scale"]), writes=self.model)
             else:

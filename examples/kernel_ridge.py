@@ -17,7 +17,7 @@ RIDGE = 0.01
 
 
 def load(copies):
-    """Two thirds of the images train, along with copies moved by a pixel. The rest test."""
+    """Return two thirds of the images and shifted copies for training, and the rest for testing."""
     digits = load_digits()
     images, labels = digits.images / 16, digits.target
     is_test = np.arange(len(labels)) % 3 == 0
@@ -97,7 +97,7 @@ def main():
     x, targets, test_x, test_labels = load(options.copies)
     print(f"Kernel ridge regression on {len(x)} images, in tiles of {TILE}")
 
-    timed_fit(x, targets, mode="threaded")  # or the first timed run would pay for warming up
+    timed_fit(x, targets, mode="threaded")  # This run only warms up the caches and threads.
     serial_weights, serial_seconds = timed_fit(x, targets, mode="serial")
     weights, seconds = timed_fit(x, targets, options.trace, mode="threaded")
 

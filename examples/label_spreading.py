@@ -33,7 +33,7 @@ def spread(scores, neighbours, seeds, alpha, out: de.Out):
 
 
 def load():
-    """Each image's nearest neighbours, the scores of the few labelled images, and all labels."""
+    """Return each image's nearest neighbours, the first scores, and the true labels."""
     images, labels = load_digits(return_X_y=True)
     # With similar images side by side, a core seldom needs scores that another core has written.
     order = leaves_list(linkage(images, "ward"))
@@ -48,7 +48,7 @@ def load():
 
 
 def one_round(scores, neighbours, seeds):
-    """The arrays of each call. The scores go to a spare array and back, tile by tile."""
+    """List the arrays for each call. The scores go to a spare array and back, tile by tile."""
     spare, size = np.empty_like(scores), -(-len(scores) // TILES)
     tiles = [slice(start, start + size) for start in range(0, len(scores), size)]
     return [
@@ -89,7 +89,7 @@ def main():
             run_round(de.task(spread), calls, de.param("alpha", ALPHAS[0]))
         step = graph.compile()
 
-        # Each runs once first, or numba's compilation would be timed.
+        # Both versions run once first, or numba's compilation would be timed.
         run_round(spread, calls, ALPHAS[0])
         step.launch().result()
         expected, plain_seconds = timed(plain_loop)

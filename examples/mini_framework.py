@@ -11,7 +11,7 @@ LAYERS, WIDTH, STEPS, RATE = 4, 128, 60, 0.02
 
 
 class Tensor:
-    """Its data appears when the op that makes it has run."""
+    """An array whose `data` is None until the op that computes it has run."""
 
     def __init__(self, data=None):
         self.data = data
@@ -35,7 +35,7 @@ def lazily(fn, *inputs):
 
 
 class Network:
-    """Stands for a transport with threads of its own. Its one peer has the same gradients."""
+    """Imitates a transport that has its own threads. Its only peer sends back the same gradient."""
 
     def __init__(self):
         self._wire = ThreadPoolExecutor(1)
@@ -48,7 +48,7 @@ class Network:
             sent = self._wire.submit(lambda: np.mean([gradient.data] * 2, 0, out=gradient.data))
             sent.add_done_callback(lambda sent: op_ctx.async_on_complete(sent.exception()))
 
-        # The prioritised lane does not queue behind compute, and the op then holds no worker.
+        # A prioritised op does not queue behind computation. An async op frees its thread at once.
         de.current_engine().push_async(
             send, writes=gradient, prop=de.FnProperty.PRIORITIZED, priority=priority
         )

@@ -84,7 +84,7 @@ def main():
 
     print(f"test accuracy: {(predicted == labels[is_test]).mean():.1%}")
     print(f"weights' checksum: {checksum:08x}")
-    # A leak shows in every epoch, whereas free lists grow only when the queue is longer than ever.
+    # The median shows a leak, which recurs in every epoch, but not the rare growth of a free list.
     print(f"objects gained in a typical epoch: {np.median(np.diff(blocks)):.0f}")
 
 

@@ -1,4 +1,4 @@
-"""What an op computes: a registry of operators, tensors, gradients and symbols."""
+"""A small tensor framework on the engine: a registry of operators, gradients and symbols."""
 
 from . import sym
 from .builtin import (

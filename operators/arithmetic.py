@@ -7,7 +7,8 @@ from typing import Any, Self
 
 class Arithmetic:
     __slots__ = ()
-    __array_ufunc__ = None  # or `array + tensor` would wait for the tensor, and record nothing
+    # Without this, `array + tensor` would wait for the tensor and record nothing.
+    __array_ufunc__ = None
 
     def _apply(self, name: str, *operands: Any) -> Self:
         raise NotImplementedError

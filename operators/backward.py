@@ -22,13 +22,17 @@ def push_backward(
     is_private: bool,
     only: Container[Origin] | None = None,
 ) -> None:
-    """`out_grad` may be overwritten if it `is_private`. `only` limits the leaves."""
+    """Push the backward op of each recorded call that leads to `origin`, newest first.
+
+    If `is_private` is true, no user holds `out_grad`, so it may be overwritten. If `only` is given,
+    only the leaves in it get their gradients.
+    """
     steps = _steps_behind(origin.step)
     for step in steps:
-        step.check()  # all of them first, so that an error changes no gradient
+        step.check()  # Every step is checked before any push, so an error changes no gradient.
     leaves = [one for step in steps for one in step.origins if isinstance(one, Leaf)]
     leaves += [leaf for step in steps for leaf in step.leaves.values()]
-    if any(leaf.grad is out_grad for leaf in leaves):  # it is about to be written
+    if any(leaf.grad is out_grad for leaf in leaves):  # This pass will overwrite it, so copy it.
         given, out_grad = out_grad, out_grad.like(engine)
         push_assign(engine, (out_grad, OpReq.WRITE), given)
     ignored = set() if only is None else {leaf for leaf in leaves if leaf not in only}
@@ -89,7 +93,7 @@ def _assign(op_ctx: OpContext, total: Buffer, req: OpReq, part: Buffer) -> None:
 
 
 def _steps_behind(last: Step) -> list[Step]:
-    """Newest first, so that each comes after all that use its outputs."""
+    """Return `last` and the steps that lead to it, each after the steps that use its outputs."""
     found, fresh = {last}, [last]
     while fresh:
         origins: list[Origin] = fresh.pop().origins
@@ -101,7 +105,7 @@ def _steps_behind(last: Step) -> list[Step]:
 
 
 def declare(engine: Engine, reads: list[Buffer], targets: list[Target]) -> dict[str, list[Var]]:
-    """The target arguments of a push."""
+    """Return the `reads`, `writes` and `overwrites` arguments for the push of a backward op."""
     roles: dict[str, list[Var]] = {"reads": [], "writes": [], "overwrites": []}
     roles["reads"] = [buffer.var_in(engine) for buffer in reads]
     for buffer, req in targets:

@@ -1,4 +1,4 @@
-"""A tensor's memory, which the op that first writes it allocates."""
+"""A tensor's memory. It is allocated by the first op that writes it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _empty_on_host = numpy.empty
 
 
 class Anchor:
-    """A variable that follows its owner from one engine to the next."""
+    """Holds a variable, and replaces it with a new one when it is used with another engine."""
 
     def __init__(self, engine: Engine, carries_failure: bool) -> None:
         self.engine = engine
@@ -36,7 +36,7 @@ class Buffer(Anchor):
         self.engine, self.var, self.carries_failure = engine, engine.new_var(), True
         self.shape, self.dtype, self.ctx = shape, dtype, ctx
         self.array: Any = None
-        self.writes = 0  # pushed by operators, after the first
+        self.writes = 0  # This counts the writes that operators have pushed, except the first.
 
     def like(self, engine: Engine) -> Buffer:
         return Buffer(engine, self.shape, self.dtype, self.ctx)
@@ -45,7 +45,7 @@ class Buffer(Anchor):
         return self.ctx.device_type is _GPU
 
     def is_beside(self, ctx: Context) -> bool:
-        """All host contexts share one memory."""
+        """Say whether an op on `ctx` can use this memory. All host contexts share their memory."""
         return (
             ctx is self.ctx
             or ctx == self.ctx
@@ -53,7 +53,7 @@ class Buffer(Anchor):
         )
 
     def allocated(self) -> Any:
-        """Only in an op that writes it."""
+        """Return the array, allocating it if need be. Call this only in an op that writes it."""
         if self.array is None:
             if self.ctx.device_type is _CPU:
                 self.array = _empty_on_host(self.shape, self.dtype)

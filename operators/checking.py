@@ -15,7 +15,7 @@ from .options import OpReq
 from .tape import Output, record
 from .tensor import Tensor, filled, tensor
 
-_EARLIER = 1.0  # what a gradient holds before the backward pass
+_EARLIER = 1.0  # Each gradient holds this value before the backward pass.
 _STEP = 1e-6
 _TOLERANCE = 1e-4
 
@@ -23,8 +23,10 @@ _TOLERANCE = 1e-4
 def check_gradient(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     """Raise `AssertionError` unless the gradient of ``op(*args, **kwargs)`` is right at that point.
 
-    It is checked in float64 for each floating-point tensor or array in `args`, as written, added
-    and in place, at the cost of two calls for each element. Random operators repeat their draws.
+    The gradient for each floating-point tensor or array in `args` is compared with finite
+    differences in float64, which costs two calls of `op` for each element. It is checked in three
+    ways: written, added to an earlier gradient, and computed in place. A random operator makes the
+    same draws in every call. Raises `TypeError` if no argument is floating-point.
     """
     places = {i: arg.ctx for i, arg in enumerate(args) if isinstance(arg, Tensor)}
     values = {
@@ -40,7 +42,7 @@ def check_gradient(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None
     with Engine(mode="serial") as engine:
 
         def run(req: OpReq | None = None) -> tuple[dict[int, Tensor], Tensor]:
-            """The outputs are weighted at random, or errors might cancel in their sum."""
+            """Return the inputs and a sum of the outputs, weighted so that errors cannot cancel."""
             leaves = {i: tensor(v, places.get(i, current_context())) for i, v in values.items()}
             for position in () if req is None else floats:
                 leaves[position].attach_grad("add" if req is OpReq.ADD else "write")
@@ -49,7 +51,7 @@ def check_gradient(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None
             rng = numpy.random.default_rng(0)
             with record():
                 inputs = leaves
-                if req is OpReq.WRITE_INPLACE:  # which a leaf's gradient never is
+                if req is OpReq.WRITE_INPLACE:  # A leaf's gradient never is in place, so copy.
                     inputs = {i: leaf.to(leaf.ctx) for i, leaf in leaves.items()}
                 outputs = op(*[inputs.get(i, arg) for i, arg in enumerate(args)], **kwargs)
                 outputs = outputs if isinstance(outputs, (tuple, list)) else [outputs]
@@ -59,10 +61,11 @@ def check_gradient(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None
         def gradients(req: OpReq) -> dict[int, Any]:
             leaves, total = run(req)
             if isinstance(total._origin, Output):
-                own = [leaf._origin for leaf in leaves.values()]  # `op` may close over others
+                # `op` may close over other tensors, whose gradients must not change.
+                own = [leaf._origin for leaf in leaves.values()]
                 push_backward(engine, total._origin, filled(total._buffer, 1), True, only=own)
             else:
-                total.backward()  # which says what is wrong
+                total.backward()  # This raises the error that explains why there is no gradient.
             earlier = _EARLIER if req is OpReq.ADD else 0
             return {i: numpy.asarray(leaves[i].grad) - earlier for i in floats}
 

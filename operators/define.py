@@ -20,9 +20,11 @@ ANYWHERE = DevMask.CPU | DevMask.GPU
 def define(
     name: str, fn: Callable[..., Any], grad: Callable[..., Any] | None = None
 ) -> SimpleOpRegEntry:
-    """Register ``fn(*inputs) -> array``, pure and elementwise in one or two arrays, on all devices.
+    """Register an elementwise operator for all devices, and return its entry.
 
-    ``grad(out_grad, *inputs)`` returns an array for each input.
+    ``fn(*inputs)`` is a pure function of one or two arrays, which returns an array.
+    ``grad(out_grad, *inputs)`` returns a gradient for each input. The new entry replaces any simple
+    operator of that name. Raises `TypeError` if `fn` takes another number of arrays.
     """
     arity = fn.nin if isinstance(fn, numpy.ufunc) else count_parameters(fn)
     if arity not in (1, 2):
@@ -60,8 +62,8 @@ def define(
         for out, req, part in zip((da, db), (req_a, req_b), parts, strict=True):
             assign(out, req, part)
 
-    register(name)  # which checks it
-    unregister(name)  # so that whoever holds the old one keeps it as it is
+    register(name)  # This checks the name.
+    unregister(name)  # Code that holds the old entry keeps it unchanged.
     entry = register(name)
     if arity == 1:
         entry.set_function(ANYWHERE, unary, Inplace.IN_OUT)
@@ -73,5 +75,5 @@ def define(
 
 
 def _without_masked_nans(xp: Any, g: Any, part: Any) -> Any:
-    """Where `g` is zero, a NaN comes from zero times infinity. Any other value may be meant."""
+    """Replace NaN by zero where `g` is zero, since such a NaN comes from zero times infinity."""
     return xp.where(xp.isnan(part) & (g == 0), 0, part) if may_have_nan(xp, part) else part

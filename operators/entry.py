@@ -12,38 +12,42 @@ import attrs
 from ..ctx import DevMask, ResourceRequest
 from . import simple
 from .options import Argument, Inplace, Needs, ScalarOrder
-from .spec import Function, Spec, blame, forward_function, gradient_function
+from .spec import Function, Spec, forward_function, gradient_function, named_error
 from .tensor import Tensor
 
-# Every operator, by name. `registry` has the functions for it.
+# This maps each operator's name to its entry. The module `registry` adds and removes them.
 ENTRIES: dict[str, Any] = {}
 
 
 class SimpleOpRegEntry:
-    """An operator of at most two inputs and one output. ``ops.register(name)`` gives it.
+    """An operator with at most two inputs and one output, as ``ops.register(name)`` returns it.
 
-    Setters return the entry and work in any order. One that contradicts another changes nothing.
+    Each setter returns the entry, and they work in any order. A setting that is invalid, or that
+    contradicts an earlier one, raises `TypeError` or `ValueError` and changes nothing.
     """
 
     __module__ = "depengine.operators"
 
     def __init__(self, name: str) -> None:
         self._spec = Spec(name)
-        # For built-in arithmetic: the operators that take a scalar first, and last.
+        # Built-in arithmetic uses these operators when its first, or its last, operand is a number.
         self._scalar_forms: tuple[SimpleOpRegEntry, SimpleOpRegEntry] | None = None
 
     @property
     def name(self) -> str:
-        """What `get` finds it by."""
+        """The name under which `get` finds the operator."""
         return self._spec.name
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
-        """Push the operator. ``out=`` writes into an existing tensor."""
+        """Push the operator, and return its output at once. ``out=`` names a tensor to write to.
+
+        Raises `TypeError` or `ValueError` if the arguments, shapes or dtypes do not fit.
+        """
         return simple.call(self._spec_for(args), args, kwargs)
 
     def set_symbol_op_name(self, name: str) -> Self:
-        """Its name under ``ops.sym``."""
-        with self._blaming():
+        """Set the operator's name under ``ops.sym``."""
+        with self._naming_errors():
             if not (isinstance(name, str) and name.isidentifier()) or name == "var":
                 raise ValueError(f"{name!r} cannot be a name under ops.sym")
             for other in ENTRIES.values():
@@ -54,27 +58,27 @@ class SimpleOpRegEntry:
     def set_enable_scalar(
         self, enable: bool, order: ScalarOrder = ScalarOrder.ARRAY_BEFORE_SCALAR
     ) -> Self:
-        """Take one scalar, which its functions find in ``env.scalar``."""
+        """Make the operator take one number, which its functions find in ``env.scalar``."""
         return self._set(scalar=ScalarOrder(order) if enable else None)
 
     def set_enable_kwargs(self, enable: bool) -> Self:
-        """Take keywords, which its functions find in ``env.kwargs``."""
+        """Make the operator take any keywords, which its functions find in ``env.kwargs``."""
         return self._set(kwargs=bool(enable))
 
     def set_resource_request(self, requests: ResourceRequest | Iterable[ResourceRequest]) -> Self:
-        """Resources for ``env.resource``, forward and backward."""
-        with self._blaming():
+        """Request resources, which the forward and gradient functions find in ``env.resource``."""
+        with self._naming_errors():
             listed = tuple(requests) if isinstance(requests, Iterable) else (requests,)
             if not all(isinstance(request, ResourceRequest) for request in listed):
                 raise TypeError(f"requests must be ResourceRequest members, not {requests!r}")
         return self._set(requests=listed)
 
     def set_shape_function(self, fn: Callable[..., Any]) -> Self:
-        """``fn(*input_shapes, env)`` gives the output's. By default all shapes must agree."""
+        """Get the output's shape from ``fn(*input_shapes, env)``. By default shapes must agree."""
         return self._set(shape_function=self._callable(fn))
 
     def set_dtype_function(self, fn: Callable[..., Any]) -> Self:
-        """``fn(*input_dtypes, env)`` gives the output's. By default all dtypes must agree."""
+        """Get the output's dtype from ``fn(*input_dtypes, env)``. By default dtypes must agree."""
         return self._set(dtype_function=self._callable(fn))
 
     def set_function(
@@ -84,8 +88,12 @@ class SimpleOpRegEntry:
         inplace: Inplace = Inplace.NONE,
         register_symbolic: bool = True,
     ) -> Self:
-        """``fn(*inputs, env, out, req, run_ctx)`` fills `out` on those devices."""
-        with self._blaming():
+        """Set the forward function for the devices in `dev_mask`.
+
+        ``fn(*inputs, env, out, req, run_ctx)`` must fill `out`. `inplace` says whether `out` may be
+        the first input. With ``register_symbolic=False``, ``ops.sym`` does not offer the operator.
+        """
+        with self._naming_errors():
             function = forward_function(fn, inplace)._replace(is_symbolic=bool(register_symbolic))
             functions = _for_devices(dev_mask, function)
         return self._set(functions={**self._spec.functions, **functions})
@@ -98,22 +106,22 @@ class SimpleOpRegEntry:
         *,
         needs: Needs = Needs.NOTHING,
     ) -> Self:
-        """`fn` fills the gradients of the inputs on those devices.
+        """Set the function that fills the inputs' gradients, for the devices in `dev_mask`.
 
         Unary: ``fn(out_grad, [output or input], env, in_grad, req, run_ctx)``.
         Binary: ``fn(out_grad, [lhs, rhs], env, lhs_grad, rhs_grad, req_lhs, req_rhs, run_ctx)``.
-        `needs` says whether it takes the parameters in brackets.
+        `needs` says whether `fn` takes the parameters in brackets.
         """
-        with self._blaming():
+        with self._naming_errors():
             gradients = _for_devices(dev_mask, gradient_function(fn, inplace, needs))
         return self._set(gradients={**self._spec.gradients, **gradients})
 
     def describe(self, text: str) -> Self:
-        """What ``help()`` shows."""
+        """Set the text that ``help()`` shows for the operator."""
         return self._set(description=str(text))
 
     def add_arguments(self, arguments: Iterable[Argument]) -> Self:
-        """Take just these keywords. A call may also give them by position, after its inputs."""
+        """Declare keywords, and refuse all others. A call may also give them after its inputs."""
         added = {argument.name: argument for argument in arguments}
         return self._set(arguments={**self._spec.arguments, **added})
 
@@ -131,7 +139,7 @@ class SimpleOpRegEntry:
         return (self._spec.symbol_name or self.name) if self._spec.is_symbolic else None
 
     def _set(self, **changes: Any) -> Self:
-        with self._blaming():
+        with self._naming_errors():
             self._restore(attrs.evolve(self._spec, **changes))
         return self
 
@@ -144,11 +152,11 @@ class SimpleOpRegEntry:
         return fn
 
     @contextmanager
-    def _blaming(self) -> Iterator[None]:
+    def _naming_errors(self) -> Iterator[None]:
         try:
             yield
         except (TypeError, ValueError) as error:
-            raise blame(self.name, error) from None
+            raise named_error(self.name, error) from None
 
 
 def _for_devices(dev_mask: DevMask, function: Function) -> dict[DevMask, Function]:

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 class Env:
     """What an operator's functions get besides arrays.
 
-    `scalar` and `kwargs` are the call's, `is_train` is as given to `record`, and `need_grad` says
-    whether the call is being recorded. `resource` has a `Resource` for each request. `saved` is a
-    dict that a forward call shares with its backward.
+    `scalar` and `kwargs` are the number and the keywords of the call. `is_train` is the value that
+    was given to `record`, and `need_grad` says whether the call is being recorded. `resource` has a
+    `Resource` for each request. `saved` is a dict that a forward call shares with its backward.
     """
 
     scalar: Any

@@ -26,7 +26,7 @@ def push_copy(engine: Engine, target: Buffer, source: Buffer) -> None:
 
 
 def copy(op_ctx: OpContext, target: Buffer, source: Buffer) -> None:
-    """Buffers are always contiguous."""
+    """Copy between any two devices. A raw copy is safe, because buffers are always contiguous."""
     array = target.allocated()
     if target.is_on_gpu() and source.is_on_gpu():
         array.data.copy_from_device_async(source.array.data, array.nbytes)
@@ -47,7 +47,7 @@ class MoveStep(Step):
         self, engine: Engine, out_grads: dict[int, Buffer], targets: list[Target]
     ) -> None:
         ((grad, req),) = targets
-        landing = grad.like(engine) if req is OpReq.ADD else grad
-        push_copy(engine, landing, out_grads[0])
-        if landing is not grad:
-            push_assign(engine, (grad, req), landing)
+        copied = grad.like(engine) if req is OpReq.ADD else grad
+        push_copy(engine, copied, out_grads[0])
+        if copied is not grad:
+            push_assign(engine, (grad, req), copied)

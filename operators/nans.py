@@ -8,5 +8,5 @@ import numpy
 
 
 def may_have_nan(xp: Any, x: Any) -> bool:
-    """On a GPU, looking would stall the host."""
+    """Say whether `x` may contain NaN. On a GPU it always may, as looking would stall the host."""
     return xp is not numpy or bool(numpy.isnan(x).any())

@@ -1,4 +1,4 @@
-"""The vocabulary of an operator's author."""
+"""The enums and helpers for writing an operator."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy
 
 
 class OpReq(enum.Enum):
-    """What a function must do with an output. `assign` does it."""
+    """Whether a function must skip an output, write it or add to it. `assign` obeys the request."""
 
     NULL = 0
     WRITE = 1
@@ -20,7 +20,12 @@ class OpReq(enum.Enum):
 
 
 class Inplace(enum.Enum):
-    """Which two arrays of a function may be the same one."""
+    """Which two arrays of a function may share their memory.
+
+    For a forward function, `IN_OUT` (unary) and `LHS_OUT` (binary) let the output be the first
+    input. For a gradient function, `OUT_IN` (unary) and `OUT_LHS` (binary) let the first input's
+    gradient be the output's gradient.
+    """
 
     NONE = 0
     IN_OUT = 1
@@ -30,7 +35,7 @@ class Inplace(enum.Enum):
 
 
 class Needs(enum.Enum):
-    """What a gradient function is given from the forward call. Only that is kept alive."""
+    """Which arrays of the forward call a gradient function gets. Only those are kept alive."""
 
     NOTHING = 0
     OUTPUT = 1

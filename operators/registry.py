@@ -21,11 +21,14 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
 _loading = threading.RLock()
-_tried: dict[str, ImportError | None] = {}  # entry points
+_tried: dict[str, ImportError | None] = {}  # This has each loaded entry point's error, or None.
 
 
 def register(name: str) -> SimpleOpRegEntry:
-    """Get or make the simple operator of this name."""
+    """Return the entry of the simple operator with this name, making it if there is none.
+
+    Raises `ValueError` if a stateful operator has the name, or if it is taken under ``ops.sym``.
+    """
     entry = ENTRIES.get(_checked(name)) or ENTRIES.setdefault(name, SimpleOpRegEntry(name))
     if not isinstance(entry, SimpleOpRegEntry):
         raise ValueError(f"{name!r} is a stateful operator; unregister it first")
@@ -33,7 +36,10 @@ def register(name: str) -> SimpleOpRegEntry:
 
 
 def register_stateful(name: str, cls: type[CustomStatefulOp]) -> None:
-    """Name a `CustomStatefulOp` for `get` and ``ops.sym``."""
+    """Register a subclass of `CustomStatefulOp`, so that `get` and ``ops.sym`` find it by name.
+
+    Raises `TypeError` for any other class, and `ValueError` if a simple operator has the name.
+    """
     if not (isinstance(cls, type) and issubclass(cls, CustomStatefulOp)):
         raise TypeError(f"cls must be a subclass of CustomStatefulOp, not {cls!r}")
     if isinstance(ENTRIES.get(_checked(name)), SimpleOpRegEntry):
@@ -51,13 +57,16 @@ def _checked(name: str) -> str:
 
 
 def unregister(name: str) -> None:
-    """Remove an operator. Whoever holds it can still call it."""
+    """Remove an operator, or raise `KeyError`. Code that holds the entry can still call it."""
     if ENTRIES.pop(name, None) is None:
         raise KeyError(f"there is no operator {name!r}")
 
 
 def get(name: str) -> Any:
-    """The operator of this name, from an installed library if need be."""
+    """Return the operator with this name, or raise `KeyError`.
+
+    If the name is not registered, the installed operator libraries are loaded first.
+    """
     return find(name, lambda: ENTRIES, KeyError)
 
 
@@ -90,10 +99,10 @@ def _load_entry_points() -> None:
 def load_library(path_or_module: str | os.PathLike[str] | ModuleType) -> None:
     """Run a ``.py`` file, or import a module, that registers operators.
 
-    If that fails it raises `ImportError`, and nothing has been registered or changed.
+    Raises `ImportError` if the library fails. Its changes to the registry are then undone.
     """
     if isinstance(path_or_module, ModuleType):
-        return  # importing it has done all there is to do
+        return  # Importing the module has already registered its operators.
     name = os.fspath(path_or_module)
     with _loading, _all_or_nothing(name, name):
         if isinstance(path_or_module, str) and not name.endswith(".py"):
@@ -115,7 +124,7 @@ def _all_or_nothing(library: str, module: str) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        # Its own modules must run again, to register what is undone here.
+        # The library's modules must run again on the next try, to register what is undone here.
         for name in sys.modules.keys() - modules:
             if name.partition(".")[0] == module.partition(".")[0]:
                 del sys.modules[name]

@@ -12,7 +12,7 @@ from .backward import declare
 from .buffer import Buffer
 from .env import Env, make_env
 from .options import Inplace, Needs, OpReq
-from .spec import Function, Spec, blame
+from .spec import Function, Spec, named_error
 from .tape import RECORDING, Output, Step, Target, leaf_of
 from .tensor import Tensor, as_context, wrap
 
@@ -48,7 +48,7 @@ def call(spec: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
             req = _check_out(out, target, buffers, function, recording is not None)
             target = out._buffer
     except (TypeError, ValueError) as error:
-        raise blame(spec.name, error) from error.__cause__
+        raise named_error(spec.name, error) from error.__cause__
 
     step = None
     if recording is not None and dtype.kind == "f":
@@ -79,7 +79,7 @@ def call(spec: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
     else:
         target.writes += 1
     if step is not None:
-        step.forgive_own_write(target)
+        step.accept_own_write(target)
         out._origin = Output(step, 0)
     elif out._origin is not None:
         out._origin = leaf_of(out._origin)  # Its value no longer comes from the recorded call.
@@ -106,7 +106,7 @@ def _forward(
 
 
 def check_returned(returned: object, outputs: list[Any]) -> None:
-    """A function that returns its result has most likely left its outputs uninitialised."""
+    """Refuse a returned value, since the function has most likely left its outputs unfilled."""
     for value in returned if isinstance(returned, (tuple, list)) else [returned]:
         if value is not None and not any(value is output for output in outputs):
             raise TypeError(
@@ -186,7 +186,7 @@ class SimpleStep(Step):
         needed = {Needs.NOTHING: [], Needs.OUTPUT: [output], Needs.INPUTS: inputs}[self._needs]
         super().__init__(engine, spec.name, origins, inputs, needed)
 
-    def forgive_own_write(self, output: Buffer) -> None:
+    def accept_own_write(self, output: Buffer) -> None:
         if self._needs is Needs.OUTPUT:
             self.writes = [output.writes]
 

@@ -1,4 +1,4 @@
-"""All that has been set for one simple operator, and what contradicts what."""
+"""The settings of one simple operator, and the checks that they agree with each other."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Function(NamedTuple):
 
 
 def count_parameters(fn: Callable[..., object]) -> int:
-    """Those that a call must give by position."""
+    """Count the positional parameters that have no default."""
     positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     parameters = inspect.signature(fn).parameters.values()
     return sum(p.kind in positional and p.default is p.empty for p in parameters)
@@ -70,7 +70,7 @@ def _check_inplace(inplace: Inplace, allowed: Inplace, what: str) -> None:
 
 @attrs.frozen
 class Spec:
-    """It never changes, so an op that has been pushed is safe from later settings."""
+    """An operator's settings. They are immutable, so a later setter cannot affect a pushed op."""
 
     name: str
     symbol_name: str | None = None
@@ -79,7 +79,7 @@ class Spec:
     kwargs: bool | None = None
     arguments: Mapping[str, Argument] = _NO_KEYWORDS
     requests: tuple[ResourceRequest, ...] = ()
-    source_kinds: str = "biufc"  # of the dtypes that a call may ask a source for
+    source_kinds: str = "biufc"  # An operator without inputs can make dtypes of these kinds.
     shape_function: Callable[..., Any] | None = None
     dtype_function: Callable[..., Any] | None = None
     functions: Mapping[DevMask, Function] = attrs.Factory(dict)
@@ -173,7 +173,7 @@ def as_shape(shape: Any) -> Shape:
     return sizes
 
 
-def blame(name: str, error: Exception) -> Exception:
-    """The same kind of error, with the operator's name in front."""
+def named_error(name: str, error: Exception) -> Exception:
+    """Return a `TypeError` or `ValueError` like `error`, with the operator's name in front."""
     kind = TypeError if isinstance(error, TypeError) else ValueError
     return kind(f"{name}: {error}")

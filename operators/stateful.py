@@ -14,7 +14,7 @@ from .backward import declare
 from .buffer import Anchor, Buffer, Shape
 from .options import OpReq, assign
 from .simple import buffers_of, check_returned
-from .spec import as_shape, blame
+from .spec import as_shape, named_error
 from .tape import RECORDING, Output, Step, Target
 from .tensor import filled, wrap
 
@@ -39,13 +39,16 @@ class OpResource:
         self.saved = saved
 
     def alloc_cpu(self, nbytes: int) -> Any:
-        """Uninitialised bytes on the host, valid for this call."""
+        """Return an array of uninitialised bytes on the host, which is valid during this call."""
         if self.get_cuda_stream() is not None:
             return numpy.empty(nbytes, numpy.uint8)
         return self.op_ctx.requested[0].get_space(nbytes, numpy.uint8)
 
     def alloc_gpu(self, nbytes: int) -> Any:
-        """Uninitialised bytes on the op's GPU, valid for this call."""
+        """Return an array of uninitialised bytes on the op's GPU, which is valid during this call.
+
+        Raises `RuntimeError` if the op runs on the CPU.
+        """
         if self.get_cuda_stream() is None:
             raise RuntimeError(
                 f"alloc_gpu() needs a GPU, but this runs on {self.op_ctx.run_ctx.ctx}"
@@ -53,11 +56,11 @@ class OpResource:
         return self.op_ctx.requested[0].get_space(nbytes, numpy.uint8)
 
     def get_cuda_stream(self) -> Any:
-        """The op's CuPy stream, or None on the CPU."""
+        """Return the op's CuPy stream, or None on the CPU."""
         return self.op_ctx.get_stream()
 
     def get_random(self) -> Any:
-        """A ``Generator`` on the op's device, whose draws follow from the engine's seed."""
+        """Return a ``Generator`` on the op's device, whose draws follow from the engine's seed."""
         return self.op_ctx.requested[1].get_random()
 
     def __repr__(self) -> str:
@@ -65,7 +68,10 @@ class OpResource:
 
 
 class CustomStatefulOp(abc.ABC):
-    """Calls on one instance run in order, and different instances overlap."""
+    """The base class of an operator that keeps state between calls. A subclass defines `forward`.
+
+    Calls on one instance run in order. Calls on different instances can overlap.
+    """
 
     __module__ = "depengine.operators"
 
@@ -75,32 +81,36 @@ class CustomStatefulOp(abc.ABC):
 
     @classmethod
     def create(cls, /, *args: Any, **kwargs: Any) -> Self:
-        """An instance that is closed for you, once it is dropped and its last op has finished."""
+        """Return an instance that closes itself once it is dropped and its ops have finished."""
         instance = cls(*args, **kwargs)
         instance.__created = True
         return instance
 
     def was_created(self) -> bool:
-        """Whether `create` made it."""
+        """Return whether `create` made this instance."""
         return self.__created
 
     @abc.abstractmethod
     def forward(self, inputs: list[Any], outputs: list[Any], op_res: OpResource) -> None:
-        """Fill `outputs`."""
+        """Fill the arrays in `outputs`, in place, from the arrays in `inputs`."""
 
     def backward(self, inputs: list[Any], outputs: list[Any], op_res: OpResource) -> None:
-        """Fill each input's gradient, from the outputs' gradients, the inputs and the outputs."""
+        """Fill `outputs` with a gradient for each input of `forward`.
+
+        `inputs` has the gradients of the forward outputs, then the forward inputs, and then the
+        forward outputs. The default raises `NotImplementedError`.
+        """
         raise NotImplementedError(f"{type(self).__name__}: backward is not supported")
 
     def close(self) -> None:  # noqa: B027
-        """Release what it holds."""
+        """Release the instance's resources. The default does nothing."""
 
     def infer_shape(self, shapes: list[Shape]) -> list[Shape]:
-        """The shape of each output. By default there is one, like the first input."""
+        """Return the shape of each output. By default there is one, shaped like the first input."""
         return shapes[:1]
 
     def infer_dtype(self, dtypes: list[numpy.dtype[Any]]) -> list[Any]:
-        """The dtype of each output. A single one serves for all."""
+        """Return each output's dtype, or one dtype for all. The default is the first input's."""
         return dtypes[:1]
 
     def __call__(self, /, *inputs: Any) -> Any:
@@ -110,7 +120,7 @@ class CustomStatefulOp(abc.ABC):
             buffers = buffers_of(inputs)
             outputs = self.__make_outputs(engine, buffers)
         except (TypeError, ValueError) as error:
-            raise blame(name, error) from error.__cause__
+            raise named_error(name, error) from error.__cause__
         saved: dict[Any, Any] = {}
         step, overwrites = None, [buffer.var for buffer in outputs]
         if recording is not None and any(origins := [tensor._origin for tensor in inputs]):
@@ -165,7 +175,7 @@ class CustomStatefulOp(abc.ABC):
         return self.__anchor.var_in(engine)
 
     def __del__(self) -> None:
-        if self.__created:  # its ops hold it, so they have finished
+        if self.__created:  # Each op holds the instance, so all of them have finished.
             self.close()
 
 
@@ -243,7 +253,7 @@ class _StatefulStep(Step):
 
 
 class StatefulEntry:
-    """What `get` gives for a stateful operator. A call makes an instance for that call alone."""
+    """What `get` returns for a stateful operator. Each call of it uses a new instance."""
 
     def __init__(self, name: str, cls: type[CustomStatefulOp]) -> None:
         self.name, self.create, self.__doc__ = name, cls.create, cls.__doc__

@@ -10,7 +10,7 @@ from .entry import ENTRIES as _ENTRIES
 
 
 def var(name: str) -> _symbols.Symbol:
-    """An input of the graph."""
+    """Return a symbol for an input of the graph. Raises `TypeError` if `name` is not a string."""
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, not {name!r}")
     return _symbols.Symbol(name, (), {})

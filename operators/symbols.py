@@ -1,4 +1,4 @@
-"""Graphs of operator calls that have not been made yet."""
+"""Symbolic graphs, which describe operator calls now and run them later."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from .arithmetic import Arithmetic
 from .buffer import Shape
 from .entry import SimpleOpRegEntry
-from .spec import as_shape, blame
+from .spec import as_shape, named_error
 from .stateful import StatefulEntry
 from .tape import record
 from .tensor import ARITHMETIC, Tensor
@@ -32,13 +32,17 @@ class Symbol(Arithmetic):
             try:
                 inputs, self._env = self._spec.parse(args, keywords, False, False)
             except (TypeError, ValueError) as error:
-                raise blame(op.name, error) from None
+                raise named_error(op.name, error) from None
         if not all(isinstance(symbol, Symbol) for symbol in inputs):
             raise TypeError(f"{op.name}: its inputs must be symbols; see ops.sym.var")
         self._inputs: tuple[Symbol, ...] = inputs
 
     def infer_shape(self, /, **shapes: Any) -> Any:
-        """The shape of its output, or a list of several, given that of each variable."""
+        """Return the output's shape, given each variable's shape. Several outputs give a list.
+
+        Raises `TypeError` unless the keywords are exactly the variables, and `ValueError` if the
+        shapes do not fit an operator.
+        """
         known: dict[Symbol, Any] = {}
         for symbol in self._graph(shapes):
             op, inputs = symbol._op, [known[one] for one in symbol._inputs]
@@ -51,14 +55,18 @@ class Symbol(Arithmetic):
         return known[self]
 
     def bind(self, /, **tensors: Tensor) -> Executor:
-        """Give each variable a tensor. Floating-point ones get a gradient, if they have none."""
+        """Return an `Executor` that has these tensors for the variables.
+
+        A floating-point tensor gets a gradient attached, unless it has one or is the result of a
+        recorded call. Raises `TypeError` unless there is exactly one tensor for each variable.
+        """
         return Executor(self._graph(tensors), tensors)
 
     def __getitem__(self, position: int) -> Symbol:
-        """One output of a stateful operator that has several."""
+        """Return the symbol for one output of a stateful operator that has several."""
         return Symbol(range(position + 1)[position], (self,), {})
 
-    __iter__ = None  # it does not know how many outputs it has
+    __iter__ = None  # A symbol does not know how many outputs it has.
 
     def __repr__(self) -> str:
         return f"<Symbol {getattr(self._op, 'name', self._op)!r}>"
@@ -72,11 +80,11 @@ class Symbol(Arithmetic):
                 return self._spec.infer_shape(shapes, self._env)
             outputs = list(map(as_shape, self._op.create(**self._kwargs).infer_shape(shapes)))
         except (TypeError, ValueError) as error:
-            raise blame(self._op.name, error) from error.__cause__
+            raise named_error(self._op.name, error) from error.__cause__
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _graph(self, given: dict[str, Any]) -> list[Symbol]:
-        """Oldest first. `given` must name exactly its variables."""
+        """Return the graph's symbols, oldest first. `given` must name exactly its variables."""
         found, fresh = {self}, [self]
         while fresh:
             new = set(fresh.pop()._inputs) - found
@@ -132,7 +140,10 @@ class Executor:
         return self._output
 
     def backward(self, out_grad: Tensor | None = None) -> None:
-        """Push the backward pass of the last `forward`, into each tensor's ``grad``."""
+        """Push the backward pass of the last `forward`, which fills each tensor's ``grad``.
+
+        Raises `RuntimeError` if there has been no `forward`, or if it had several outputs.
+        """
         if not isinstance(self._output, Tensor):
             raise RuntimeError("backward() needs a forward() first, of a symbol with one output")
         self._output.backward(out_grad)

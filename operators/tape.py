@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..engine import Engine
     from .options import OpReq
 
-# Outside `record` None, and inside it `is_train`.
+# The value is None outside `record`, and that block's `is_train` inside it.
 RECORDING: ContextVar[bool | None] = ContextVar("depengine.recording", default=None)
 _serials = count()
 
@@ -31,7 +31,7 @@ def record(is_train: bool = True) -> Iterator[None]:
 
 
 class Leaf:
-    """The gradient that ``attach_grad`` asks for. It is also the origin of an input."""
+    """Where a backward pass stores the gradient that ``attach_grad`` asked for."""
 
     def __init__(self, grad: Buffer, adds: bool) -> None:
         self.grad = grad
@@ -43,6 +43,7 @@ class Output(NamedTuple):
     position: int
 
 
+# A tensor's origin says where its gradient goes: to a leaf, to the step that made it, or nowhere.
 Origin = Leaf | Output | None
 Target = tuple[Buffer, "OpReq"]
 
@@ -52,7 +53,7 @@ def leaf_of(origin: Origin) -> Leaf | None:
 
 
 class Step:
-    """One recorded call. It holds buffers rather than tensors, which hold it."""
+    """One recorded call. Tensors refer to their steps, so a step holds buffers to avoid a cycle."""
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class Step:
         self.name = name
         self.origins = origins
         self.leaves: dict[int, Leaf] = {}  # These are for outputs with ``attach_grad``.
-        # Written by the forward op, whose `saved` may be needed.
+        # The forward op writes this variable, so that the backward op finds its `saved` complete.
         self.forward = Anchor(engine, carries_failure=True)
         self.input_kinds = [(buffer.shape, buffer.dtype, buffer.ctx) for buffer in inputs]
         self.needed = needed
@@ -74,16 +75,22 @@ class Step:
         self.versions: list[tuple[object, int]] = []
 
     def check(self) -> None:
-        """Raise unless its backward op can be pushed."""
+        """Raise unless the step's backward op can be pushed."""
         if self.writes != [buffer.writes for buffer in self.needed]:
             raise self._overwritten()
 
     def note_versions(self, written: list[Buffer]) -> None:
-        """In the forward op. Versions also count the writes of ops that are not operators."""
+        """Note the versions of the needed buffers. The forward op calls this.
+
+        Unlike `Buffer.writes`, a version also counts the writes of ops that are not operators.
+        """
         self.versions = [(kept.var, kept.var.version + (kept in written)) for kept in self.needed]
 
     def check_versions(self) -> None:
-        """In the backward op. On a GPU versions lag behind the launches, and tell nothing."""
+        """Raise if a needed buffer has changed since the forward op. The backward op calls this.
+
+        A buffer on a GPU is not checked, because its version lags behind the queued work.
+        """
         for kept, (var, version) in zip(self.needed, self.versions, strict=True):
             if kept.var is var and not kept.is_on_gpu() and kept.var.version != version:
                 raise self._overwritten()
@@ -94,7 +101,11 @@ class Step:
     def push_backward(
         self, engine: Engine, out_grads: dict[int, Buffer], targets: list[Target]
     ) -> None:
-        """`out_grads` is by position, and `targets` has a distinct buffer for each input."""
+        """Push the backward op.
+
+        `out_grads` maps an output's position to its gradient. `targets` has a distinct buffer for
+        the gradient of each input.
+        """
         raise NotImplementedError
 
     def _overwritten(self) -> RuntimeError:

@@ -22,12 +22,15 @@ if TYPE_CHECKING:
 
     from ..engine import OpContext, Var
 
-# Filled by `builtin`, which needs this module first.
+# `builtin` fills this table. It imports this module, so this module cannot import it.
 ARITHMETIC: dict[str, Callable[..., Any]] = {}
 
 
 class Tensor(Arithmetic):
-    """Make one with `tensor` or an operator. It is a target for ``engine.push``."""
+    """An array whose operators push their work to the engine and return at once.
+
+    `tensor` and the operators make tensors. A tensor can be a target of ``engine.push``.
+    """
 
     __module__ = "depengine.operators"
     __slots__ = ("__weakref__", "_buffer", "_origin")
@@ -39,33 +42,33 @@ class Tensor(Arithmetic):
 
     @property
     def shape(self) -> Shape:
-        """Known without waiting."""
+        """The tensor's shape. Reading it does not wait."""
         return self._buffer.shape
 
     @property
     def dtype(self) -> numpy.dtype[Any]:
-        """Known without waiting."""
+        """The tensor's dtype. Reading it does not wait."""
         return self._buffer.dtype
 
     @property
     def ctx(self) -> Context:
-        """Where its memory is, and its operators run."""
+        """The device that holds the tensor's memory and runs its operators."""
         return self._buffer.ctx
 
     @property
     def data(self) -> Any:
-        """Its NumPy or CuPy array. Use it only inside an op that has the tensor as a target."""
+        """The NumPy or CuPy array. Use it only inside an op that has the tensor as a target."""
         return self._buffer.allocated()
 
     @property
     def grad(self) -> Tensor | None:
-        """What `backward` computes for it, or None without `attach_grad`."""
+        """The gradient that `backward` fills, or None if `attach_grad` has not been called."""
         leaf = leaf_of(self._origin)
         return None if leaf is None else wrap(leaf.grad)
 
     @grad.setter
     def grad(self, updated: Tensor) -> None:
-        # Only so that `x.grad *= 2` works.
+        # This setter exists only so that `x.grad *= 2` works.
         own = self.grad
         if own is None or getattr(updated, "_buffer", None) is not own._buffer:
             raise AttributeError("grad cannot be replaced; change it in place, or attach_grad()")
@@ -75,17 +78,17 @@ class Tensor(Arithmetic):
         return buffer.var_in(current_engine()) if buffer.engine.closed else buffer.var
 
     def numpy(self) -> NDArray[Any]:
-        """Wait, and return a copy on the host. Raises if it has failed."""
+        """Wait for the tensor, and return a copy on the host. Raises the error of a failed op."""
         buffer, engine, var = self._buffer, self._buffer.engine, self._buffer.var
         engine.wait_for_var(var)
         version, values = var.version, copy_to_host(None, buffer)
         engine.wait_for_var(var)
-        if var.version != version:  # another thread's op wrote it meanwhile
+        if var.version != version:  # Another thread's op wrote the tensor during the copy.
             values = engine.push(copy_to_host, buffer, reads=var, ctx=buffer.ctx).result()
         return values
 
     def to(self, ctx: Context | str) -> Tensor:
-        """A copy on `ctx`. Gradients flow back through it."""
+        """Return a copy on `ctx`. Inside `record`, gradients flow back through the copy."""
         engine = current_engine()
         moved = wrap(Buffer(engine, self.shape, self.dtype, as_context(ctx)))
         push_copy(engine, moved._buffer, self._buffer)
@@ -94,9 +97,10 @@ class Tensor(Arithmetic):
         return moved
 
     def attach_grad(self, req: Literal["write", "add"] = "write") -> None:
-        """Have each `backward` that reaches it write its gradient to `grad`, or add it.
+        """Make each `backward` that reaches this tensor write its gradient to `grad`, or add it.
 
         `grad` starts at zero. If the tensor was computed, gradients still flow to its inputs.
+        Raises `TypeError` unless the tensor is floating-point, and `ValueError` for another `req`.
         """
         if req not in ("write", "add"):
             raise ValueError(f"req must be 'write' or 'add', not {req!r}")
@@ -111,7 +115,12 @@ class Tensor(Arithmetic):
             self._origin = Leaf(grad, adds)
 
     def backward(self, out_grad: Tensor | None = None) -> None:
-        """Push the backward pass of what `record` saw. `out_grad` is by default all ones."""
+        """Push the backward pass of the recorded calls that made this tensor.
+
+        `out_grad` is the gradient of this tensor, by default all ones. Raises `RuntimeError` if the
+        tensor was not computed inside `record`, or if an operator has no gradient function or has
+        overwritten a value that the pass needs.
+        """
         if not isinstance(self._origin, Output):
             raise RuntimeError(
                 "backward() needs a tensor that was computed inside `with ops.record():` from one "
@@ -209,7 +218,10 @@ def fill(op_ctx: OpContext, buffer: Buffer, value: float) -> None:
 
 
 def tensor(data: Any, ctx: Context | str | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    """A tensor with a copy of `data`, on `ctx` or else the current context."""
+    """Return a tensor with a copy of `data`, on `ctx` or else on the current context.
+
+    Raises `TypeError` if `data` is not numeric.
+    """
     context = as_context(ctx)
     is_cupy = hasattr(data, "__cuda_array_interface__") and hasattr(data, "get")
     array = numpy.array(data.get() if is_cupy else data, dtype, order="C")

@@ -24,14 +24,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return commands.reporting_errors(**arguments)
-    except BrokenPipeError:  # as after `| head`
+    except BrokenPipeError:  # The reader has gone, as it does with `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """The usage would hide the one line that matters, unless no command was given."""
+        """Print the error without the usage, which would hide it, unless no command was given."""
         if self._subparsers is not None and "required" in message:
             super().error(message)
         self.exit(2, printable(f"{self.prog}: {message}; see {self.prog} --help") + "\n")

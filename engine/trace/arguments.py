@@ -16,7 +16,11 @@ _IMMUTABLE_TYPE = 1 << 8  # A class statement never sets this flag.
 
 
 def written_kinds(ops: list[Record]) -> dict[str, str]:
-    """Map variables' names to kinds, by each name's first op. Arrays that it updated have none."""
+    """Return the header's `written`, which maps the names of variables to their kinds.
+
+    Only the first op of each name is examined. An array that the op updates in place is the usual
+    case, and gets no entry.
+    """
     firsts = {op.name: op for op in reversed(ops) if op.accesses}
     kinds = (pair for op in firsts.values() for pair in _kinds_in(op).items())
     return dict(islice(kinds, _MOST_ARGUMENTS))

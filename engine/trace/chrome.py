@@ -33,11 +33,11 @@ if TYPE_CHECKING:
     from .recorder import EventLimit, Recorder
 
 FORMAT_VERSION = 1
-MOST_BYTES = 10**9  # The trace tool opens a file of this size.
+MOST_BYTES = 10**9  # This keeps the file below the largest size that the trace tool opens.
 MOST_ARROWS = 250_000  # An op's own event lists all its predecessors regardless.
 _MOST_ARROWS_TO_OP = 256
 _COUNTER_POINTS = 10_000
-_SHORTEST_NS = 10  # An arrow can then end inside any slice.
+_SHORTEST_NS = 10  # No slice is written shorter, so that an arrow can end inside any slice.
 _HOST_NAME = str(HOST)
 
 
@@ -81,7 +81,9 @@ class _Writer:
         self._ops = [op for records in self._records for op in records if not op.is_fence]
         self._ids = {op: ident for ident, op in enumerate(self._ops)}
         self._extents = [self._extent(op) for op in self._ops]
-        self._placed: dict[int, int] = {}  # This has each slice's track, by its identity.
+        self._placed: dict[
+            int, int
+        ] = {}  # This maps the `id()` of an op, wait or span to its track.
         self._arrows: list[tuple[int, int]] = []
 
     def text(self) -> Iterator[str]:
@@ -257,7 +259,7 @@ def _longest_first(entry: tuple[int, int, Any]) -> tuple[int, int]:
 
 
 def _microseconds(nanoseconds: int) -> str:
-    """Formatting a float would take most of the time of an event."""
+    """Format with integers, since formatting a float would dominate the cost of an event."""
     size = abs(nanoseconds)
     return f"{'-' if nanoseconds < 0 else ''}{size // 1000}.{size % 1000:03}"
 

@@ -1,11 +1,12 @@
 """Works out why each op had to follow others, by going through the records in push order.
 
-The rule is the graph's. But the graph forgets finished ops, which a run with other timing would
-have had to wait for.
+The conflict rule is the one that the engine's graph uses. The graph's own edges are not enough,
+because the graph forgets finished ops, and a run with other timing would have waited for those too.
 
-N reads of a matrix whose N rows were written have N * N edges, which no file can hold. So listing
-more than `_WIDE` predecessors again and again is paid for from an allowance, which grows with each
-op. Without allowance an op gets only its latest few predecessors, and counts as incomplete.
+N reads of a matrix whose N rows were written have N * N edges, which is too many for a file. A list
+of more than `_WIDE` predecessors is called *wide*. Repeating a wide list uses up an allowance,
+which grows with each op. When the allowance is spent, an op gets only its latest few predecessors,
+and counts as incomplete.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from ..core.access import MAY_WRITE, READ, WRITE, AccessMode, History, VarNode
 from .records import Lifetime, MemoryAccess, Record
 from .slices import slice_of
 
-# The predecessor's id, the hazard, and the variable's name and number.
+# An edge has the predecessor's id, the hazard, and the variable's name and number.
 Edge = tuple[int, str, str, int]
 
 _MOST_STEPS = 30_000_000  # A view that overlaps many others costs that many steps each time.
@@ -33,12 +34,12 @@ _by_end = attrgetter("ended")
 
 
 class WideSearch:
-    """What a wide search has found for one footprint, so that the next need not start afresh."""
+    """The many regions that overlap one footprint, kept so that the next search can reuse them."""
 
     def __init__(self, found: list[Target], logged: int) -> None:
         self.width = len(found)
         self.regions = dict.fromkeys(sorted(found, key=_by_end))  # The latest come last.
-        self.logged = logged  # The log of accesses was this long when they were brought up to date.
+        self.logged = logged  # `regions` reflects this many entries of the log of accesses.
 
 
 class Target(Footprint):
@@ -47,14 +48,14 @@ class Target(Footprint):
     def __init__(self, name: str, number: int) -> None:
         self.name = name
         self.number = number
-        self.slice: str | None = None  # It is worked out at the first write.
+        self.slice: str | None = None  # This text is worked out at the first write.
         self.history = History()
         self.lifetime: Lifetime | None = None
         self.as_read: Entry | None = None
         self.as_written: Entry | None = None
-        self.ended = 0  # Its users so far had ended by this time.
-        self.readers = 0  # Its history has this many.
-        self.neighbours: dict[bool, WideSearch] = {}  # The key says whether they are for a write.
+        self.ended = 0  # All the ops that have used the target had ended by this time.
+        self.readers = 0  # This counts the readers in the history.
+        self.neighbours: dict[bool, WideSearch] = {}  # The key is True for a write's search.
 
     def record(self, mode: AccessMode, ident: int) -> None:
         self.history.record(mode, ident)
@@ -69,8 +70,8 @@ class Hazards:
         self._numbers = numbers
         self._steps = 0
         self._allowance = _FIRST_ALLOWANCE
-        self._is_cut_short = False  # This is about the current op.
-        self._log: list[tuple[Target, bool]] = []  # Each access has its region, and if it wrote.
+        self._is_cut_short = False  # Some edges of the current op have been left out.
+        self._log: list[tuple[Target, bool]] = []  # Each entry is a region, and True if written.
         self._variables: dict[VarNode, Target] = {}
         self._regions: dict[object, Target] = {}
         self._read, self._written = Index(), Index()
@@ -81,7 +82,7 @@ class Hazards:
         return self._stands_for.get(-1 if seq is None else seq, [])
 
     def add(self, record: Record, ident: int | None) -> list[Edge]:
-        """A fence has no id."""
+        """Return the edges into the next record in push order. `ident` is None for a fence."""
         edges: list[Edge] = []
         self._allowance += _ALLOWANCE_PER_OP
         self._is_cut_short = self._steps > _MOST_STEPS
@@ -96,7 +97,7 @@ class Hazards:
         return list(dict.fromkeys(edges))
 
     def _can_list(self, width: int) -> bool:
-        """Pay for going through this many predecessors, or else note that some are left out."""
+        """Charge a wide list to the allowance. If too little is left, mark the op as cut short."""
         if width > _WIDE:
             if self._allowance < width:
                 self._is_cut_short = True
@@ -123,7 +124,10 @@ class Hazards:
                     target.record(mode, ident)
 
     def _most_to_follow(self, target: Target, mode: AccessMode, since: int) -> int:
-        """This is for an access that leaves the target's readers for the next to go through."""
+        """Return how many predecessors to list for an access that does not clear the readers.
+
+        Such readers stay in the history, so every later access would list them all again.
+        """
         if not mode.writes or target.readers <= _WIDE:
             return _ALL
         earlier, newer = target.history.readers, 0
@@ -167,7 +171,7 @@ class Hazards:
             self._record(own, access.mode, ident, record.ended)
 
     def _search(self, own: Target, mode: AccessMode) -> list[Target]:
-        """The regions that overlap `own`, and have had an access that conflicts with this mode."""
+        """Return the regions that overlap `own` and had an access that conflicts with `mode`."""
         known = own.neighbours.get(mode.writes)
         if known is None or len(self._log) - known.logged > known.width:
             found: list[Any] = []
@@ -199,7 +203,7 @@ class Hazards:
         self._log.append((own, mode.writes))
         if mode.writes:
             own.as_written = own.as_written or self._written.add(own)
-            for known in own.neighbours.values():  # This write stands for them all.
+            for known in own.neighbours.values():  # Later ops need only follow this write.
                 known.regions, known.logged = {own: None}, len(self._log)
         else:
             own.as_read = own.as_read or self._read.add(own)
@@ -216,7 +220,7 @@ class Hazards:
             del self._regions[_key(region)]
 
     def close(self) -> None:
-        """The indexes and histories hold cycles that the collector cannot see."""
+        """Break the cycles in the indexes and histories, which the collector cannot see."""
         for target in [*self._regions.values()]:
             self._forget(target)
         for target in self._variables.values():
@@ -233,7 +237,7 @@ def _key(footprint: Footprint) -> object:
 
 
 def _is_gone(region: Target, record: Record) -> bool:
-    """Whether its memory had been freed, so that the op used new memory at the same address."""
+    """Say whether the region was freed before this op, which then only reused its address."""
     lifetime = region.lifetime
     return lifetime is not None and 0 < lifetime.ended < (
         record.ready or record.finished or record.pushed

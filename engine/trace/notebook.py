@@ -26,11 +26,11 @@ _FRAME = (
 
 
 class _NoReportError(Exception):
-    """Its text says why, and is shown in the report's place."""
+    """There is no report to show. The message says why, and is shown in the report's place."""
 
 
 class Trace:
-    """The file of one ``with engine.trace(path)`` block."""
+    """The result of a ``with engine.trace(path)`` block. A notebook shows it as the report."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

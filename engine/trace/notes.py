@@ -1,4 +1,4 @@
-"""The user's own events. Each goes into every trace that is open."""
+"""The user's own spans, marks and counters. Each event goes into every trace that is open."""
 
 from __future__ import annotations
 
@@ -43,17 +43,24 @@ class Span:
 
 
 def span(name: str) -> Span:
-    """Show the time of this ``with`` block, or of each call of a decorated function, in traces."""
+    """Return a context manager that adds the time of its block to every open trace.
+
+    It is also a decorator, which records each call of a function. Entering it raises `TypeError`
+    if `name` is not a string.
+    """
     return Span(name)
 
 
 def mark(name: str) -> None:
-    """Show this moment in traces."""
+    """Add this moment to every open trace. Raises `TypeError` if `name` is not a string."""
     _add("mark", name, _begin(name), 0)
 
 
 def counter(name: str, value: float) -> None:
-    """Add a point to a graph in traces. A value that is not finite is left out."""
+    """Add a point to the counter `name` in every open trace, unless `value` is not finite.
+
+    Raises `TypeError` if `name` is not a string or `value` is not a number.
+    """
     if not hasattr(value, "__float__"):
         raise TypeError(f"value must be a number, not {value!r}")
     began = _begin(name)

@@ -1,4 +1,4 @@
-"""Watches one engine for one trace. It only takes notes: edges are worked out afterwards."""
+"""Records the ops of one engine for one trace. Their edges are worked out later, in `hazards`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ from .steps import StepLog, StepTargets, targets_of
 
 _now, _cpu_time = perf_counter_ns, thread_time_ns
 _TARGETS_PER_EVENT = 16
-# Reading a thread's CPU clock is a system call, so over this many ns it is taken to have run.
+# Reading a thread's CPU clock is a system call. For this many ns after a reading, the thread is
+# assumed to have stayed on the CPU, and the clock is not read again.
 _CPU_GRAIN = 20_000
 
 
@@ -46,7 +47,7 @@ class EventLimit:
         return True
 
     def name_this_thread(self) -> None:
-        """This asks `threading`, so call it without the lock."""
+        """Remember this thread's name. This calls into `threading`, so do not hold the lock."""
         if this_thread() not in self.threads:
             self.threads[this_thread()] = threading.current_thread().name
 
@@ -59,19 +60,19 @@ class Recorder(Observer):
         self.records: list[Record] = []  # They are in push order.
         self.waits: list[Wait] = []
         self.unfinished: dict[OpNode, Record] = {}
-        self.is_closing = False  # It then follows only the ops that it has.
+        self.is_closing = False  # Once this is set, only pushes by recorded ops are recorded.
         self.lost_failures = 0
         self._scheduler = scheduler
         self._limit = limit
         self._meter = meter
         self._lifetimes: dict[int, Lifetime] = {}
         self._step_targets: dict[VarNode, list[StepTargets]] = {}
-        self._specs: dict[int, OpSpec] = {}  # This has the latest for each `lasti`.
+        self._specs: dict[int, OpSpec] = {}  # This has the latest spec for each `lasti`.
         self._clocked: ThreadState | None = None  # This thread's CPU clock was read last.
         self._clocked_at = self._clocked_cpu = 0
 
     def _enter(self) -> None:
-        """Predictions are for a run without a trace, so the time until `_leave` is measured."""
+        """Count the time until `_leave` as the cost of recording, which predictions leave out."""
         if self._meter is not None:
             self._meter.enter()
 
@@ -172,7 +173,10 @@ class Recorder(Observer):
             record.launch = None
 
     def _shared(self, spec: OpSpec) -> OpSpec:
-        """If every op's spec were kept, each push would need new memory, and seem slower."""
+        """Return an earlier spec that a trace cannot tell from `spec`, or else `spec` itself.
+
+        If every op's spec were kept alive, each push would need new memory, and seem slower.
+        """
         known = self._specs.get(spec.lasti)
         if (
             known is None
@@ -194,7 +198,7 @@ class Recorder(Observer):
         assert launch.threads is not None and launch.failures is not None
         for thread in launch.threads.values():  # All workers have one name.
             limit.threads.setdefault(thread, limit.threads.get(record.runner, "thread"))  # type: ignore[arg-type]
-        graph = launch.launcher.turn  # It stands for the graph, without keeping its data alive.
+        graph = launch.launcher.turn  # This key identifies the graph, but holds none of its data.
         if graph not in self._step_targets:
             self._step_targets[graph] = targets_of(launch.launcher.plan.steps, self._step_access)
         errors = {(repeat, index): one.summary[:1000] for repeat, index, one in launch.failures}
@@ -221,7 +225,8 @@ class Recorder(Observer):
         self.lost_failures += failures
 
     def _note_targets(self, record: Record, op: OpNode) -> None:
-        regions = None  # Their variables come and go, so the accesses stand for them.
+        # The variables of array regions come and go, so memory accesses are recorded instead.
+        regions = None
         if op.targets is not None:
             accesses, regions = [], set()
             for claim in claims_of_op(op):
@@ -261,18 +266,20 @@ class Recorder(Observer):
         self._lifetimes.pop(lifetime.key, None)
 
     def forget(self) -> None:
-        """Let go of everything, since the collector cannot see the cycles among it."""
+        """Drop all the records, since the collector cannot see the cycles among them."""
         self._lifetimes.clear()
         self._step_targets.clear()
         self._specs.clear()
         self.unfinished.clear()
         self.waits.clear()
         while self.records:
-            self.records.pop()  # With parents first, a long line would overflow the stack.
+            # A record holds its parent. Freeing a long chain of them at once would overflow the
+            # stack, so the children go first.
+            self.records.pop()
 
 
 class Recorders(Observer):
-    """Serves an engine that is in several traces at once."""
+    """Passes each event to several recorders, for an engine that is in several traces at once."""
 
     def __init__(self, members: list[Observer]) -> None:
         self.members = members

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 MOST_EVENTS = 1_500_000
 
 OPEN: list[Recording] = []
-_whole_program: list[Recording | None] = []  # It has one entry once the environment has been read.
+_whole_program: list[Recording | None] = []  # This is empty until DEPENGINE_TRACE has been read.
 
 
 class Recording:
@@ -72,7 +72,7 @@ class Recording:
 
 
 def _writable(path: str | os.PathLike[str]) -> Path:
-    """Fail now, rather than after the run."""
+    """Return the absolute path. If it cannot be written, raise now rather than after the run."""
     file = Path(path).expanduser().resolve()
     if file.exists() and not file.is_file():
         raise OSError(f"cannot write a trace to {file}: it is not a regular file")
@@ -93,9 +93,10 @@ def _toggle(scheduler: Scheduler, recorder: Observer) -> None:
 
 
 class Tracing:
-    """One ``with engine.trace(path)`` block. Its ops' failures are left for the program's waits.
+    """The context manager that ``engine.trace(path)`` returns.
 
-    An exception leaves it at once: whoever handles that may be the one to cancel or end the ops.
+    Leaving the block waits for the recorded ops, but does not raise their failures. If an exception
+    leaves the block, nothing is waited for, since the ops may end only when it has been handled.
     """
 
     def __init__(
@@ -156,7 +157,7 @@ class Tracing:
 
 
 def whole_program() -> Recording | None:
-    """The recording that ``DEPENGINE_TRACE`` asks for. It starts with the first call."""
+    """Return the recording that ``DEPENGINE_TRACE`` asks for, or None. The first call starts it."""
     if not _whole_program:
         with SETUP_LOCK:
             if not _whole_program:

@@ -1,4 +1,7 @@
-"""What is kept of an op. It holds none of the user's data. Times are ``perf_counter_ns``, or 0."""
+"""The records of a trace in progress, which hold none of the user's data.
+
+Times come from ``perf_counter_ns``. A time of 0 means that the event has not happened.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +20,14 @@ if TYPE_CHECKING:
 
 class Record:
     name: str
-    spec: OpSpec  # This may be a like op's, with another name.
+    spec: OpSpec  # Ops from one line share a spec, so its name may be another op's.
     executor: Executor | None
     seq: int
     pushed: int
     pusher: ThreadState
-    parent: Record | None  # This op pushed it.
-    launch: Any = None  # A launch has its job until it finishes, and then perhaps a `StepLog`.
-    steps: Any = None
+    parent: Record | None  # This is the op that pushed the recorded op.
+    launch: Any = None  # This is the job of a compiled graph's launch, until the launch finishes.
+    steps: Any = None  # This is the `StepLog` of a finished launch.
 
     def __init__(self) -> None:
         self.set_up()
@@ -34,10 +37,10 @@ class Record:
         self.error: str | None = None
         self.ready = self.started = self.ended = self.finished = 0
         self.cpu = -1
-        self.held = self.samples = 0  # It held the GIL in that many of this many samples.
+        self.held = self.samples = 0  # The op held the GIL in `held` of its `samples`.
         self.is_sampled = False
         self.runner: ThreadState | None = None
-        self.place: str | None = None  # This is set if that thread did not do the work.
+        self.place: str | None = None  # This names where the work ran, if not on `runner`.
         self.reads: tuple[VarNode, ...] = ()
         self.writes: tuple[VarNode, ...] = ()
         self.accesses: tuple[MemoryAccess, ...] = ()
@@ -45,7 +48,7 @@ class Record:
 
 
 class Lifetime(weakref.ref[Any]):
-    """The lifetime of what owns some memory. Whatever is at that address later is unrelated."""
+    """A weak reference to the owner of some memory, which tells a reused address from the old."""
 
     key: int
     owner: Owner | None
@@ -66,7 +69,7 @@ class Wait(NamedTuple):
     ended: int
     thread: ThreadState
     inside: Record | None
-    seq: int | None  # The wait saw the op or fence at this place done.
+    seq: int | None  # This is the awaited op's or fence's place in push order, if it finished.
     name: str
 
 

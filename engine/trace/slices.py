@@ -12,7 +12,7 @@ from ..runtime.ndarrays import address_of_array
 
 
 class Owner(NamedTuple):
-    """A contiguous array."""
+    """The place and layout of a contiguous array that owns its memory."""
 
     address: int
     shape: tuple[int, ...]
@@ -27,7 +27,7 @@ def describe_owner(owner: object) -> Owner | None:
 
 
 def slice_of(view: Footprint, owner: Owner | None) -> str:
-    """Return text such as ``[0:4, :]``, which is empty for the whole array or an unknown one."""
+    """Return text such as ``[0:4, :]``, or "" for the whole array or an unknown owner."""
     if owner is None:
         return ""
     item, layout = owner.itemsize, view.layout

@@ -1,7 +1,7 @@
 """Turns the log of a compiled graph's launch into a record for each step that ran.
 
-Each step becomes an op that the launch has pushed, with the step's own targets. The launch keeps
-only the time that it took to start them.
+Each step becomes an op that the launch has pushed, with the step's own targets. The launch's own
+record is shortened to end when the first step starts.
 """
 
 from __future__ import annotations
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from ..core.spec import OpSpec
     from ..replay.plan import Step
 
-EARLIER_REPEAT = -2  # This is the `seq` of a step that no wait for the launch needs to name.
+# A wait for a launch lists only the steps of the last repeat. All other steps get this `seq`.
+EARLIER_REPEAT = -2
 
 _by_start = attrgetter("started")
 
@@ -60,7 +61,7 @@ def targets_of(steps: list[Step], access_of: Callable[[Claim, object], Any]) -> 
 
 
 def with_steps(records: list[Record], waits: list[Wait]) -> tuple[list[Record], list[Wait]]:
-    """Put each launch's steps after it. What they pushed or waited for becomes theirs."""
+    """Insert each launch's steps after it, and credit its pushes and waits to the right steps."""
     expanded: list[Record] = []
     by_thread: dict[tuple[Record, ThreadState | None], list[Record]] = defaultdict(list)
 

@@ -1,4 +1,4 @@
-"""Deals slices onto tracks, since viewers drop those that partly overlap on one."""
+"""Assigns slices to tracks, since viewers drop slices that partly overlap on the same track."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from heapq import heappop, heappush
 
 
 class Tracks:
-    """Slices must come in order of their start, the longest first."""
+    """The tracks of one file. Add slices in order of their start, the longest first in a tie."""
 
     def __init__(self) -> None:
-        self.names: list[str] = []  # a track's id is its place here, from 1
+        self.names: list[str] = []  # A track's id is its index here, plus 1.
         self._ids: dict[Hashable, int] = {}
-        self._open: dict[int, list[int]] = {}  # the ends of the slices that enclose the present
+        self._open: dict[int, list[int]] = {}  # These are the ends of each track's open slices.
         self._pools: dict[str, tuple[list[tuple[int, int]], list[int]]] = {}
 
     def track(self, key: Hashable, name: str) -> int:
@@ -24,14 +24,14 @@ class Tracks:
         return self._ids[key]
 
     def distinct_names(self) -> Iterator[str]:
-        """Those that share a name, as workers do, are numbered."""
+        """Yield each track's name, with a number if several tracks share it, as workers do."""
         totals, seen = Counter(self.names), Counter[str]()
         for name in self.names:
             seen[name] += 1
             yield name if totals[name] == 1 else f"{name} {seen[name]}"
 
     def nested(self, track: int, start: int, end: int) -> int:
-        """That track, if the slice fits inside those that are open there."""
+        """Return `track` if the slice nests inside its open slices, and otherwise a spare track."""
         ends = self._open[track]
         while ends and ends[-1] <= start:
             ends.pop()
@@ -41,7 +41,7 @@ class Tracks:
         return track
 
     def apart(self, pool: str, start: int, end: int) -> int:
-        """The first track of a pool on which nothing is open."""
+        """Return the first track of `pool` that has no open slice, adding a track if need be."""
         busy, free = self._pools.setdefault(pool, ([], []))
         while busy and busy[0][0] <= start:
             heappush(free, heappop(busy)[1])

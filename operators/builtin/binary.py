@@ -17,7 +17,7 @@ from ..registry import register
 from .products import over, times
 from .shared import Array, DType, broadcast, unbroadcast, widened
 
-# It takes the array module, the output's gradient and both operands.
+# A partial returns one operand's gradient, from the array module, `out_grad` and both operands.
 Partial = Callable[[Any, Array, Array, Array], Array]
 
 _HALF_MIN, _HALF_MAX = 2.0**-14, 65504.0  # These bound the normal numbers of float16.
@@ -36,7 +36,7 @@ def _arithmetic(name: str, by_lhs: Partial, by_rhs: Partial, is_linear: bool) ->
     def backward(
         xp: Any, g: Array, a: Array, b: Array, da: Array, db: Array, req_a: OpReq, req_b: OpReq
     ) -> None:
-        # The right one first, since `da` may be `g`.
+        # The right operand's gradient comes first, since `da` may be the same array as `g`.
         for grad, req, partial in ((db, req_b, by_rhs), (da, req_a, by_lhs)):
             if req is not OpReq.NULL:
                 assign(grad, req, unbroadcast(partial(xp, g, a, b), grad.shape))
@@ -71,7 +71,8 @@ def _with_scalar(
         return (scalar, x) if is_first else (x, scalar)
 
     def dtype_of(dtype: DType, env: Env) -> DType:
-        is_weak = type(env.scalar) in (int, float, complex)  # it adapts to the tensor's precision
+        # As in NumPy, a Python number takes the tensor's precision.
+        is_weak = type(env.scalar) in (int, float, complex)
         kind = type(env.scalar) if is_weak else numpy.result_type(env.scalar)
         return result_dtype(*ordered(dtype, kind))
 

@@ -100,8 +100,10 @@ def _reduction(name: str) -> SimpleOpRegEntry:
     return (
         register(name)
         .describe(f"``numpy.{name}``.")
-        .add_arguments([Argument("axis", (int, tuple), "By default, all.", None)])
-        .add_arguments([Argument("keepdims", bool, "Leave them with size 1.", False)])
+        .add_arguments(
+            [Argument("axis", (int, tuple), "The axes to reduce, by default all.", None)]
+        )
+        .add_arguments([Argument("keepdims", bool, "Keep the reduced axes, with size 1.", False)])
         .set_shape_function(lambda shape, env: _reduced(shape, env, env.kwargs["keepdims"]))
         .set_dtype_function(lambda dtype, env: getattr(numpy.ones(1, dtype), name)().dtype)
         .set_function(ANYWHERE, forward)

@@ -59,7 +59,7 @@ def _loss_dtype(scores: DType, labels: DType, env: Env) -> DType:
 
 
 def _log_softmax(scores: Array, labels: Array, ctx: RunContext) -> tuple[Array, Array]:
-    """Also gives the labels as a mask."""
+    """Return the logarithm of the softmax, and a mask that is true at each row's label."""
     shifted = scores - scores.max(axis=1, keepdims=True)
     logs = shifted - ctx.xp.log(ctx.xp.exp(shifted).sum(axis=1, keepdims=True))
     return logs, labels[:, None] == ctx.xp.arange(scores.shape[1])
@@ -68,7 +68,7 @@ def _log_softmax(scores: Array, labels: Array, ctx: RunContext) -> tuple[Array, 
 def _loss(scores: Array, labels: Array, env: Env, out: Array, req: OpReq, ctx: RunContext) -> None:
     logs, is_label = _log_softmax(widened(scores.astype(out.dtype)), labels, ctx)
     is_valid = is_label.sum() == len(labels)
-    if ctx.stream is None and not is_valid:  # on a GPU, looking would stall the host
+    if ctx.stream is None and not is_valid:  # On a GPU, looking would stall the host.
         raise ValueError(f"the labels must be from 0 to {scores.shape[1] - 1}")
     assign(out, req, ctx.xp.where(is_valid, -ctx.xp.where(is_label, logs, 0).sum(), float("nan")))
 

@@ -28,7 +28,7 @@ def over(xp: Any, a: Array, b: Array) -> Array:
 
 
 def matrix_times(xp: Any, a: Array, b: Array) -> Array:
-    """A GPU gives the plain product, since it would have to pay for the rule in every call."""
+    """Return ``a @ b``. A GPU skips the rule for zeros, which would slow every call there."""
     a, b = widened(a), widened(b)
     with numpy.errstate(invalid="ignore"):
         product = a @ b
@@ -40,15 +40,19 @@ def _without_zero_terms(a: Array, b: Array) -> Array:
     product = numpy.where(numpy.isfinite(a), a, 0) @ numpy.where(numpy.isfinite(b), b, 0)
 
     def has_infinite_term(a: Array, b: Array) -> Array:
-        return _meet(a == numpy.inf, b > 0) | _meet(a > 0, b == numpy.inf)
+        return _boolean_matmul(a == numpy.inf, b > 0) | _boolean_matmul(a > 0, b == numpy.inf)
 
     a, b = a * 1.0, b * 1.0  # Unsigned numbers cannot be negated.
     rises = has_infinite_term(a, b) | has_infinite_term(-a, -b)
     falls = has_infinite_term(a, -b) | has_infinite_term(-a, b)
-    is_nan = _meet(numpy.isnan(a), b != 0) | _meet(a != 0, numpy.isnan(b)) | (rises & falls)
+    is_nan = (
+        _boolean_matmul(numpy.isnan(a), b != 0)
+        | _boolean_matmul(a != 0, numpy.isnan(b))
+        | (rises & falls)
+    )
     return numpy.select([is_nan, rises, falls], [numpy.nan, numpy.inf, -numpy.inf], product)
 
 
-def _meet(a: Array, b: Array) -> Array:
-    """This is the product of two boolean matrices, which BLAS finds faster in floats."""
+def _boolean_matmul(a: Array, b: Array) -> Array:
+    """Multiply two boolean matrices. They are converted to floats so that BLAS does the work."""
     return a.astype("f4") @ b.astype("f4") > 0

@@ -9,7 +9,7 @@ import numpy
 from ..buffer import Shape
 from ..env import Env
 
-Array = Any  # NumPy's or CuPy's
+Array = Any  # This is a NumPy or CuPy array.
 DType = numpy.dtype[Any]
 
 
@@ -18,7 +18,7 @@ def floating(dtype: DType, env: Env) -> DType:
 
 
 def widened(x: Array) -> Array:
-    """A sum in float16 stops growing at 2,048 times its terms, and a product soon overflows."""
+    """Convert float16 to float32, since a float16 sum stops growing at 2,048 times its terms."""
     return x.astype("f4") if x.dtype.type is numpy.float16 else x
 
 

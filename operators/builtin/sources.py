@@ -19,7 +19,7 @@ def _source(name: str, text: str, value: Callable[[Env, Array], Array]) -> Simpl
     return (
         register(name)
         .describe(text)
-        .add_arguments([Argument("shape", (int, tuple), "Of the result.")])
+        .add_arguments([Argument("shape", (int, tuple), "The shape of the result.")])
         .set_shape_function(lambda env: env.kwargs["shape"])
         .set_function(ANYWHERE, lambda env, out, req, ctx: assign(out, req, value(env, out)))
     )
@@ -42,7 +42,8 @@ zeros = _source("zeros", "All zeros.", lambda env, out: 0)
 ones = _source("ones", "All ones.", lambda env, out: 1)
 uniform = (
     _source("uniform", "Uniform random numbers.", _uniform)
-    .add_arguments([Argument("low", float, "Included.", 0.0), Argument("high", float, "", 1.0)])
+    .add_arguments([Argument("low", float, "The lower bound, which can be drawn.", 0.0)])
+    .add_arguments([Argument("high", float, "The upper bound, which is never drawn.", 1.0)])
     .set_resource_request(ResourceRequest.RANDOM)
     ._set(source_kinds="f")
 )

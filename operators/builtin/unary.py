@@ -20,7 +20,10 @@ def _unary(
     gradient: Callable[[Any, Array, Array], Array],
     needs: Needs = Needs.OUTPUT,
 ) -> SimpleOpRegEntry:
-    """After the array module, `value` takes x, and `gradient` the output's and what it `needs`."""
+    """Register an operator from ``value(xp, x)`` and ``gradient(xp, out_grad, kept)``.
+
+    `xp` is the array module. `kept` is the output or the input, as `needs` says.
+    """
     return (
         register(name)
         .describe(text)
@@ -40,8 +43,8 @@ def _unary(
 
 
 def _sigmoid(xp: Any, x: Array) -> Array:
-    x = x * 1.0 if x.dtype.kind != "f" else x  # an unsigned one cannot be negated
-    small = xp.exp(-abs(x))  # which cannot overflow
+    x = x * 1.0 if x.dtype.kind != "f" else x  # Unsigned numbers cannot be negated.
+    small = xp.exp(-abs(x))  # This cannot overflow.
     return xp.where(x >= 0, 1, small) / (1 + small)
 
 

@@ -1,4 +1,4 @@
-"""The figures of a trace."""
+"""Computes a trace's figures: wall time, work, critical path, predictions and each track's use."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ class Use(NamedTuple):
 
 
 class Analysis:
-    """Without ops of ours there is no `program`, nor anything that needs one."""
+    """The figures of one trace.
+
+    If the trace has no depengine ops, `program` is None and the path and predictions are empty.
+    """
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -43,7 +46,7 @@ class Analysis:
 
         self.program = Program(trace, self.began, self.workers()) if len(ops) else None
         self.path = Path(0.0, numpy.zeros(0, int), numpy.zeros(0), numpy.zeros(0, int))
-        self.worker_time = self.worker_share = 0.0  # The workers were this busy.
+        self.worker_time = self.worker_share = 0.0  # These say how busy the workers were.
         idle: list[Use] = []
         self.predicted: dict[int, float] = {}
         if self.program is None:
@@ -68,7 +71,7 @@ class Analysis:
 
     @cached_property
     def names(self) -> tuple[list[str], Array]:
-        """The ops' distinct names, and for each op the place of its own among them."""
+        """The ops' distinct names, and for each op the index of its name in that list."""
         names = Numbering()
         of_kind = asarray([names[kind.name] for kind in self.kinds], int)
         return list(names), of_kind[self.kind_of]
@@ -81,7 +84,7 @@ class Analysis:
         return [Use(f"idle worker {number}", 0.0, 0.0) for number in numbers if is_threaded]
 
     def engines(self) -> list[dict[str, Any]]:
-        """The settings of those that had ops."""
+        """Return the settings of each engine that has ops in the trace."""
         used = {kind.engine for kind in self.kinds}
         listed = (self.trace.header or {}).get("engines", [])
         return [facts for number, facts in enumerate(listed) if number in used]

@@ -1,4 +1,4 @@
-"""Why each op started when it did, or never ran."""
+"""Works out which predecessor held each op up, and why a skipped op never ran."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from numpy import asarray
 from .costs import Array
 from .model import Trace
 
-MOST_CAUSES = 32  # The engine remembers no more for a variable.
+MOST_CAUSES = 32  # The engine also remembers only this many failures for a variable.
 Causes = tuple[int, ...]
 
 
 def holding_edges(trace: Trace) -> Array:
     """For each op, the edge from the predecessor that ended last.
 
-    It is -1 if every predecessor had ended before the op was pushed.
+    The entry is -1 if every predecessor had ended before the op was pushed.
     """
     ops = trace.ops
     source, target = asarray(trace.edges.source), asarray(trace.edges.target)
@@ -36,8 +36,8 @@ def skip_causes(trace: Trace) -> dict[int, Causes]:
     """For each skipped op, the failed and cancelled ops that it depends on, earliest first.
 
     A failure spreads from an op to the next users of what that op wrote. A variable also stays
-    failed behind a reader or a `no_skip` op, but the trace does not say whether it was healed in
-    between. Such a cause is therefore given only for an op that has no other.
+    failed after a reader or a `no_skip` op has used it, but the trace does not say whether the
+    failure was cleared in between. Such an indirect cause is given only if there is no direct one.
     """
     states = _states(trace)
     direct: dict[int, Causes] = dict.fromkeys(numpy.flatnonzero(states == "skipped").tolist(), ())
@@ -45,7 +45,7 @@ def skip_causes(trace: Trace) -> dict[int, Causes]:
         return {}
     origins = set(numpy.flatnonzero((states == "failed") | (states == "cancelled")).tolist())
     indirect: dict[int, Causes] = {}
-    met: dict[tuple[int, int], Causes] = {}  # An op found these failures in a variable.
+    met: dict[tuple[int, int], Causes] = {}  # This has the failures that an op found in a variable.
     edges = trace.edges
     follows_writer = [hazard != "WAR" for hazard, _ in edges.reasons]
     for edge in _in_push_order(asarray(edges.target), asarray(edges.source) >= min(origins or [0])):
@@ -68,7 +68,7 @@ def _states(trace: Trace) -> Array:
 
 
 def _in_push_order(targets: Array, is_wanted: Array) -> list[int]:
-    """The wanted edges, by their target. An op's predecessors always have lower ids."""
+    """Sort the wanted edges by their target, so that an op comes after its predecessors."""
     edges = numpy.flatnonzero(is_wanted)
     return list(edges[targets[edges].argsort(kind="stable")].tolist())
 

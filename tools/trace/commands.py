@@ -1,4 +1,4 @@
-"""What each ``depengine trace`` command does. Each returns its exit status."""
+"""The ``depengine trace`` commands. Each function returns the command's exit status."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def reporting_errors(command: Callable[..., int], **arguments: Any) -> int:
 
 @contextmanager
 def _without_gc() -> Iterator[None]:
-    """Parsing makes millions of short-lived objects. Looking for cycles in them is slow."""
+    """Pause the collector, which is slow on the millions of short-lived objects of a parse."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

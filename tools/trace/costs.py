@@ -1,7 +1,7 @@
 """Splits recorded time into holding the GIL, waiting for it, and running without it.
 
-Only the first and the last are work. The recording's own cost is taken out, and the time that a
-worker spends between two ops is put in. All times are in µs.
+Waiting for the GIL is not work, and neither is the cost of recording. The time that a worker spends
+between two ops is added, since a run without a trace has it too. All times are in µs.
 """
 
 from __future__ import annotations
@@ -20,13 +20,14 @@ _SHORT_US, _SHORT_FREE_THREADED_US = 11.0, 2.0
 _SWITCH_INTERVAL_US = 5000.0
 _PUSH_US = 20.0  # No push takes much longer.
 _MOST_GAP_US = 200.0  # A longer gap between two ops is not the engine's doing.
-_NOISE, _MOST_NOISE_US = 0.1, 25.0  # Less time without the GIL is not taken for a release of it.
+# An op counts as never releasing the GIL if its time without it is below this share and this time.
+_NOISE, _MOST_NOISE_US = 0.1, 25.0
 _CLOCK_US = 0.2  # About this much of an op's recorded time is the recorder reading the clock.
 _MOST_US = 1e18
 
 
 class _Usage:
-    """How long the GIL had been held at each time, on a grid."""
+    """The running total of the time for which any thread held the GIL, on a grid of times."""
 
     def __init__(self, began: float, ended: float, ops: int) -> None:
         self._began, self._cells = began, 2**14 + ops
@@ -49,7 +50,7 @@ class _Usage:
 
 
 class Costs:
-    """Call `of_thread` for every thread that pushes, and then `of_ops`."""
+    """Splits a trace's times. Call `of_thread` for every thread that pushes, then `of_ops`."""
 
     def __init__(self, trace: Trace, own_time: Array, workers: int) -> None:
         ops, kinds, kind_of = trace.ops, trace.ops.kinds(), asarray(trace.ops.label)
@@ -143,7 +144,7 @@ def _distinct(tracks: Array) -> list[int]:
 
 
 def _level(lengths: Array, total: float) -> float:
-    """The height at which to cut off `lengths` so that `total` is left.
+    """Return the cap for which the capped `lengths` add up to `total`.
 
     Pushing holds the GIL, so whatever a thread does without it lies in its longest pieces.
     """

@@ -15,7 +15,7 @@ from .model import TraceError
 MOST_BYTES = 2**30
 BLOCK_BYTES = 2**18
 
-Progress = Callable[[float], object]  # It takes the share that is done.
+Progress = Callable[[float], object]  # The argument is the share of the file that has been read.
 
 
 def blocks_of(file: BufferedReader, progress: Progress) -> Iterator[str]:

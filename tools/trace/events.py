@@ -30,7 +30,7 @@ class Collector:
         self.trace = Trace()
         self._tracks = Tracks(self.trace.tracks)
         self.ops = OpCollector(self.trace, self._tracks)
-        self.arrows = 0  # Our own are for other viewers, and repeat what the ops say.
+        self.arrows = 0  # depengine's own flow events only repeat the ops' predecessors.
         self._pairs = Pairs(self.trace, self._tracks)
         self._op_events: list[Event] = []
         self._has_odd_ops = False
@@ -123,7 +123,7 @@ class Collector:
         self.trace.left_out[_UNUSED.get(event["ph"], "event(s) of an unknown type")] += 1
 
     def _finish_counters(self) -> None:
-        """A counter belongs to its process, which is named if several have counters."""
+        """Sort each counter by time. If several processes have counters, name the process too."""
         processes = self._tracks.process_names({process for process, _ in self._series})
         for (process, series), numbers in self._series.items():
             points = numpy.reshape(numbers, (-1, 2))

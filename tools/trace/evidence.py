@@ -1,4 +1,4 @@
-"""What the checks behind the findings have in common."""
+"""The figures and helpers that the checks for the findings share."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .analysis import Analysis
 from .costs import Array
 from .program import Program
 
-WORTH_SAYING = 0.1  # This is a share of the time that it belongs to.
+WORTH_SAYING = 0.1  # A finding needs this share of the run, the path or the work.
 SMALL_US = 20.0  # This is a few times the cost of a push.
 
 _MOST_OF_A_KIND = 3
@@ -22,15 +22,15 @@ _LEAST_WARM_UP_US = 10_000.0
 
 
 class Advice(NamedTuple):
-    gain: float  # About this much of the run could be saved. It orders the findings.
+    gain: float  # Following the advice could save about this many µs. It orders the findings.
     text: str
     remedy: str | None = None
     ops: Array = numpy.zeros(0, int)
 
 
 class FirstCall(NamedTuple):
-    ops: Array  # The first call comes first. The others began before it ended, and were as slow.
-    typical: float
+    ops: Array  # These are the first call, and the slow calls that began before it ended.
+    typical: float  # This is the median time of the later calls.
 
 
 class Evidence:
@@ -55,7 +55,7 @@ class Evidence:
         return numpy.bincount(self.name_of, values, len(self.names))
 
     def largest(self, totals: Array, least: float) -> list[int]:
-        """List the few names whose totals are the largest, and over `least`."""
+        """Return the indexes of the few largest totals that exceed `least`, largest first."""
         names = numpy.flatnonzero(totals > least)
         return names[(-totals[names]).argsort(kind="stable")][:_MOST_OF_A_KIND].tolist()  # type: ignore[no-any-return]
 

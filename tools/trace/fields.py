@@ -11,7 +11,7 @@ Event = dict[str, Any]
 
 
 def time_of(value: Any) -> float:
-    """Some programs write their numbers as strings."""
+    """Return a time as a float. Some programs write their numbers as strings."""
     time = float(value)
     if not -MOST_TIME < time < MOST_TIME or type(value) is bool:
         raise ValueError(value)
@@ -19,7 +19,7 @@ def time_of(value: Any) -> float:
 
 
 def text_of(value: object) -> str:
-    """A name or an id, which programs write as a string or as a number."""
+    """Return a name or an id as a string. Some programs write them as numbers."""
     if isinstance(value, (list, dict)):
         raise TypeError("a list or an object is no name")
     return str(with_integers(value) if type(value) is float else value)
@@ -33,7 +33,7 @@ def index_of(value: object) -> int:
 
 
 def with_integers(value: Any) -> Any:
-    """Some programs save 7 as 7.0, and it must still serve as an id or a count."""
+    """Turn whole floats into integers, at any depth. Some programs save the id 7 as 7.0."""
     if isinstance(value, dict):
         return {key: with_integers(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""A priority queue of numbers. Compiled, it makes no objects, which `heapq` would need."""
+"""A priority queue of numbers. When compiled it creates no Python objects, unlike `heapq`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...engine.runtime.cpython import INTERPRETED
 
 
 class Heap:
-    """Holds up to `capacity` items of 0 or more. Of those with equal keys, the lowest is first."""
+    """Holds up to `capacity` non-negative integers, ordered by their keys and then by value."""
 
     def __init__(self, capacity: int) -> None:
         self.size = 0

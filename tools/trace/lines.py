@@ -1,8 +1,8 @@
-"""Reads runs of ops and arrows that are still spelled as depengine wrote them, one to a line.
+"""A fast path for ops and arrows that are formatted as depengine wrote them, one to a line.
 
 The JSON parser makes some fifty objects for an op. Here a pattern cuts each line into its numbers
 and a few pieces of text. Most pieces repeat, and only the distinct ones are parsed as JSON. Any
-other spelling is left to the JSON parser, which gives the same result more slowly.
+other formatting is left to the JSON parser, which gives the same result more slowly.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ _OWN_COLUMNS = frozenset(("id", "thread", "parent", "push", "ready", "cpu", "gil
 
 
 def take_lines(collector: Collector, text: str, at: int) -> int:
-    """Returns the place of the first event that it has not taken."""
+    """Collect the matching lines from `at` on, and return the position after the last of them."""
     if _ARROW.match(text, at):
         end = _ARROWS.match(text, at).end()  # type: ignore[union-attr]
         collector.arrows += text.count("\n", at, end)
@@ -108,9 +108,10 @@ def _times(column: Sequence[str]) -> array[float]:
 
 
 def _edges(ops: OpCollector, afters: Sequence[str]) -> tuple[list[int], array[int], Any, Any]:
-    """Cuts each `[7,"RAW","x",3]` into `7` and `"RAW","x",3`, and counts them for each op.
+    """Return the number of edges of each op, and the edges' sources, variables and reasons.
 
-    A name with `],[` in it is cut too, and then its first piece does not parse.
+    Each `[7,"RAW","x",3]` is cut into `7` and `"RAW","x",3`. A name with `],[` in it is cut too.
+    Its first piece then fails to parse, which sends the lines to the JSON parser.
     """
     text = ",".join(filter(None, afters))
     if not text:

@@ -22,7 +22,7 @@ class Numbering(dict[Any, int]):
 
 
 class Kind(NamedTuple):
-    """What many ops have in common."""
+    """The fields that many ops share, which are stored once for all of them."""
 
     name: str
     site: str | None
@@ -42,6 +42,8 @@ class Wait(NamedTuple):
 
 
 class Slices:
+    """Intervals of time on tracks, with an entry in each column for each interval."""
+
     def __init__(self) -> None:
         self.track = array("q")
         self.start = array("d")
@@ -60,7 +62,7 @@ class Slices:
 
 
 class Spans(Slices):
-    """Each label is a name."""
+    """Slices that are not ops or waits. Each label is the span's name."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -73,11 +75,11 @@ class Spans(Slices):
 
 
 class Ops(Slices):
-    """Each label is a `Kind`. An op's id is its place here."""
+    """The slices of ops. Each label is a `Kind`, and an op's id is its index in the columns."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.pusher = array("q")  # These are as `Wait.actor`.
+        self.pusher = array("q")  # These are numbered like `Wait.actor`.
         self.push = array("d")
         self.ready = array("d")  # This is NaN if the op never was ready.
         self.cpu = array("d")  # This is NaN if it is unknown.
@@ -95,13 +97,13 @@ class Edges:
         self.target = array("i")
         self.variable = array("i")  # These are the numbers that the file gives.
         self.reason = array("i")  # These are numbers from `reasons`.
-        self.reasons = Numbering()  # Each is a hazard with a variable's name.
+        self.reasons = Numbering()  # Each key is a hazard and a variable's name.
 
 
 class Trace:
     def __init__(self) -> None:
         self.header: dict[str, Any] | None = None  # Another program's trace has none.
-        self.tracks = Numbering()  # Each is a process with a thread.
+        self.tracks = Numbering()  # Each key is a process's id and a thread's id.
         self.track_names: list[str] = []
         self.spans = Spans()
         self.ops = Ops()

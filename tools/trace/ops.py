@@ -29,7 +29,7 @@ class Traits(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Each column has an entry for each op, or from `sources` on for each of their edges."""
+    """Many ops, in columns. The last three columns have an entry for each edge, not each op."""
 
     ids: array[int]
     traits: Sequence[Traits]
@@ -45,7 +45,8 @@ class OpCollector:
     def __init__(self, trace: Trace, tracks: Tracks) -> None:
         self._trace, self._tracks = trace, tracks
         self._ids = array("i")
-        self.is_damaged = False  # It is said at the end, since a newer version is the better cause.
+        # Damage is reported at the end, because the header may turn out to name a newer version.
+        self.is_damaged = False
 
     def add_events(self, events: list[Event]) -> None:
         try:
@@ -89,7 +90,7 @@ class OpCollector:
         )
 
     def actor(self, args: Event) -> int:
-        """Who pushed or waited, as in `Wait.actor`."""
+        """Return the op or thread that pushed or waited, numbered like `Wait.actor`."""
         if "parent" in args:
             return index_of(args["parent"])
         return -1 - self._tracks.number(1, args["thread"])
@@ -132,7 +133,7 @@ class OpCollector:
         asarray(ops.length)[~ran[asarray(ops.label)]] = 0
 
     def _put_in_order(self) -> bool:
-        """Puts each op at the place of its id. Returns whether the ids allow that."""
+        """Sort the ops by id, and return whether the ids count up from 0 without a gap."""
         ids, places = asarray(self._ids), numpy.arange(len(self._ids))
         if numpy.array_equal(ids, places):
             return True

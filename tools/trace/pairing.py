@@ -62,7 +62,7 @@ Span = tuple[Boundary, str, float]  # These are its beginning, its name and its 
 
 
 def _identity(event: Event) -> tuple[str, str | None, str]:
-    """An id holds within its scope, and across processes unless it is marked as local."""
+    """Return an async event's scope, its process if the id is local to that process, and its id."""
     scope, ids = text_of(event.get("scope") or ""), event.get("id2")
     if ids is None:
         return scope, None, text_of(event.get("id"))
@@ -72,9 +72,10 @@ def _identity(event: Event) -> tuple[str, str | None, str]:
 
 
 def _pair(boundaries: list[Boundary], left_out: Counter[str], is_async: bool) -> Iterator[Span]:
-    """An end closes the latest open span of its name, and of its own process if there is one.
+    """Match each end with the latest open span of its name, preferring a span of its own process.
 
-    An end without a name closes a span of any name, and so does a thread's end that matches none.
+    An end without a name closes a span of any name. So does an end on a thread, if no open span
+    has its name.
     """
     boundaries.sort(key=attrgetter("time"))
     stacks: defaultdict[object, list[int]] = defaultdict(list)
@@ -106,7 +107,7 @@ def _pair(boundaries: list[Boundary], left_out: Counter[str], is_async: bool) ->
 
 
 def _without_copies(found: list[Span], spans: Spans) -> Iterator[Span]:
-    """Leaves out each async span that repeats one on a thread, with its name, category and time."""
+    """Leave out each async span that has the name, category and time of a span on a thread."""
     wanted = {(name, begin.category) for begin, name, _ in found}
     names, categories = list(spans.labels), list(spans.categories)
     originals: defaultdict[object, deque[tuple[float, float]]] = defaultdict(deque)

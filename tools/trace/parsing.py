@@ -13,9 +13,9 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 _BETWEEN_OBJECTS = re.compile(r"\},[ \t\r\n]*(?=\{)")
 _LAST_PART = 4096
-_LONGEST_TOKEN = 20  # An error that is nearer to the end of the text may come from a cut.
+_LONGEST_TOKEN = 20  # An error this near the end of a block may only mean that a token was split.
 
-# It takes what elements it can from a place in a text, with their commas, and returns their end.
+# A shortcut consumes whole elements and their commas from a position, and returns where it stopped.
 Shortcut = Callable[[str, int], int]
 
 
@@ -30,7 +30,7 @@ class Parser:
         self._lines = self._columns = 0  # These count what came before `_text`.
 
     def peek(self) -> str:
-        """The next character that is not space, or nothing at the end of the file."""
+        """Return the next character that is not white space, or "" at the end of the file."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read_more():
@@ -55,7 +55,7 @@ class Parser:
                     return value
 
     def keys(self) -> Iterator[str]:
-        """Goes through an object. The caller must take each key's value."""
+        """Yield the keys of an object. The caller must read each value before the next key."""
         self._expect("{")
         is_open = self.peek() != "}" or not self._expect("}")
         while is_open:
@@ -67,7 +67,7 @@ class Parser:
             is_open = self._expect(",}") == ","
 
     def batches(self, shortcut: Shortcut, may_stay_open: bool) -> Iterator[list[Any]]:
-        """Goes through an array, giving the elements that `shortcut` leaves."""
+        """Yield lists of the elements of an array, except those that `shortcut` consumes."""
         self._expect("[")
         is_first = True
         while (character := self.peek()) != "]":
@@ -88,7 +88,7 @@ class Parser:
             raise self._invalid("Extra data", self._at)
 
     def _run_of_objects(self) -> list[Any]:
-        """Parses up to a guess at an element's end in one call. A wrong guess does not parse."""
+        """Parse in one call up to a guess at the last element's end. A wrong guess gives []."""
         text = self._text
         guesses = list(_BETWEEN_OBJECTS.finditer(text, max(self._at, len(text) - _LAST_PART)))
         if not guesses:
@@ -104,7 +104,7 @@ class Parser:
         return elements  # type: ignore[no-any-return]
 
     def _whole_elements(self) -> list[Any]:
-        """Those in the text at hand that a comma follows. Errors are left for `value` to find."""
+        """Parse the buffered elements that a comma follows. Errors are left for `value` to find."""
         text, at, elements = self._text, self._at, []
         try:
             while True:
@@ -119,7 +119,7 @@ class Parser:
         return elements
 
     def _read_more(self) -> bool:
-        """At least doubles what is left, so that a long value is parsed in linear time."""
+        """At least double the unparsed text, so that a long value is parsed in linear time."""
         text, at = self._text, self._at
         parts, missing = [text[at:]], len(text) - at
         for block in self._blocks:

@@ -1,9 +1,12 @@
 """The traced program as a graph, to be run again under other conditions.
 
-An *actor* is an op, or a thread that pushes. Each push and wait cuts its actor's time, and every
-*piece* is a node, which follows the piece before it. An op's first piece follows its predecessors
-and the piece that pushed it. The piece after a wait follows what was waited for. Time spent
-waiting, or running other ops inline, belongs to no piece. Actor n's last piece is node n.
+An *actor* is an op, or a thread that pushes. An actor's pushes and waits cut its time into
+*pieces*, and the pieces are the graph's nodes. Each piece follows the actor's previous piece. An
+op's first piece follows the op's predecessors and the piece that pushed the op. The piece after a
+wait follows the ops that were waited for.
+
+Time spent waiting, or running other ops inline, belongs to no piece. The last piece of actor n is
+node n.
 """
 
 from __future__ import annotations
@@ -48,7 +51,7 @@ class Program:
         self._split_pieces()
         self._assign_pools()
 
-        # There is room for more private arrays with more workers, so it limits no prediction.
+        # A reduction may have more private arrays on more workers, so waits for one are left out.
         edges = trace.edges
         is_real = asarray([name != ROOM for _, name in edges.reasons], bool)
         self.real_edges = numpy.flatnonzero(is_real[asarray(edges.reason)])
@@ -91,7 +94,7 @@ class Program:
         return Path(total, ops[is_first], times, numpy.append(self.real_edges, -1)[edges])
 
     def with_edges(self, sources: Array, targets: Array) -> Program:
-        """The same program, had its ops these dependencies."""
+        """Return a copy of the program in which the ops have these dependencies instead."""
         other = copy.copy(self)
         other.real_edges = self.real_edges[:0]
         other._connect(sources, targets)
@@ -174,14 +177,15 @@ class Program:
         )
 
     def _inline_runs(self) -> tuple[Array, Array]:
-        """The ops that ran on a pusher's thread, each with the actor that it interrupted."""
+        """Return the ops that ran on a thread that pushes, and the actor that each interrupted."""
         ops = self._trace.ops
         pushers, tracks = asarray(ops.pusher), asarray(ops.track)
         inline = numpy.flatnonzero(numpy.isin(-1 - tracks, pushers[pushers < 0]))
-        return inline, -1 - tracks[inline]  # Those inside an op are inside one of its waits.
+        # An op that ran inside another op needs no cut, since it lies inside that op's wait.
+        return inline, -1 - tracks[inline]
 
     def _awaited(self) -> tuple[Array, Array]:
-        """Ops, each with the number of a wait that it held up."""
+        """Return two columns, which pair an op with the number of a wait that waited for it."""
         ends = self._ends.data
         engines = asarray([kind.engine for kind in self._kinds])[asarray(self._trace.ops.label)]
         by_end: dict[int, tuple[list[int], list[float]]] = {}
@@ -207,7 +211,7 @@ class Program:
         return asarray(ops, _INDEX), asarray(numbers, _INDEX)
 
     def _assign_pools(self) -> None:
-        """Pool 0 is the workers. Each other lane keeps the width that it was seen to have."""
+        """Put the workers in pool 0. Any other lane gets a pool with a place for each track."""
         ops = self._trace.ops
         lanes = Numbering(worker=0)
         of_kind = [
@@ -235,7 +239,7 @@ class Program:
         blockers = numpy.bincount(targets, minlength=nodes).astype(_INDEX)
         successors = targets[self._edge_order]
         self._graph = Graph(self._ranks, self._ranked, first_edge, successors, blockers)
-        # For each set of conditions, these have the times so far, and a number of workers
-        # beyond which nothing changes.
+        # For each set of conditions, these cache the predicted times, and the number of workers
+        # beyond which the time no longer changes.
         self._walls: dict[tuple[bool, bool], dict[int, float]] = {}
         self._enough: dict[tuple[bool, bool], int] = {}

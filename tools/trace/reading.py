@@ -1,4 +1,4 @@
-"""Turns a file into a `Trace`, or says why it is none."""
+"""Reads a file into a `Trace`, or raises a `TraceError` that says what is wrong with it."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def _read_object(parser: Parser, collector: Collector) -> bool:
 
 
 def _read_events(parser: Parser, collector: Collector, may_stay_open: bool) -> bool:
-    """Returns false for a list of other things. An empty list is an empty trace."""
+    """Read a list of events. Return False if the list has entries, but none is an event."""
     events = others = 0
     for batch in parser.batches(partial(take_lines, collector), may_stay_open):
         found = [entry for entry in batch if type(entry) is dict and type(entry.get("ph")) is str]

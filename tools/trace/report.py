@@ -1,4 +1,4 @@
-"""``depengine trace report``: one page that needs nothing else."""
+"""``depengine trace report``: writes one self-contained HTML page."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def _asset(name: str) -> str:
 
 
 def _shown(value: Any) -> Any:
-    """A control character in a name could hide or reverse the text around it."""
+    """Escape control characters at any depth, since they could hide or reverse nearby text."""
     if isinstance(value, dict):
         return {_shown(key): _shown(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -81,7 +81,7 @@ def _shown(value: Any) -> Any:
 
 
 def _times(values: Any, zero: float = 0.0) -> Any:
-    """A time that is unknown becomes -1."""
+    """Return the times since `zero` as a list, with -1 for a time that is unknown."""
     return numpy.nan_to_num(numpy.subtract(values, zero).round(3), nan=-1).tolist()
 
 
@@ -100,7 +100,7 @@ def _named(slices: Slices, began: float) -> dict[str, Any]:
 
 
 def _spans(spans: Spans, began: float) -> dict[str, Any]:
-    """Each label is a name with a category."""
+    """Return the spans' columns, with a label for each distinct pair of name and category."""
     names, categories = list(spans.labels), list(spans.categories)
     keys = asarray(spans.label) * len(categories) + asarray(spans.category)
     used, label = numpy.unique(keys, return_inverse=True)
@@ -110,7 +110,7 @@ def _spans(spans: Spans, began: float) -> dict[str, Any]:
 
 
 def _ops(trace: Trace, began: float) -> dict[str, Any]:
-    """`held` is how many ops earlier the predecessor that held an op up was pushed, or 0."""
+    """Return the ops' columns. `held` is an op's id minus that of the op that held it up, or 0."""
     ops = trace.ops
     return {
         **_columns(ops, began, ops.label, [kind._asdict() for kind in ops.kinds()]),
@@ -124,7 +124,7 @@ def _ops(trace: Trace, began: float) -> dict[str, Any]:
 
 
 def _distances(trace: Trace) -> Any:
-    """These take fewer digits than the ids of the edges' sources."""
+    """Return each edge's target minus its source, which takes fewer digits than the source."""
     return numpy.subtract(trace.edges.target, trace.edges.source)
 
 

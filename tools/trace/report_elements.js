@@ -1,4 +1,4 @@
-// Builds elements and words. Everything from the trace goes in as text nodes, never as markup.
+// Builds elements and formats numbers. Everything from the trace goes in as text nodes, never as markup.
 
 const MOST_ADDED = 2000;  // A browser lays out this many rows without a noticeable pause.
 

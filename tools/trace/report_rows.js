@@ -20,8 +20,8 @@ function nearest(slices, time) {
   return slices.slice(Math.max(next - 1, 0), next + 1).sort((a, b) => distanceTo(a, time) - distanceTo(b, time))[0];
 }
 
-// Puts each slice on the first level that is free. The leaves of a binary tree hold the time at
-// which each level ends, and other nodes the least below them, so deep stacks stay quick.
+// Puts each slice on the first level that is free. A binary tree keeps deep stacks quick: each leaf
+// holds the time at which a level ends, and each other node holds the least time below it.
 function stack(slices) {
   const leaves = 2 ** Math.ceil(Math.log2(slices.length + 1)), levels = [];
   const ends = new Float64Array(2 * leaves).fill(-Infinity);

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
 
 def rows_of(trace: Trace) -> list[Row]:
-    """One for each name of a span or of an op that ran."""
+    """Return a row for each name of a span, or of an op that ran."""
     ops, spans, names = trace.ops, trace.spans, Numbering()
     kinds, kind_of = ops.kinds(), asarray(ops.label)
     ran = asarray([kind.ran for kind in kinds], bool)[kind_of]
@@ -76,7 +76,7 @@ def _is_profilers_own(trace: Trace, name: str) -> bool:
 
 
 def _places(trace: Trace) -> dict[str, str]:
-    """For each name, its spans' categories. A span without one gives its track."""
+    """List the categories of each name's spans. A span without a category gives its track."""
     spans = trace.spans
     categories = list(spans.categories)
     found: list[set[str]] = [set() for _ in spans.labels]

@@ -1,4 +1,4 @@
-"""``depengine trace run``: records a script that knows nothing of it."""
+"""``depengine trace run``: records an unchanged script by setting ``DEPENGINE_TRACE``."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from pathlib import Path
 
 
 def run_script(script: Path, arguments: list[str], output: Path) -> tuple[int, bool]:
-    """Returns its exit status, and whether it wrote `output`."""
+    """Run the script, and return its exit status and whether it wrote a trace."""
     script.stat()
     output = output.resolve()
     if output.exists() and (not output.is_file() or output.samefile(script)):
         raise OSError(0, "the trace would replace this", str(output))
     output.parent.stat()
-    # It is written elsewhere at first, so that an old trace is neither lost nor taken for it.
+    # The script writes to a new folder. If it writes nothing, an old trace at `output` is then
+    # neither lost nor mistaken for the new trace.
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as folder:
         fresh = Path(folder, output.name)
         environment = {**os.environ, "DEPENGINE_TRACE": str(fresh)}

@@ -14,24 +14,27 @@ from .model import TraceError
 
 # A thread that waits for the GIL takes this long to wake. benchmarks/predictions.py checks it.
 _HANDOVER_US = 12.0
-# A thread that has waited for the GIL takes this much longer over its turn, as its core was idle.
+# A thread that has waited for the GIL runs slower by this share of its turn, as its core was idle.
 _IDLE_PENALTY = 0.1
 _SWITCH_INTERVAL_US = 5000.0  # This is Python's default.
 _MOST_SWITCHES = 200_000  # A longer run gets a longer interval, which bounds the work.
 
 
 class Graph(NamedTuple):
-    """Each field is a contiguous array of `longlong`."""
+    """The nodes and edges to simulate. Each field is a contiguous array of `longlong`."""
 
     ranks: Any  # Of the nodes that wait for a place, the lowest rank goes first.
     ranked: Any  # This gives the node of a rank.
-    first_edge: Any  # A node's edges are those from its own entry up to the next node's.
+    first_edge: Any  # Node n has the edges from `first_edge[n]` up to `first_edge[n + 1]`.
     successors: Any
     predecessor_counts: Any
 
 
 class Simulation:
-    """A node takes a place in its pool, holds the GIL for `held`, and runs on for `free`.
+    """One simulated run of a graph.
+
+    A node takes a place in its pool, holds the GIL for its time in `held`, and then runs without
+    the GIL for its time in `free`. `places` gives the number of places in each pool.
 
     Pool -1 has no limit. Threads get the GIL in the order of asking. A thread keeps it from one
     node to the next, until a node releases it or the switch interval is over.
@@ -60,7 +63,7 @@ class Simulation:
         self._interval = max(_SWITCH_INTERVAL_US, float(held.sum()) / _MOST_SWITCHES)
 
     def run(self) -> float:
-        """Return the time of the end."""
+        """Return the time at which the last node ends."""
         for node in range(self._left):
             if not self._blockers[node]:
                 self._release(node)
@@ -179,7 +182,7 @@ def measure_pieces(
 
 
 def sort_edges(sources: Any, places: Any, order: Any) -> None:
-    """Fill in the edges' order by source. `places` starts as each source's first place."""
+    """Fill `order` with the edges, sorted by source. `places` has each source's first index."""
     for edge in range(len(sources)):
         source = sources[edge]
         order[places[source]] = edge
@@ -187,7 +190,7 @@ def sort_edges(sources: Any, places: Any, order: Any) -> None:
 
 
 def follow(before: Any, node: int) -> list[int]:
-    """List a node and those before it, until one has -1 before it."""
+    """Return `node`, `before[node]` and so on, until the chain ends with -1."""
     nodes = []
     while node >= 0:
         nodes.append(node)

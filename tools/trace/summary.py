@@ -49,7 +49,7 @@ def _without_ops(finding: Finding) -> dict[str, Any]:
 
 
 def _failures(analysis: Analysis) -> list[dict[str, Any]]:
-    """Failures that have the same name, line and error are one entry."""
+    """List the failed ops, with one entry for all that share a name, a line and an error."""
     counts: Counter[tuple[str, str | None, str]] = Counter()
     is_failed = numpy.asarray([kind.state == "failed" for kind in analysis.kinds], bool)
     for op in numpy.flatnonzero(is_failed[analysis.kind_of]).tolist():

@@ -9,10 +9,10 @@ import numpy
 from numpy import asarray, concatenate
 
 from .model import Numbering, Trace
+from .text import listed
 
 # PyTorch's profiler puts these around the whole recording and around each step.
 _PROFILERS_OWN = re.compile(r"PyTorch Profiler( \(\d+\))?|ProfilerStep#\d+")
-_MOST_PLACES = 3
 
 
 class Row(NamedTuple):
@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
 
 def rows_of(trace: Trace) -> list[Row]:
-    """One for each name of a span or of an op that ran."""
+    """Return a row for each name of a span, or of an op that ran."""
     ops, spans, names = trace.ops, trace.spans, Numbering()
     kinds, kind_of = ops.kinds(), asarray(ops.label)
     ran = asarray([kind.ran for kind in kinds], bool)[kind_of]
@@ -76,18 +76,13 @@ def _is_profilers_own(trace: Trace, name: str) -> bool:
 
 
 def _places(trace: Trace) -> dict[str, str]:
-    """For each name, its spans' categories. A span without one gives its track."""
+    """List the categories of each name's spans. A span without a category gives its track."""
     spans = trace.spans
     categories = list(spans.categories)
     found: list[set[str]] = [set() for _ in spans.labels]
     for label, category, track in set(zip(spans.label, spans.category, spans.track, strict=True)):
         found[label].add(categories[category] or trace.track_names[track])
     return {
-        name: "profiler, not work" if _is_profilers_own(trace, name) else _listed(sorted(places))
+        name: "profiler, not work" if _is_profilers_own(trace, name) else listed(sorted(places))
         for name, places in zip(spans.labels, found, strict=True)
     }
-
-
-def _listed(places: list[str]) -> str:
-    more = len(places) - _MOST_PLACES
-    return ", ".join(places[:_MOST_PLACES]) + (f" and {more:,} more" if more > 0 else "")

@@ -49,7 +49,7 @@ def _without_ops(finding: Finding) -> dict[str, Any]:
 
 
 def _failures(analysis: Analysis) -> list[dict[str, Any]]:
-    """Failures that have the same name, line and error are one entry."""
+    """List the failed ops, with one entry for all that share a name, a line and an error."""
     counts: Counter[tuple[str, str | None, str]] = Counter()
     is_failed = numpy.asarray([kind.state == "failed" for kind in analysis.kinds], bool)
     for op in numpy.flatnonzero(is_failed[analysis.kind_of]).tolist():
@@ -112,9 +112,9 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
         say(f"{workers['count']:,} worker(s), busy for {workers['busy_share']:.0%} of their time.")
     if predicted := summary["predicted_wall_us"]:
         times = [f"{duration(time)} on {workers}" for workers, time in predicted.items()]
-        say(f"Predicted, with a core for each worker: {', '.join(times)}.")
+        say(f"Predicted, with a core for each worker: {', '.join(times)} workers.")
         if summary["gil"] == "unknown":
-            say("This trace does not say which ops hold the GIL, so that assumes that none does.")
+            say("The GIL was not measured, so these predictions assume that no op holds it.")
     elif predicted is None:
         say("Another program wrote this trace, so it has no dependencies to analyse.")
     for finding in summary["findings"]:

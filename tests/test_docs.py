@@ -1,5 +1,6 @@
 """Runs the examples, and the Python in the README and the docs."""
 
+import json
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from tests.support import MODES, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+TUTORIAL, RECIPES = ROOT / "docs/tutorial.md", ROOT / "docs/recipes.md"
 
 
 def skip_without_numba(code):
@@ -30,9 +32,16 @@ def run_python(code, cwd):
     )
 
 
+def blocks_of(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
 def code_of(page, language="python"):
-    pattern = rf"^```{language}\n(.*?)^```"
-    return "\n".join(re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+    return "\n".join(blocks_of(page.read_text("utf-8"), language))
+
+
+def commented_output(code):
+    return re.findall(r"print\(.*\)  # (.*)", code)
 
 
 def compile_c_of(page, cwd):
@@ -45,15 +54,100 @@ def compile_c_of(page, cwd):
         run([*command, "-Wall", "-Werror"], cwd=cwd)
 
 
-@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if code_of(page) and page not in (TUTORIAL, RECIPES)],
+    ids=lambda page: page.name,
+)
 def test_a_pages_code_prints_what_its_comments_say(page, tmp_path):
     code = code_of(page)
     if "cuda_graph=True" in code and not has_gpu():
         pytest.skip("the model of CuPy has no stream capture")
     compile_c_of(page, tmp_path)
     result = run_python(code, tmp_path)
-    assert result.stdout.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+    assert result.stdout.splitlines() == commented_output(code)
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    "recipe", RECIPES.read_text("utf-8").split("\n## ")[1:], ids=lambda text: text.split("\n")[0]
+)
+def test_a_recipe_runs_alone_and_prints_what_its_comments_say(recipe, tmp_path):
+    code = "\n".join(blocks_of(recipe, "python"))
+    skip_without_numba(code)
+    (tmp_path / "recipe.py").write_text(code, "utf-8")
+    result = run([sys.executable, "recipe.py"], cwd=tmp_path)
+    assert result.stdout.splitlines() == commented_output(code) != []
+    assert re.fullmatch(r"(100% .*\n)?" if "progress=True" in code else "", result.stderr)
+
+
+def tutorial_scripts():
+    """Map each script's name, which is in its first line, to its code."""
+    blocks = blocks_of(TUTORIAL.read_text("utf-8"), "python")
+    return {re.match(r"# (\w+\.py)\n", code)[1]: code for code in blocks}
+
+
+def tutorial_commands():
+    """List each command, with the output that the tutorial quotes for it."""
+    entries = re.split(r"^\$ ", code_of(TUTORIAL, "console"), flags=re.MULTILINE)[1:]
+    return [tuple(entry.split("\n", 1)) for entry in entries]
+
+
+def run_command(command, cwd, status=0):
+    program, *arguments = shlex.split(command)
+    python = [sys.executable, *{"python": [], "depengine": ["-m", "depengine"]}[program]]
+    return run([*python, *arguments], status, cwd=cwd).stdout.replace(f"{cwd.resolve()}/", "")
+
+
+def set_fixed_times(file):
+    """Make each op of a trace take 5 µs, so that its findings do not depend on the load."""
+    trace = json.loads(file.read_text("utf-8"))
+    ops = [event for event in trace["traceEvents"] if event.get("cat") == "op"]
+    for op in ops:
+        start = 10 * op["args"]["id"]
+        op.update(ts=start, dur=5)
+        op["args"].update(push=start, ready=start, cpu=5, gil=0)
+    trace["traceEvents"] = [event for event in trace["traceEvents"] if event["ph"] == "M"] + ops
+    trace["otherData"].update(length=10 * len(ops))
+    trace["otherData"].pop("gil", None)
+    file.write_text(json.dumps(trace), "utf-8")
+
+
+def assert_quotes(quoted, output):
+    """Lines may be wrapped anywhere, and ``...`` stands for any text."""
+    parts = [re.escape(" ".join(part.split())) for part in quoted.split("...")]
+    assert re.fullmatch(".*".join(parts), " ".join(output.split())), output
+
+
+@pytest.mark.parametrize("name", tutorial_scripts())
+def test_the_tutorials_commands_print_what_it_quotes(name, tmp_path):
+    code = tutorial_scripts()[name]
+    skip_without_numba(code)
+    (tmp_path / name).write_text(code, "utf-8")
+    commands, script = [], None
+    for command, quoted in tutorial_commands():
+        # A command that names no script works on the files that the previous command left.
+        script = next(iter(re.findall(r"\w+\.py", command)), script)
+        assert script in tutorial_scripts()
+        if script == name:
+            commands.append((command, quoted))
+    assert commands
+    for command, quoted in commands:
+        finds_race = quoted.startswith("The result depends on the order")
+        output = run_command(command, tmp_path, status=int(finds_race))
+        if command.startswith("depengine trace run"):
+            before, table, _ = output.partition("\nop ")
+            assert table
+            set_fixed_times(tmp_path / "trace.json")
+            output = before + run_command("depengine trace summary trace.json", tmp_path)
+        assert_quotes(quoted, output)
+        if "-o report.html" in command:
+            assert "spread" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_every_correct_script_of_the_tutorial_gives_the_serial_result():
+    results = [text.strip() for line, text in tutorial_commands() if line.startswith("python ")]
+    assert len(results) == 3 and len(set(results)) == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,10 +8,17 @@ import depengine as de
 from depengine import operators as ops
 
 MADE_BY_USERS = (de.Engine, de.Context, de.Kernel, ops.Argument)
+# A compiled class gives no signature for its `__call__`.
+CALLABLES = {
+    de.Task: "(*args, **kwargs)",
+    de.Kernel: "(*args)",
+    ops.SimpleOpRegEntry: "(*args, **kwargs)",
+    ops.CustomStatefulOp: "(*inputs)",
+}
 
 
 def call_of(fn):
-    """Its signature without types, which mypy checks."""
+    """Spell the signature without its types, which mypy checks."""
     signature = inspect.signature(fn)
     parameters = [
         parameter.replace(annotation=parameter.empty)
@@ -54,10 +61,12 @@ def spell(name, thing):
         if not issubclass(thing, Exception):
             for member, value in members_of(thing).items():
                 yield from spell(f"{name}.{member}", value)
+        if thing in CALLABLES:
+            yield f"{name}.__call__{CALLABLES[thing]}", None
 
 
 def surface():
-    named = {name: getattr(de, name) for name in de.__all__}
+    named = {name: getattr(de, name) for name in [*de.__all__, "__version__"]}
     named |= {f"ops.{name}": getattr(ops, name) for name in ops.__all__}
     named["ops.sym.var"] = ops.sym.var
     return dict(pair for name, thing in named.items() for pair in spell(name, thing))

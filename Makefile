@@ -44,12 +44,13 @@ test-dask: .venv-test/installed
 	.venv-test/bin/python -m pytest -c tests/dask/upstream.ini $(ARGS) \
 		--pyargs dask.array.tests dask.bag.tests dask.tests.test_delayed
 
-# The first release's examples and manual, unchanged, with that release's checks of their output.
+# The first release's names, examples and manual, with that release's own checks of their output.
 test-released: .venv-test/installed
 	rm -rf build/released && mkdir -p build/released
 	cp -r setup.cfg tests build/released
 	git archive 34fa01a '*.md' LICENSE docs examples tests/test_docs.py | tar -x -C build/released
-	cd build/released && ../../.venv-test/bin/pytest $(ARGS) tests/test_docs.py tests/test_inference_server.py
+	cd build/released && ../../.venv-test/bin/pytest $(ARGS) \
+		tests/released_names.py tests/test_docs.py tests/test_inference_server.py
 
 # Traces in Perfetto's trace processor and reports in a browser. Needs node and chromium.
 test-viewers: .venv-viewers/installed

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -22,6 +23,12 @@ for name in [name for name in os.environ if name.startswith("DEPENGINE_")]:
 
 def pytest_report_header():
     return f"depengine: {'compiled' if de.COMPILED else 'interpreted'}"
+
+
+def pytest_collection_finish():
+    # Many tests run the garbage collector, which would walk every imported library each time.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

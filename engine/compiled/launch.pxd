@@ -1,15 +1,14 @@
 cimport cython
 
-from ..arrays.claims cimport Claim
-from ..core.access cimport AccessMode, VarNode
 from ..core.interfaces cimport Job, Listener
 from ..core.lock cimport Lock, ThreadState, this_thread
-from ..core.node cimport OpNode, Outcome
+from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler, scheduler_of
 from ..executors.pool cimport ThreadPool
 from ..executors.teams cimport Team
 from ..push cimport Pusher
 from ..runtime.cpython cimport copy_of_current_context
+from .declaration cimport LaunchDeclaration
 from .steps cimport Plan, Run
 
 cdef object _HOST
@@ -21,12 +20,11 @@ cdef class Stopper
 cdef class Launcher:
     cdef readonly Pusher pusher
     cdef readonly Plan plan
-    cdef readonly VarNode turn
-    cdef public list variables, claims, consumed
+    cdef LaunchDeclaration _declaration
     cdef object _make_runner, _workers
     cdef Runner _runner
 
-    @cython.locals(pusher=Pusher, op=OpNode, claim=Claim, var=VarNode, mode=AccessMode)
+    @cython.locals(pusher=Pusher, op=OpNode)
     cpdef push(self, times, dict values)
     @cython.locals(pool=ThreadPool)
     cdef Runner runner(self)

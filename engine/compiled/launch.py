@@ -15,22 +15,20 @@ import numpy
 
 from ...ctx.context import HOST
 from ...ctx.errors import EngineError
-from ...ctx.resources import Resource, ResourceRequest
 from ..arrays.check import STILL_RUNNING
-from ..arrays.claims import Claim
-from ..core.access import READ, WRITE, AccessMode, VarNode, new_var_node
 from ..core.callbacks import Callback
 from ..core.cancelling import add_cancel_listener, finish_cancelled
 from ..core.errors import LOGGER
 from ..core.failures import Failure, raised
 from ..core.interfaces import Job, Listener
 from ..core.lock import ThreadState, this_thread
-from ..core.node import OpNode, Outcome
+from ..core.node import OpNode
 from ..core.scheduler import Scheduler, scheduler_of
 from ..executors.pool import ThreadPool
 from ..executors.teams import Team
 from ..push import Pusher
 from ..runtime.cpython import copy_of_current_context
+from .declaration import LaunchDeclaration
 from .steps import Plan, Run
 
 if TYPE_CHECKING:
@@ -47,13 +45,14 @@ MOST_LOGGED = 1_500_000  # No trace has room for more steps.
 class Launcher:
     """Pushes the launches of one compiled graph."""
 
-    def __init__(self, pusher: Pusher, plan: Plan, make_runner: Callable[[], Runner]) -> None:
-        self.pusher, self.plan = pusher, plan
-        # The launches share a runner, so each writes this variable to keep the others out.
-        self.turn = new_var_node(pusher._scheduler, "compiled graph", False)
-        self.variables: list[tuple[VarNode, AccessMode]] = []
-        self.claims: list[tuple[Claim, object]] = []  # Each comes with its holder.
-        self.consumed: list[Outcome] = []
+    def __init__(
+        self,
+        pusher: Pusher,
+        plan: Plan,
+        declaration: LaunchDeclaration,
+        make_runner: Callable[[], Runner],
+    ) -> None:
+        self.pusher, self.plan, self._declaration = pusher, plan, declaration
         self._make_runner = make_runner
         self._runner: Runner | None = None
         self._workers: object = None
@@ -62,20 +61,14 @@ class Launcher:
         pusher: Pusher = self.pusher
         op: OpNode = pusher._new_node("op", "launch", False)
         op.spec.ctx = _HOST
-        launch = Launch(self, times, values)
-        op.set_call(launch.start, (), copy_of_current_context())
-        op.route(pusher._normal, launch)
-        op.add_use(self.turn, WRITE)
-        for var, mode in self.variables:
-            op.add_use(var, mode)
-        for claim, holder in self.claims:
-            pusher._regions.add_claim(op, claim.repeat(holder), claim.argument, claim.mode)
-        for handle in self.consumed:
-            pusher._regions.consume_again(op, handle, READ)
-        if self.plan.draws:
-            reserved = Resource(ResourceRequest.RANDOM, pusher._router.resource_pool(HOST))
-            reserved._draws = self.plan.draws * int(times)
-            op.run_state().resources = (reserved,)
+        try:
+            launch = Launch(self, times, values)
+            op.set_call(launch.start, (), copy_of_current_context())
+            op.route(pusher._normal, launch)
+            self._declaration.add_to(op, times)
+        except BaseException:
+            op.discard()
+            raise
         return pusher._submit(op)
 
     def runner(self) -> Runner:

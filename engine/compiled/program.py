@@ -19,8 +19,8 @@ from ..runtime.cpython import COMPILED
 from ..tasks.binding import CallBinding
 from ..tasks.inputs import new_inputs
 from ..verify.active import active_session
-from . import targets
 from .accesses import Accesses
+from .declaration import LaunchDeclaration
 from .edges import Edges
 from .launch import Launcher
 from .parallel import ParallelRunner
@@ -55,7 +55,7 @@ class Program:
         accesses = Accesses()
         try:
             accesses.find(steps)
-            variables, claims = targets.variables_of(accesses), targets.claims_of(accesses)
+            declaration = LaunchDeclaration(pusher, "compiled graph", steps, accesses)
             self._edges = Edges(accesses.reads, accesses.writes)
             self._stages = accesses.stages
         finally:
@@ -65,10 +65,7 @@ class Program:
         used = {producer for step in steps for producer in step.given}
         python_steps = [self._add(step, index, index in used) for index, step in enumerate(steps)]
         plan = Plan(steps, replay.places, python_steps)
-        self.launcher = Launcher(pusher, plan, self._runner_factory(pusher, settings))
-        self.launcher.variables, self.launcher.claims = variables, claims
-        outside = [h for step in steps for h in step.consumed if not h._node.phase.is_captured]
-        self.launcher.consumed = list({id(handle): handle for handle in outside}.values())
+        self.launcher = Launcher(pusher, plan, declaration, self._runner_factory(pusher, settings))
 
     def _add(self, step: Step, index: int, result_is_used: bool) -> PythonStep | None:
         if step.fn is None:  # It only clears a failure, which the launch's targets see to.

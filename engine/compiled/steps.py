@@ -98,8 +98,13 @@ class Plan:
         for step, python_step in zip(steps, python_steps, strict=True):
             if python_step is not None:
                 python_step.first_draw = self.draws
-            for resource in () if step.model.run is None else step.model.run.resources:
-                self.draws += resource._request is ResourceRequest.RANDOM
+            self.draws += draws_of(step)
+
+
+def draws_of(step: Step) -> int:
+    """Count the random resources that the step requests."""
+    resources = () if step.model.run is None else step.model.run.resources
+    return sum([resource._request is ResourceRequest.RANDOM for resource in resources])
 
 
 class Run:

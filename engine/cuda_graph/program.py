@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...ctx.resources import Resource, ResourceRequest
 from ..arrays.claims import claim_array
-from ..compiled import targets
 from ..compiled.accesses import Accesses
+from ..compiled.declaration import LaunchDeclaration
 from ..compiled.edges import Edges
-from ..core.access import OVERWRITE, READ, WRITE, new_var_node
+from ..core.access import OVERWRITE, READ
 from ..core.cancelling import finish_cancelled
 from ..core.fences import TargetFence
 from ..core.groups import innermost_group
@@ -21,10 +20,9 @@ from ..runtime.cpython import copy_of_current_context
 from ..settings import FnProperty
 from ..tasks.definition import submit
 from .capturing import capture_steps
-from .refusals import check_input, check_steps, draws_of
+from .refusals import check_input, check_steps
 
 if TYPE_CHECKING:
-    from ..core.node import Outcome
     from ..executors.op_context import OpContext
     from ..op import Op
     from ..params import Number
@@ -36,40 +34,33 @@ class CudaProgram:
         self._pusher, self._steps = replay.pusher, replay.steps
         self._ctx = check_steps(self._steps)
         gpu = self._pusher._router._gpu(self._ctx)
-        self._consumed = self._wait_for_results()
+        self._wait_for_results()
         self._wait_for_objects()
         accesses = Accesses()
         try:
             accesses.find(self._steps)
-            self._variables = targets.variables_of(accesses)
-            self._claims = targets.claims_of(accesses)
+            self._declaration = LaunchDeclaration(self._pusher, "CUDA graph", self._steps, accesses)
             edges = Edges(accesses.reads, accesses.writes)
         finally:
             accesses.close()
         self._longest_chain = edges.longest_chain
-        self._draws = sum(map(draws_of, self._steps))
         self._graph = capture_steps(replay, edges, gpu)
-        # The launches share the pool and the parameters, so each writes this to take its turn.
-        self._variables.append((new_var_node(self._pusher._scheduler, "CUDA graph", False), WRITE))
-        # An array that a step has left in an object is overwritten, and not made anew, each time.
+        # A step may have stored a new array in an object. Each launch overwrites that same array.
         for output in self._graph.outputs:
             claim = claim_array(output)
             assert claim is not None
             claim.argument, claim.mode, claim.holder = "a step's array", OVERWRITE, None
             claim.only_order()
-            self._claims.append((claim, output))
+            self._declaration.claims.append((claim, output))
 
-    def _wait_for_results(self) -> list[Outcome]:
-        """Return the Ops from outside the graph that its steps are given."""
-        outside = {}
+    def _wait_for_results(self) -> None:
+        """Wait for the Ops from outside the graph that its steps are given, and check them."""
         for step in self._steps:
             for handle in step.consumed:
                 if not handle._node.phase.is_captured:
                     if not handle._node.phase.is_done:
                         wait_for_op(handle._node, None)
                     check_input(step, handle)
-                    outside[id(handle)] = handle
-        return list(outside.values())
 
     def _wait_for_objects(self) -> None:
         """Pending ops may yet put arrays into objects, as into a new tensor.
@@ -98,16 +89,7 @@ class CudaProgram:
             op.join_group(innermost_group(pusher._scheduler))
             op.set_call(self._launch, (times, values), copy_of_current_context())
             pusher._router.place(op, ctx, FnProperty.NORMAL)
-            for var, mode in self._variables:
-                op.add_use(var, mode)
-            for claim, holder in self._claims:
-                pusher._regions.add_claim(op, claim.repeat(holder), claim.argument, claim.mode)
-            for handle in self._consumed:
-                pusher._regions.consume_again(op, handle, READ)
-            if self._draws:  # Later ops get the seeds that they would after the separate steps.
-                reserved = Resource(ResourceRequest.RANDOM, pusher._router.resource_pool(ctx))
-                reserved._draws = self._draws * times
-                op.run_state().resources = (reserved,)
+            self._declaration.add_to(op, times)
         except BaseException:
             op.discard()
             raise

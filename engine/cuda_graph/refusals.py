@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from ...ctx.cuda.allocator import bound_to
 from ...ctx.cuda.devices import gpu_of
 from ...ctx.errors import EngineError
-from ...ctx.resources import ResourceRequest
 from ..arrays.attributes import attributes_of, set_attributes
 from ..arrays.contents import is_container, leaves_of
 from ..arrays.kinds import is_value
 from ..arrays.parts import claims_of
+from ..compiled.steps import draws_of
 
 if TYPE_CHECKING:
     from ...ctx.context import Context
@@ -52,11 +52,6 @@ def check_steps(steps: list[Step]) -> Context:
 
 def _is_operator(step: Step) -> bool:
     return str(getattr(step.fn, "__module__", "")).startswith(_OPERATORS)
-
-
-def draws_of(step: Step) -> int:
-    resources = () if step.model.run is None else step.model.run.resources
-    return sum([resource._request is ResourceRequest.RANDOM for resource in resources])
 
 
 def check_input(step: Step, handle: Outcome) -> None:

@@ -21,6 +21,7 @@ from ..core.groups import GroupFence
 from ..core.lock import this_thread
 from ..core.node import OpNode, set_result
 from ..runtime.interrupts import ThreadSet
+from .recovery import load_error
 from .remote import FailedOutputs, Outputs, Returned, without_arrays
 from .tiles import Tile, Tiles
 from .versions import Version, fetch, lost, submit
@@ -188,12 +189,14 @@ class Completions:
             return self._crash(job, outputs)
         if job.is_timed and outputs.timing is not None:
             job.timing = _on_our_clock(outputs.timing, job.launched_at)
-        value = outputs.unpack()
-        if type(outputs) is FailedOutputs and value is not None:
-            if isinstance(value, Exception):
+        value = None
+        if type(outputs) is not FailedOutputs:
+            value = outputs.unpack()
+        elif (error := load_error(self._client, outputs)) is not None:
+            if isinstance(error, Exception):
                 with suppress(Exception):  # A frozen exception takes no notes.
-                    job.explain(value)
-            raise value
+                    job.explain(error)
+            raise error
         if op.outcome is not None:
             set_result(op.outcome, value)
         return True

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ...ctx.errors import EngineError
 from ..arrays.attributes import attributes_of, set_attributes
-from .stand_ins import text_of, with_stand_ins
+from .stand_ins import summary_of, with_stand_ins
 from .tracebacks import Frames, frames_of, traceback_of
 
 # An AttributeError holds the object that lacked the attribute. A typo should not send a large one.
@@ -31,7 +31,7 @@ class Trials(Protocol):
     def pickle_by_own_method(self, error: BaseException) -> bytes | None: ...
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
     error: BaseException
     fields: dict[str, Any]  # These are fields of `BaseException`, in the order to set them.
     attributes: dict[str, Any]
@@ -45,17 +45,20 @@ class ExceptionReducer:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
         self._described: dict[int, BaseException] = {}
+        self._carried: dict[int, list[State]] = {}  # The key is the id of the carrying exception.
 
     def reduce(self, error: BaseException) -> tuple[Any, ...]:
         # The first exception carries the states of its whole chain, so the pickle stays shallow.
-        states, chain = [], [error]
+        # A group is reduced again if one of its members refers to it. Pickle then uses only the
+        # last reduction, so each must carry the same states.
+        states, chain = self._carried.setdefault(id(error), []), [error]
         while chain:
             link = chain.pop()
             if link is not None and id(link) not in self._described:
                 self._described[id(link)] = link
                 states.append(self._state_of(link))
                 chain += [_FIELDS[name].__get__(link) for name in _LINKS]
-        return *self._reduce_instance(error), states or None, None, None, _restore
+        return *self._reduce_instance(error), states or None, None, None, restore
 
     def _reduce_instance(self, error: BaseException) -> tuple[Any, tuple[Any, ...]]:
         if not self._trials.can_travel(type(error)):
@@ -65,15 +68,15 @@ class ExceptionReducer:
             return pickle.loads, (own,)
         return reduce_to_empty(error)
 
-    def _state_of(self, error: BaseException) -> _State:
+    def _state_of(self, error: BaseException) -> State:
         can_travel = self._trials.can_travel
         # Setting the cause also sets `__suppress_context__`, which therefore comes later.
         names = ("args", *_LINKS, "__suppress_context__")
         fields = {name: _FIELDS[name].__get__(error) for name in names}
         originals = _attributes_of(error)
         if not can_travel(type(error)):
-            text = f"{type(error).__name__}: {text_of(error, str)}"
-            fields["args"], originals = (f"this error's class cannot be pickled: {text}",), {}
+            text = f"this error's class cannot be pickled: {summary_of(error)}"
+            fields["args"], originals = (text,), {}
         fields["args"] = with_stand_ins(fields["args"], can_travel)
         attributes = {}
         for name, value in originals.items():
@@ -82,20 +85,19 @@ class ExceptionReducer:
                 continue
             attributes[name] = with_stand_ins(value, can_travel)
         replaced = [name for name, value in attributes.items() if value is not originals[name]]
-        frames = frames_of(_FIELDS["__traceback__"].__get__(error))
-        return _State(error, fields, attributes, replaced, frames)
+        return State(error, fields, attributes, replaced, frames_of(error))
 
 
 def reduce_to_empty(error: BaseException) -> tuple[Any, tuple[Any, ...]]:
     """Return how to make an instance of the same class, with only what cannot be set later."""
     if not isinstance(error, BaseExceptionGroup):
-        return _new, (type(error),)
+        return new_instance, (type(error),)
     fields = vars(BaseExceptionGroup)
     members = list(fields["exceptions"].__get__(error))
-    return _new, (type(error), fields["message"].__get__(error), members)
+    return new_instance, (type(error), fields["message"].__get__(error), members)
 
 
-def _new(cls: Any, *args: Any) -> Any:
+def new_instance(cls: Any, *args: Any) -> Any:
     base = cls
     while type(vars(base).get("__new__")) is not BuiltinFunctionType:
         base = base.__base__
@@ -127,7 +129,7 @@ def _attributes_of(error: BaseException) -> dict[str, Any]:
     return attributes
 
 
-def _restore(_: BaseException, states: list[_State]) -> None:
+def restore(_: BaseException, states: list[State]) -> None:
     for error, fields, attributes, replaced, frames in states:
         for name, value in fields.items():
             _FIELDS[name].__set__(error, value)

@@ -16,7 +16,7 @@ import numpy
 from .exceptions import ExceptionReducer, reduce_to_empty
 from .views import reduce_array
 
-_SCALARS = (type(None), bool, int, float, complex)
+SCALARS = (type(None), bool, int, float, complex)
 
 # The driver has sent these classes by value, so it has their originals.
 _originals: WeakSet[type] = WeakSet()
@@ -29,7 +29,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self, file: io.BytesIO, reduce_error: Callable[[BaseException], Any] | None = None
     ) -> None:
         super().__init__(file)
-        self._reduce_error = reduce_error or ExceptionReducer(_Trials(type(self))).reduce
+        self._reduce_error = reduce_error or ExceptionReducer(PickleTrials(type(self))).reduce
 
     @classmethod
     def dumps(cls, thing: object) -> bytes:
@@ -72,7 +72,7 @@ class _LimitedFile(io.BytesIO):
         return super().write(data)
 
 
-class _Trials:
+class PickleTrials:
     """Pickles and unpickles a value. Exceptions in it stay empty, as they get their own trials."""
 
     def __init__(self, pickler: type[Pickler]) -> None:
@@ -80,7 +80,7 @@ class _Trials:
         self._classes: dict[int, tuple[object, bool]] = {}  # Holding a class keeps its id unique.
 
     def can_travel(self, value: object, most_bytes: int | None = None) -> bool:
-        if type(value) in _SCALARS:
+        if type(value) in SCALARS:
             return True
         if id(value) in self._classes:
             return self._classes[id(value)][1]

@@ -6,6 +6,7 @@ they would in one process, and the engine alone decides what has failed.
 
 from __future__ import annotations
 
+import copy
 import pickle
 import time
 import traceback
@@ -27,6 +28,8 @@ from ..tasks.arguments import Argument
 from ..tasks.inputs import accept_result, new_inputs
 from ..tasks.modes import call_in_modes
 from .pickling import Pickler
+from .stand_ins import summary_of
+from .tracebacks import Frames, frames_of
 from .views import received
 
 if TYPE_CHECKING:
@@ -86,6 +89,11 @@ class Returned(Outputs):
 class FailedOutputs(Outputs):
     """The task raised an error, or was skipped."""
 
+    # The driver needs these if it cannot load the error. They are not set for a skipped task.
+    worker: str
+    summary: str
+    frames: Frames
+
 
 def keep(outputs: Outputs) -> Outputs:
     """Data that is embedded in a task outlives a worker's death, and scattered data does not."""
@@ -93,8 +101,8 @@ def keep(outputs: Outputs) -> Outputs:
 
 
 def without_arrays(outputs: Outputs) -> Outputs:
-    report = type(outputs)([], outputs.packed)
-    report.timing = outputs.timing
+    report = copy.copy(outputs)
+    report.arrays = []
     return report
 
 
@@ -125,7 +133,7 @@ def run(payload: Payload, *sources: Outputs) -> Outputs:
             result = _call(pickle.loads(payload.call), fill)
             outputs = Outputs(arrays) if result is None else Returned(arrays, _pack(result))
         except BaseException as error:
-            outputs = FailedOutputs(arrays, _pack_error(error))
+            outputs = _failed_with(error, arrays)
     outputs.timing = str(get_worker().name), began, time.time_ns()
     return outputs
 
@@ -179,6 +187,13 @@ def _pack(result: object) -> bytes:
         raise TypeError(
             f"the task's result cannot be pickled to leave its worker: {error}"
         ) from error
+
+
+def _failed_with(error: BaseException, arrays: list[Any]) -> FailedOutputs:
+    outputs = FailedOutputs(arrays, _pack_error(error))
+    outputs.worker = get_worker().address
+    outputs.summary, outputs.frames = summary_of(error), frames_of(error)
+    return outputs
 
 
 def _pack_error(error: BaseException) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..arrays.attributes import attributes_of
 
-_MOST_DEPTH = 3  # This also ends the walk through an object that refers to itself.
+MOST_DEPTH = 3  # This also ends the walk through an object that refers to itself.
 
 
 class StandIn:
@@ -26,6 +26,11 @@ class StandIn:
         return self.__str
 
 
+def attributes_to_copy(thing: object) -> dict[Any, Any]:
+    """Return the attributes that a stand-in takes from `thing`. It takes none from a class."""
+    return {} if issubclass(type(thing), type) else attributes_of(thing)
+
+
 def text_of(thing: object, convert: Callable[[object], str]) -> str:
     try:
         return convert(thing)
@@ -33,11 +38,16 @@ def text_of(thing: object, convert: Callable[[object], str]) -> str:
         return f"<unprintable {type(thing).__name__}>"
 
 
+def summary_of(error: BaseException) -> str:
+    """Return the name of the error's class, followed by its text."""
+    return f"{type(error).__name__}: {text_of(error, str)}"
+
+
 def with_stand_ins(value: Any, can_travel: Callable[[Any], bool], depth: int = 0) -> Any:
     """Return `value` itself if it can travel, and otherwise as much of it as can."""
     if can_travel(value):
         return value
-    if depth == _MOST_DEPTH:
+    if depth == MOST_DEPTH:
         return StandIn(value, {})
 
     def replace(part: Any) -> Any:
@@ -47,4 +57,5 @@ def with_stand_ins(value: Any, can_travel: Callable[[Any], bool], depth: int = 0
         return type(value)(map(replace, value))
     if type(value) is dict:
         return {replace(key): replace(item) for key, item in value.items()}
-    return StandIn(value, {name: replace(part) for name, part in attributes_of(value).items()})
+    attributes = attributes_to_copy(value)
+    return StandIn(value, {name: replace(part) for name, part in attributes.items()})

@@ -11,7 +11,8 @@ from tblib import Traceback
 Frames = list[dict[str, Any]]  # Each is a traceback of one frame, in tblib's format.
 
 
-def frames_of(traceback: TracebackType | None) -> Frames:
+def frames_of(error: BaseException) -> Frames:
+    traceback = vars(BaseException)["__traceback__"].__get__(error)  # A subclass may override it.
     return [
         {
             "tb_frame": {

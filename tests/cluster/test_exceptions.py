@@ -4,14 +4,17 @@ import errno
 import json
 import os
 import subprocess
+import sys
 import threading
 import traceback
+import types
 
 import numpy as np
 import pytest
 
 import depengine as de
 from depengine.engine.cluster.pickling import Pickler
+from tests.cluster.conftest import left_on_workers
 from tests.support import TIMEOUT, Boom, run_script
 
 
@@ -232,6 +235,14 @@ def test_what_cannot_be_pickled_costs_only_itself(raised):
     assert "Unloadable" in repr(error.bad)
 
 
+def test_an_attribute_that_is_a_class_which_cannot_be_pickled_costs_only_itself(raised):
+    def fail():
+        throw(Boom(1), kind=type("Locked", (), {"lock": threading.Lock()}))
+
+    error = raised(de.task(fail)())
+    assert type(error) is Boom and "Locked" in repr(error.kind)
+
+
 def test_a_cause_whose_class_cannot_be_pickled_leaves_its_text(raised):
     def fail():
         raise Boom from type("Locked", (Exception,), {"lock": threading.Lock()})("text")
@@ -239,6 +250,104 @@ def test_a_cause_whose_class_cannot_be_pickled_leaves_its_text(raised):
     error = raised(de.task(fail)())
     assert (type(error), type(error.__cause__)) == (Boom, de.EngineError)
     assert str(error.__cause__).endswith("Locked: text")
+
+
+class StaysOnWorkers:
+    """Its pickle loads in every process but the driver."""
+
+    def __init__(self, driver, error=OSError):
+        self.driver, self.error, self.host, self.tags = driver, error, "db", [range(3)]
+
+    def __setstate__(self, state):
+        if state["driver"] == os.getpid():
+            raise state["error"]("not here")
+        vars(self).update(state)
+
+    def __repr__(self):
+        return "<handle>"
+
+
+def class_of_workers(base):
+    """Make a class in a module that the driver cannot import."""
+    module = sys.modules.setdefault("only_on_workers", types.ModuleType("only_on_workers"))
+    name = f"Their{base.__name__}"
+    return vars(module).setdefault(name, type(name, (base,), {"__module__": module.__name__}))
+
+
+@pytest.mark.parametrize("kind", FAILURES)
+def test_an_attribute_that_the_driver_cannot_load_costs_only_itself(raised, kind):
+    fail, driver = FAILURES[kind], os.getpid()
+
+    @de.task
+    def task(array: de.InOut):
+        try:
+            fail()
+        except BaseException as error:
+            vars(error)["handle"] = StaysOnWorkers(driver)
+            raise
+
+    here = described(raised(task.options(local=True)(np.ones(1))))
+    assert described(raised(task(np.ones(1)))) == here
+
+
+@pytest.mark.parametrize("problem", [ImportError, SystemExit])
+def test_parts_that_the_driver_cannot_load_get_stand_ins_wherever_they_are(raised, problem):
+    driver = os.getpid()
+
+    def fail():
+        handle, member = StaysOnWorkers(driver, problem), OwnReduce(1)
+        member.code, member.thing = handle, class_of_workers(object)()
+        group = ExceptionGroup("all", [member])
+        member.group, group.__cause__ = group, Boom(1, handle)
+        throw(group, details={"handle": handle, "sizes": np.arange(3)}, many=[handle] * 1000)
+
+    group = raised(de.task(fail)())
+    (member,), handle = group.exceptions, group.details["handle"]
+    assert (type(group), type(member), member.group) == (ExceptionGroup, OwnReduce, group)
+    assert (repr(handle), handle.host, handle.tags) == ("<handle>", "db", [range(3)])
+    assert group.details["sizes"].tolist() == [0, 1, 2]
+    assert repr(group.many) == repr([handle] * 1000)
+    assert (repr(member.code), repr(group.__cause__)) == ("<handle>", "Boom(1, <handle>)")
+    assert "only_on_workers.Theirobject" in repr(member.thing)
+
+
+def test_an_error_whose_class_the_driver_cannot_load_leaves_its_text(raised):
+    def fail():
+        raise class_of_workers(ValueError)("text") from Boom(1)
+
+    error = raised(de.task(fail)())
+    assert (type(error), type(error.__cause__)) == (de.EngineError, Boom)
+    assert str(error).endswith("cannot be loaded in this process: TheirValueError: text")
+    assert traceback.extract_tb(error.__traceback__)[-1].name == "fail"
+
+
+def test_an_error_is_recovered_when_its_op_is_not_held(engine):
+    driver, tile = os.getpid(), np.ones(1)
+
+    @de.task
+    def fail(tile: de.InOut):
+        raise Boom(StaysOnWorkers(driver))
+
+    gate = engine.new_var()
+    with left_on_workers(engine, gate):
+        engine.push(lambda op_ctx: None, reads=[gate], writes=[tile])
+        fail(tile)
+    with pytest.raises(Boom, match="<handle>"):
+        engine.wait_for_all(TIMEOUT)
+
+
+def test_an_error_leaves_its_text_if_its_worker_cannot_be_asked(raised, client, monkeypatch):
+    def refuse(*args, **options):
+        raise ConnectionError("the worker has gone")
+
+    def fail(driver):
+        raise Boom("text", StaysOnWorkers(driver))
+
+    monkeypatch.setattr(client, "run", refuse)
+    error = raised(de.task(fail)(os.getpid()))
+    assert type(error) is de.EngineError and str(error).endswith("Boom: ('text', <handle>)")
+    assert "loading it raised OSError: not here" in error.__notes__
+    assert traceback.extract_tb(error.__traceback__)[-1].name == "fail"
 
 
 def test_a_missing_attribute_does_not_send_a_large_object(raised):
@@ -259,10 +368,13 @@ def test_long_chains_deep_tracebacks_and_cycles_arrive(raised):
     def cycle():
         member = Boom()
         member.__context__ = member.group = group = ExceptionGroup("all", [member])
-        raise group
+        group.code = 3
+        raise group from Boom(1)
 
     group = raised(de.task(cycle)())
     assert group.exceptions[0].__context__ is group.exceptions[0].group is group
+    assert (group.code, group.__cause__.args) == (3, (1,))
+    assert traceback.extract_tb(group.__traceback__)[-1].name == "cycle"
 
 
 def test_pickling_registers_nothing():

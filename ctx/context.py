@@ -51,24 +51,34 @@ def _device_id(value: int) -> int:
 
 @attrs.frozen(order=True, repr=False)
 class Context:
-    """A device. ``with context:`` makes it the default for this thread or task."""
+    """Names a device on which ops run and arrays live, such as ``cpu(0)`` or ``gpu(1)``.
+
+    ``with context:`` makes it the default for this thread or async task. Making a context does not
+    check that the device exists. An unknown `device_type` or a negative `device_id` raises
+    `ValueError`, and a `device_id` that is not an integer raises `TypeError`.
+    """
 
     device_type: DeviceType = attrs.field(converter=_device_type)
     device_id: int = attrs.field(default=0, converter=_device_id)
 
     @classmethod
     def cpu(cls, device_id: int = 0) -> Context:
-        """The host."""
+        """Return a context for the host."""
         return cls(DeviceType.CPU, device_id)
 
     @classmethod
     def gpu(cls, device_id: int = 0) -> Context:
-        """A CUDA device."""
+        """Return the context of the CUDA device with this number."""
         return cls(DeviceType.GPU, device_id)
 
     @classmethod
     def parse(cls, text: str) -> Context:
-        """Read ``gpu(0)``, ``gpu:0``, ``cuda:0`` or a bare ``gpu``, in any letter case."""
+        """Return the context that `text` names, such as ``cpu``, ``gpu(0)`` or ``cuda:0``.
+
+        The kinds are ``cpu``, ``cpu_pinned``, and ``gpu`` or ``cuda``, in any letter case. The
+        number may be left out for device 0. Other text raises `ValueError`, and anything but a
+        string raises `TypeError`.
+        """
         if not isinstance(text, str):
             raise TypeError(f"text must be a string such as 'gpu:0', not {text!r}")
         match = _SPELLING.fullmatch(text.lower())
@@ -85,11 +95,11 @@ class Context:
         return DevMask.GPU if self.device_type is DeviceType.GPU else DevMask.CPU
 
     def get_device_type(self) -> DeviceType:
-        """The same as `device_type`."""
+        """Return `device_type`."""
         return self.device_type
 
     def get_device_id(self) -> int:
-        """The same as `device_id`."""
+        """Return `device_id`."""
         return self.device_id
 
     def __repr__(self) -> str:
@@ -113,34 +123,35 @@ class Entered(NamedTuple):
 
 
 ENTERED: ContextVar[Entered | None] = ContextVar("depengine.context", default=None)
-# A context variable that is unset is slow to read, so pushes skip that while this is empty.
+# This set stays empty until some `with context:` block is entered. Until then, pushes need not
+# read ENTERED, which is slow to read while it is unset.
 ENTERED_ANY: set[bool] = set()
 HOST = Context(DeviceType.CPU)
 
 
 def cpu(device_id: int = 0) -> Context:
-    """The host."""
+    """Return a context for the host."""
     return HOST if type(device_id) is int and not device_id else Context.cpu(device_id)
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A CUDA device."""
+    """Return the context of the CUDA device with this number. The device need not exist."""
     return Context.gpu(device_id)
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
-    """The host, with page-locked memory for fast transfers."""
+    """Return a context for the host whose arrays are page-locked, for fast transfers to a GPU."""
     return Context(DeviceType.CPU_PINNED, device_id)
 
 
 def current_context() -> Context:
-    """The innermost ``with context:`` of this thread or task, else ``cpu(0)``."""
+    """Return the context of this thread's or async task's innermost ``with``, or ``cpu(0)``."""
     entered = ENTERED.get()
     return HOST if entered is None else entered.context
 
 
 def as_context(ctx: Context | str | None) -> Context:
-    """What a user's ``ctx=`` argument means."""
+    """Return the context that a user's ``ctx=`` argument names. None means the current one."""
     if ctx is None:
         return current_context()
     if isinstance(ctx, Context):

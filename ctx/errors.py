@@ -1,4 +1,4 @@
-"""The root of the library's errors, which lives here because ctx imports nothing else of ours."""
+"""The base class of the library's errors. It is here because ctx may not import the engine."""
 
 
 class EngineError(RuntimeError):

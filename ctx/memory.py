@@ -26,7 +26,12 @@ _GPU_TYPES = "?bBhHiIlLqQefdFD"
 def empty(
     shape: int | Sequence[int], dtype: DTypeLike = float, ctx: Context | str | None = None
 ) -> Any:
-    """An uninitialised array: CuPy's on a GPU, else NumPy's, page-locked for ``cpu_pinned``."""
+    """Return an uninitialised array on `ctx`, which by default is the current context.
+
+    It is a CuPy array on a GPU, and a NumPy array otherwise. On ``cpu_pinned`` its memory is
+    page-locked. A negative size raises `ValueError`. A GPU or ``cpu_pinned`` raises `DeviceError`
+    if CuPy or the device is missing, and `TypeError` for a dtype that holds Python objects.
+    """
     context = as_context(ctx)
     if context.device_type is DeviceType.CPU:
         return numpy.empty(shape, dtype)
@@ -42,11 +47,12 @@ def empty(
         import cupyx
 
         pinned = cupyx.empty_pinned(sizes, dtype)
-        keep_until_finished(pinned)  # A transfer does not keep it.
+        keep_until_finished(pinned)  # A queued transfer does not keep the array alive.
         return pinned
 
 
 def check_transfer(dst: Any, src: Any) -> None:
+    """Raise `TypeError` or `ValueError` if `src` cannot be copied into `dst`."""
     for argument, array in (("dst", dst), ("src", src)):
         if not isinstance(array, numpy.ndarray) and gpu_of(array) is None:
             raise TypeError(f"{argument} must be a NumPy or CuPy array, not {type(array).__name__}")
@@ -62,7 +68,7 @@ def check_transfer(dst: Any, src: Any) -> None:
 
 
 def transfer(dst: Any, src: Any) -> None:
-    """Copy on the op's stream. Outside an op of that GPU, also wait for the copy."""
+    """Copy `src` into `dst`. Inside an op of the GPU concerned, the copy may only be queued."""
     check_transfer(dst, src)
     target, source = gpu_of(dst), gpu_of(src)
     device_id = source if target is None else target
@@ -83,20 +89,20 @@ def transfer(dst: Any, src: Any) -> None:
 
 
 def packed(array: Any) -> Any:
-    """A C-contiguous copy, on the array's own device."""
+    """Return a C-contiguous copy, on the array's own device."""
     device_id = gpu_of(array)
     with nullcontext() if device_id is None else _on_gpu(device_id):
         return array.copy()
 
 
 def read_back(array: Any) -> Any:
-    """Download a CuPy array, after this thread's work on it and without touching any capture."""
+    """Download a CuPy array after this thread's queued work, without disturbing any capture."""
     with _on_side_stream(array.device.id):
         return array.get()
 
 
 def is_capturing_on(device_id: int) -> bool:
-    """Whether a capture hides what this thread has queued on that GPU."""
+    """Whether a capture rules out using this thread's current stream on that GPU."""
     device = Device(Context.gpu(device_id))
     with device.current():
         return is_capturing(device.current_stream())
@@ -111,7 +117,7 @@ def _on_gpu(device_id: int) -> AbstractContextManager[object]:
 
 def _on_side_stream(device_id: int) -> AbstractContextManager[object]:
     pair = current_pair()
-    return side_stream(Device(Context.gpu(device_id)), pair and pair.mark(pair.stream))
+    return side_stream(Device(Context.gpu(device_id)), pair and pair.event_after(pair.stream))
 
 
 def _download(dst: Any, src: Any) -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class ResourceRequest(enum.Enum):
-    """What to list in a push's ``requests``."""
+    """A kind of `Resource`. List these in a push's ``requests`` to fill ``op_ctx.requested``."""
 
     RANDOM = 0
     TEMP_SPACE = 1
@@ -31,7 +31,7 @@ class ResourcePool:
     def __init__(self, xp: Any, on_device: AbstractContextManager[object] | None = None) -> None:
         self._xp = xp
         self._on_device = on_device or nullcontext()
-        # The keys are sizes, in powers of two. A deque's ends are atomic, so there is no lock.
+        # The keys are block sizes, which are powers of two. Deques are thread-safe without a lock.
         self._free: dict[int, deque[Any]] = {}
 
     def borrow(self, nbytes: int) -> Any:
@@ -58,12 +58,12 @@ class ResourcePool:
 
 
 class Resource:
-    """One entry of ``op_ctx.requested``."""
+    """Scratch memory or a random generator for one op. It is an item of ``op_ctx.requested``."""
 
     def __init__(self, request: ResourceRequest, pool: ResourcePool) -> None:
         self._request = request
         self._pool = pool
-        self._seed: tuple[int, int] | None = None  # It is set once the op is in push order.
+        self._seed: tuple[int, int] | None = None  # This is set when the engine accepts the op.
         self._draws = 1  # A launch reserves the seeds of all its steps with one resource.
         self._generator: Any = None
         self._blocks: list[Any] = []
@@ -72,7 +72,11 @@ class Resource:
     def get_space(
         self, shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike = float
     ) -> Any:
-        """An uninitialised array on the op's device, valid until the op finishes."""
+        """Return an uninitialised array on the op's device, which is valid until the op finishes.
+
+        Raises `EngineError` if the request was not ``TEMP_SPACE`` or the op has finished,
+        `ValueError` for a negative size, and `TypeError` for a dtype that holds Python objects.
+        """
         self._require(ResourceRequest.TEMP_SPACE, "get_space")
         sizes = [operator.index(size) for size in numpy.atleast_1d(numpy.array(shape, object))]
         if any(size < 0 for size in sizes):
@@ -86,7 +90,11 @@ class Resource:
         return block[:nbytes].view(item).reshape(sizes)
 
     def get_random(self) -> Any:
-        """This request's ``Generator``, whose draws depend on the engine's seed, not on timing."""
+        """Return this resource's ``Generator``: NumPy's on the host, and CuPy's on a GPU.
+
+        Its draws depend on the engine's seed and the order of pushes, and never on timing. Raises
+        `EngineError` if the request was not ``RANDOM`` or the op has finished.
+        """
         self._require(ResourceRequest.RANDOM, "get_random")
         if self._generator is None:
             assert self._seed is not None

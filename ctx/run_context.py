@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class RunContext:
-    """Where an op is running."""
+    """Where an op is running: its context and, on a GPU, its streams."""
 
     ctx: Context
     is_bulk: bool = False
@@ -30,7 +30,7 @@ class RunContext:
 
     @property
     def aux_stream(self) -> Any:
-        """The stream behind `get_gpu_aux_stream`, or None on a CPU context."""
+        """The CuPy stream that `get_gpu_aux_stream` uses, or None on a CPU context."""
         return self._call and self._call.pair.aux_stream
 
     @property
@@ -39,13 +39,13 @@ class RunContext:
         return load_cupy() if self.ctx.device_type is DeviceType.GPU else numpy
 
     def get_ctx(self) -> Context:
-        """The same as `ctx`."""
+        """Return `ctx`."""
         return self.ctx
 
     def get_stream(self) -> Any:
-        """The same as `stream`."""
+        """Return `stream`."""
         return self.stream
 
     def get_gpu_aux_stream(self) -> SyncedGPUAuxStream:
-        """A context manager for work that may overlap the op's own stream."""
+        """Return a context manager for work that may run beside the work on the op's stream."""
         return SyncedGPUAuxStream(self._call)

@@ -26,25 +26,26 @@ class _ThisThread(threading.local):
 
 _this_thread = _ThisThread()
 
-# There an object that another thread drops is finalised later, by the thread that made it.
+# On free-threaded Python, an object that another thread drops may be finalised later, by the
+# thread that made it.
 _DROPS_ARE_DEFERRED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 _LARGE = 2**20  # Allocations of this many bytes are cached apart from smaller ones.
 
 
 def current_pair() -> StreamPair | None:
-    """The streams of the GPU op whose function this thread is in."""
+    """Return the streams of the GPU op whose function this thread is in, or None."""
     return None if _this_thread.call is None else _this_thread.call.pair
 
 
 def keep_until_finished(thing: object) -> None:
-    """This does nothing unless the thread is in the function of a GPU op."""
+    """If this thread is in a GPU op's function, keep `thing` alive until the op's work is done."""
     if _this_thread.call is not None:
         _this_thread.call.kept.append(thing)
 
 
 def bound_to(fn: object, with_closure: bool) -> list[object]:
-    """The objects that a callable carries with it."""
+    """Return the objects that a callable holds, such as its bound arguments and defaults."""
     if isinstance(fn, partial):
         return [*fn.args, *fn.keywords.values(), *bound_to(fn.func, with_closure)]
     if isinstance(fn, MethodType):
@@ -64,18 +65,19 @@ class GpuCall:
         self.pair = pair
         self.kept: list[object] = []  # These live until the device has done the op's work.
         self._allocate_when_short = allocate_when_short
-        self.identity = object()
-        self._forks = 0
+        self.identity = object()  # A lease holds this token, so that it does not keep the call.
+        self._forks = 0  # This many blocks that use the auxiliary stream are open.
         self._kept_until_join: list[object] = []
 
     def keep(self, fn: object, args: Iterable[object], targets: Iterable[object]) -> None:
-        """Keep these alive, and what they hold now, in case the op rebinds it."""
+        """Keep these objects alive, and also what they now hold, which the op might replace."""
         holders = [*args, *targets, *bound_to(fn, with_closure=True)]
         self.kept += (fn, holders)
         held = gc.get_referents(*holders)
         self.kept += (held, gc.get_referents(*[part for part in held if type(part) is dict]))
 
     def run(self, fn: Callable[..., Any], *args: Any) -> Any:
+        """Call `fn` with the op's device and stream current, and lease what it allocates."""
         device = self.pair.device
         if _this_thread.call is not None or not device.owns_thread():
             with device.selected:
@@ -102,10 +104,12 @@ class GpuCall:
                     current.use()
 
     def fork(self) -> None:
+        """Make the auxiliary stream wait for the work so far on the op's stream."""
         self.pair.aux_stream.wait_event(self.pair.device.record(self.pair.stream))
         self._forks += 1
 
     def join(self) -> None:
+        """Make the op's stream wait for the work so far on the auxiliary stream."""
         self.pair.stream.wait_event(self.pair.device.record(self.pair.aux_stream))
         self._forks -= 1
         if not self._forks:
@@ -113,12 +117,17 @@ class GpuCall:
             self.pair.do_chores(is_user=True)
 
     def take_back(self, block: Block, is_temporary: bool) -> None:
+        """Free a block that was dropped during this call, or keep it while work may be using it.
+
+        A block is *temporary* if this call both allocated it and dropped it.
+        """
         if block.home is not self.pair:
             self.kept.append(block)
         elif self._forks:
             self._kept_until_join.append(block)
         elif is_temporary and block.stream is self.pair.stream:
-            block.pointer = None  # This is in stream order, and inside a capture is part of it.
+            # This frees the block in stream order, so it is safe during a capture too.
+            block.pointer = None
         else:
             block.free()
             self.pair.do_chores(is_user=True)
@@ -127,7 +136,8 @@ class GpuCall:
         device = self.pair.device
         self.pair.do_chores(is_user=True)
         pointer = self._allocate(size)
-        self.pair.do_chores(is_user=True, may_block=True)  # One may concern this very block.
+        # A chore may make the stream wait for the previous users of this very block.
+        self.pair.do_chores(is_user=True, may_block=True)
         if not size or pointer.device_id != device.ctx.device_id:
             return pointer
         cuda = device.cupy.cuda
@@ -145,7 +155,7 @@ class GpuCall:
         if size < _LARGE or self._allocator != pool.malloc:
             return self._allocate_or_wait(partial(self._allocator, size))
         allocate = partial(self._allocate_large, size)
-        # Do not let the pool find out, as it runs the garbage collector before it gives up.
+        # Predict a shortage, because the pool runs the garbage collector before it reports one.
         is_short = 0 < (pool.get_limit() or pair.pool_capacity) < pool.used_bytes() + size
         pointer = self._allocate_again(allocate) if is_short else self._allocate_or_wait(allocate)
         if (pool_size := pool.total_bytes()) != pair.pool_size:
@@ -181,7 +191,7 @@ class GpuCall:
     def _allocate_again(self, allocate: Callable[[], Any]) -> Any:
         pair = self.pair
         if not (pair.is_capturing() or is_capturing(pair.device.current_stream())):
-            # Once the op's work so far is done, nothing that is dropped needs keeping for its sake.
+            # Once the op's queued work is done, the blocks that were kept for it can be freed.
             pair.stream.synchronize()
             pair.aux_stream.synchronize()
             self.kept = [thing for thing in self.kept if not isinstance(thing, Block)]
@@ -190,7 +200,10 @@ class GpuCall:
         return self._wait_for_memory(allocate, self)
 
     def _wait_for_memory(self, allocate: Callable[[], Any], call: GpuCall | None) -> Any:
-        """What this thread drops meanwhile goes to `call`, or is freed if that is None."""
+        """Try `allocate` again while other ops free memory.
+
+        Blocks that this thread drops meanwhile go to `call`, or are freed if `call` is None.
+        """
         pair = self.pair
 
         def try_once() -> Any:
@@ -207,7 +220,7 @@ class GpuCall:
 
 
 class _Lease:
-    """The owner of a leased block. Whoever drops it decides what the block must wait for."""
+    """Owns a leased block. The thread that drops the lease decides what the block must wait for."""
 
     __slots__ = ("_home", "_maker", "_stream", "pointer")
 
@@ -223,12 +236,12 @@ class _Lease:
         call = _this_thread.call
         is_maker = call is not None and call.identity is self._maker
         is_collected = gc.is_finalized(self)  # Only the collector marks an object beforehand.
-        # Then this thread need not be the last that used the memory.
+        # In these cases another thread may have been the last to use the memory.
         if is_collected or (_DROPS_ARE_DEFERRED and not is_maker):
             block.follow_all()
         if call is not None:
             call.take_back(block, is_maker and not is_collected)
         else:
-            with suppress(RuntimeError):  # The device has failed, which waits report.
+            with suppress(RuntimeError):  # If the device has failed, a wait will report that.
                 block.follow_current_stream()
             block.free()

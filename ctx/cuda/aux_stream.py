@@ -1,4 +1,4 @@
-"""A second stream for one op, joined to the op's own at both ends."""
+"""A second stream for one op, which is synchronised with the op's own stream before and after."""
 
 from __future__ import annotations
 
@@ -34,7 +34,11 @@ class SyncedGPUAuxStream:
             self._call.join()
 
     def get_stream(self) -> Any:
-        """The auxiliary stream, to enter with ``with``."""
+        """Return the auxiliary stream, which a ``with`` block makes current.
+
+        On a CPU context, return a context manager that does nothing. Raises `EngineError` outside
+        the ``with`` block of this object.
+        """
         if not self._depth:
             raise EngineError(
                 "get_stream() works only inside `with op_ctx.get_gpu_aux_stream() as aux:`"

@@ -1,7 +1,8 @@
 """One stream capture, in which independent steps go to different streams.
 
 CUDA makes captured work follow whatever its stream has captured or waited for. Each stream is thus
-a *branch* of the graph. A vector clock says how many steps of each branch a point follows.
+a *branch* of the graph. A *point* is the end of one step. Each point has a vector clock, which
+says how many steps of each branch come before it.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from .devices import Device
 
-# Further independent steps share these branches, which keeps the work for each step constant.
+# Beyond this number, independent steps share branches, so that each step takes constant time.
 MOST_BRANCHES = 32
 
 Clock = tuple[int, ...]
@@ -34,7 +35,7 @@ class Point(NamedTuple):
 
 
 def newest(points: Iterable[Point]) -> list[Point]:
-    """Those of `points` that no other one follows."""
+    """Return the points that no other point in `points` follows."""
     found, reached = [], _START
     for point in sorted(points, key=lambda point: -point.serial):
         if reached[point.branch] < point.clock[point.branch]:
@@ -56,9 +57,9 @@ class Branch:
 
 
 class Branches:
-    """The streams are its own and do not block, so that no other work can enter the capture.
+    """The branches of one capture. The device must be current during every call.
 
-    The device must be current during every call.
+    The streams are private and non-blocking, so that no other work can enter the capture.
     """
 
     def __init__(self, device: Device) -> None:
@@ -92,19 +93,19 @@ class Branches:
         return Point(branch.last_serial, branch.index, branch.clock, event)
 
     def end(self) -> Any:
-        """Return the CuPy graph."""
+        """End the capture, and return the CuPy graph."""
         for branch in self.all:
             for stream in (branch.pair.stream, branch.pair.aux_stream):
                 self._origin.wait_event(self._record(stream))
         return self._origin.end_capture()
 
     def abandon(self) -> None:
-        """End the capture, which CUDA does even as it reports what was wrong with it."""
+        """End a capture that has failed. CUDA ends it even though it reports an error."""
         with suppress(RuntimeError):
             self._origin.end_capture()
 
     def _choose(self, after: list[Point]) -> Branch:
-        """Prefer a branch all of whose steps the new one must follow anyway."""
+        """Choose a branch, if possible one whose steps the new step must all follow anyway."""
         for point in after:
             if self.all[point.branch].last_serial == point.serial:
                 return self.all[point.branch]

@@ -1,4 +1,4 @@
-"""What keeps the engine's own CUDA calls from disturbing a stream capture.
+"""Keeps the engine's own CUDA calls from disturbing a stream capture.
 
 Querying or synchronising a capturing stream invalidates the capture, and so does making it wait
 for outside work. Unless a capture is in the relaxed mode, CUDA also refuses queries, waits and
@@ -22,7 +22,7 @@ _CAPTURE_IMPLICIT = 906  # cudaErrorStreamCaptureImplicit
 
 @functools.cache
 def _mode_exchange() -> Any:
-    """CuPy does not wrap this function. A CuPy that is not on NVIDIA's driver goes without."""
+    """Return the driver's function, which CuPy does not wrap, or None without NVIDIA's driver."""
     try:
         driver = ctypes.PyDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
         return driver.cuThreadExchangeStreamCaptureMode
@@ -31,7 +31,7 @@ def _mode_exchange() -> Any:
 
 
 def set_capture_mode(mode: int = _RELAXED) -> int:
-    """Set this thread's mode, and return the one that it had."""
+    """Set this thread's capture mode, and return the previous mode."""
     value = ctypes.c_int(mode)
     if (exchange := _mode_exchange()) is not None:
         exchange(ctypes.byref(value))
@@ -51,7 +51,7 @@ def relaxed_capture_mode() -> Iterator[None]:
 def is_capturing(stream: Any) -> bool:
     """Whether a capture rules out using `stream`.
 
-    That is also so for the legacy default stream while any blocking stream captures.
+    The legacy default stream is ruled out while any blocking stream is being captured.
     """
     try:
         return bool(stream.is_capturing())

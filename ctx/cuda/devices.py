@@ -1,4 +1,4 @@
-"""Finds CuPy and the GPUs, on first need."""
+"""Finds CuPy and the GPUs when they are first needed, and records events on them."""
 
 from __future__ import annotations
 
@@ -35,20 +35,21 @@ def load_cupy() -> Any:
 
 
 def gpu_of(array: Any) -> int | None:
-    """The device of a CuPy array, or None for anything else."""
+    """Return the device number of a CuPy array, or None for anything else."""
     # CuPy may be in the middle of its import.
     is_cupy = isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
     return array.device.id if is_cupy else None
 
 
 class _Lifetime:
-    """It lives as long as one allocation and, unlike CuPy's memory, takes weak references."""
+    """A token that lives as long as one allocation. Unlike CuPy's memory, it can be weakly held."""
 
 
 def owner_of(array: Any) -> object | None:
-    """What stands for all of a CuPy array's memory, or None if that belongs to another library.
+    """Return an object that stands for the whole allocation behind a CuPy array.
 
-    It is not the array's ``base``, since ``as_strided`` and others make views that have none.
+    Return None if another library owns the memory. The array's ``base`` would not do, since
+    ``as_strided`` and other functions make views that have no base.
     """
     memory: object = array.data.mem
     if type(memory).__name__ in ("UnownedMemory", "DLPackMemory"):
@@ -75,7 +76,7 @@ def _count_gpus() -> int:
 
 
 def num_gpus() -> int:
-    """How many GPUs this process can use: 0 without CuPy or a driver."""
+    """Return how many GPUs this process can use. Without CuPy or a driver, return 0."""
     try:
         return _count_gpus()
     except DeviceError:
@@ -89,11 +90,11 @@ class _ThisThread(threading.local):
 _this_thread = _ThisThread()
 
 
-class _Shared:
-    """What all engines have in common on one GPU."""
+class _DeviceState:
+    """The state of one GPU that all engines share."""
 
     def __init__(self, selected: Any, cuda: Any) -> None:
-        self.pairs: list[Any] = []  # These are weak references.
+        self.pairs: list[Any] = []  # These are weak references to every `StreamPair` on the GPU.
         # CuPy's pool caches memory for each stream, so streams are reused rather than replaced.
         self.idle: defaultdict[str, deque[Any]] = defaultdict(deque)
 
@@ -118,7 +119,7 @@ class _Shared:
                 open_context()
 
 
-_shared: dict[tuple[object, int], _Shared] = {}
+_states: dict[tuple[object, int], _DeviceState] = {}
 
 
 class Device:
@@ -135,10 +136,13 @@ class Device:
         self.cupy = load_cupy()
         self.selected = self.cupy.cuda.Device(ctx.device_id)  # This is a context manager.
         key = self.cupy, ctx.device_id
-        shared = _shared.get(key) or _shared.setdefault(key, _Shared(self.selected, self.cupy.cuda))
-        self.pairs, self.idle, self._context = shared.pairs, shared.idle, shared.context
+        state = _states.get(key) or _states.setdefault(
+            key, _DeviceState(self.selected, self.cupy.cuda)
+        )
+        self.pairs, self.idle, self._context = state.pairs, state.idle, state.context
 
     def is_inherited(self) -> bool:
+        """Whether this process is a forked child, in which CUDA does not work."""
         return _started_in != os.getpid()
 
     def adopt_thread(self) -> None:
@@ -152,9 +156,10 @@ class Device:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Like `selected`, for calls on streams and events only.
+        """Make the device's CUDA context current, which is enough for calls on streams and events.
 
-        Leaving `selected` opens a context on the previous device, and that takes memory there.
+        Entering `selected` would work too, but leaving it opens a context on the previous device,
+        and that context takes memory.
         """
         driver = self.cupy.cuda.driver
         before = driver.ctxGetCurrent()
@@ -171,17 +176,17 @@ class Device:
         return self.cupy.cuda.get_current_stream(self.ctx.device_id)
 
     def new_event(self, is_timed: bool = False) -> Any:
-        """Waiting for it does not spin."""
+        """Return an unrecorded event. A thread that waits for it sleeps rather than spins."""
         with self.current():
             return self.cupy.cuda.Event(block=True, disable_timing=not is_timed)
 
     def record(self, stream: Any, is_timed: bool = False) -> Any:
-        """An event that follows what is queued on `stream`, which only this thread may capture."""
+        """Return an event after the work on `stream`, which no other thread may be capturing."""
         with self.current():
             return stream.record(self.cupy.cuda.Event(block=True, disable_timing=not is_timed))
 
     def record_unless_capturing(self, stream: Any, is_timed: bool = False) -> Any:
-        """As `record`, for a stream that any thread may capture. During a capture, return None."""
+        """Return an event after the work on `stream`, or None if any thread is capturing it."""
         with self.current():
             if is_capturing(stream):
                 return None
@@ -190,14 +195,15 @@ class Device:
             return None if is_capturing(stream) else event
 
     def record_default(self) -> Any:
-        """An event that follows the legacy default stream, even when a capture rules that out."""
+        """Return an event after the legacy default stream's work, even during a capture."""
         with self.current():
             return self.record(self.cupy.cuda.Stream())  # A blocking stream waits for it.
 
     def record_if_busy(self) -> Any:
-        """An event that follows the work on this thread's current stream, if there is any.
+        """Return an event after the work on this thread's current stream, or None if it is idle.
 
-        CUDA cannot tell what a capturing stream had queued before, so the default one stands in.
+        CUDA cannot tell what a stream had queued before its capture began. So during a capture,
+        the event follows the default stream instead.
         """
         stream = self.current_stream()
         with self.current():
@@ -207,7 +213,10 @@ class Device:
                 return None if stream.done else self.record(stream)
 
     def record_foreign(self, stream: Any) -> Any:
-        """As `record`, for a CuPy stream of any device, or another library's on this one."""
+        """Return an event after the work on a user's stream. Raise `DeviceError` during a capture.
+
+        The stream may be CuPy's on any device, or another library's on this device.
+        """
         cuda = self.cupy.cuda
         if not isinstance(stream, cuda.Stream):
             stream = cuda.Stream.from_external(stream)
@@ -218,7 +227,7 @@ class Device:
         return event
 
     def is_out_of_memory(self, error: BaseException) -> bool:
-        """An allocator without a pool, such as ``malloc_async``, raises CUDA's own error."""
+        """Whether this is a `MemoryError`, or CUDA's own error, which ``malloc_async`` raises."""
         return isinstance(error, MemoryError) or getattr(error, "status", None) == _NO_MEMORY
 
     def is_fatal(self, error: BaseException) -> bool:

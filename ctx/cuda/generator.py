@@ -1,8 +1,8 @@
 """The random generator of a GPU op. Importing this module imports CuPy.
 
-Each of CuPy's own bit generators allocates and initialises 2,048 states for each multiprocessor,
-which is too much for one op, and keeps only 32 bits of its seed, so two ops in 77,000 would
-probably draw the same numbers.
+CuPy's own bit generators do not suit a single op, for two reasons. Each allocates and initialises
+2,048 states for every multiprocessor, which costs too much. Each also keeps only 32 bits of its
+seed, so among 77,000 ops, two would probably draw the same numbers.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ class _WideSeed(numpy.random.SeedSequence):
 
 
 def _from_cupy(name: str, size_position: int) -> Callable[..., Any]:
-    """CuPy's own method, on a state that is made for the one call and sized to it."""
+    """Wrap a method of CuPy's generator, so that each call gets a new state of a suitable size."""
     method = getattr(cupy.random.Generator, name)
 
     @functools.wraps(method)
@@ -94,9 +94,9 @@ def _from_cupy(name: str, size_position: int) -> Callable[..., Any]:
 
 
 class Generator(cupy.random.Generator):  # type: ignore[misc]
-    """Draws that depend on the seed and on the calls so far, and not on the GPU's size.
+    """A CuPy generator whose draws depend on the seed and the calls so far, but not on the GPU.
 
-    The methods that it inherits are written in terms of those here.
+    The inherited methods draw through the methods that are defined here.
     """
 
     def __init__(self, seed: numpy.random.SeedSequence) -> None:

@@ -24,7 +24,7 @@ _SMALLEST_STEP = 512
 
 
 class GraphBlock:
-    """Memory straight from CUDA. No queued work can be using it, and dropping it frees it."""
+    """Memory that bypasses CuPy's pool, so no earlier work can be using it. A drop frees it."""
 
     def __init__(self, device: Device, size: int) -> None:
         self.size, self._cuda = size, device.cupy.cuda
@@ -40,7 +40,7 @@ class GraphBlock:
         raise MemoryError(f"{device.ctx} has no room for {size:,} more bytes")
 
     def pointer(self, owner: object) -> Any:
-        """It keeps `owner` alive, which must be or hold this block."""
+        """Return a pointer that keeps `owner` alive. `owner` must be this block, or hold it."""
         memory = self._cuda.UnownedMemory(
             self._memory.ptr, self.size, owner, self._memory.device_id
         )
@@ -53,13 +53,13 @@ class GraphBlock:
 
 
 def _rounded(size: int) -> int:
-    """Sizes that differ by less than an eighth mostly share their blocks."""
+    """Round a size up, so that sizes within about an eighth of each other can share blocks."""
     step = max(_SMALLEST_STEP, 1 << size.bit_length() >> 4)
     return -(-size // step) * step
 
 
 class _Lease:
-    """An array that outlives the graph keeps its own block alive through this."""
+    """Keeps a block alive for an array, which may outlive the graph."""
 
     __slots__ = ("__weakref__", "block")
 
@@ -68,7 +68,7 @@ class _Lease:
 
 
 class GraphPool:
-    """Only the capturing thread allocates, but any thread may drop an array."""
+    """The blocks of one graph. Only the capturing thread allocates, but any thread may drop."""
 
     def __init__(self, device: Device, branches: Branches) -> None:
         self._device, self._branches = device, branches
@@ -76,7 +76,8 @@ class GraphPool:
         # Each leased block has the branch and the number of the step that allocated it.
         self._leased: dict[weakref.ref[_Lease], tuple[GraphBlock, int, int]] = {}
         self._dropped: deque[weakref.ref[_Lease]] = deque()
-        # These are by size, and then by the branch that dropped them.
+        # Free blocks are listed by size, and then by the branch that dropped them. Each comes with
+        # the clock that a step must have reached before it may reuse the block.
         self._free: dict[int, dict[int, deque[tuple[GraphBlock, Clock]]]] = {}
 
     def allocate(self, size: int, branch: Branch, may_reuse: bool) -> Any:
@@ -94,7 +95,7 @@ class GraphPool:
         return block.pointer(lease)
 
     def take_back(self, branch: Branch) -> None:
-        """Free what has been dropped. All work so far must be on the branches' main streams."""
+        """Make dropped blocks reusable. The branches' main streams must follow all work so far."""
         while self._dropped:
             block, home, step = self._leased.pop(self._dropped.popleft())
             # An array can have reached only those steps that follow the one that made it.
@@ -103,13 +104,13 @@ class GraphPool:
             by_branch.setdefault(branch.index, deque()).append((block, tuple(users)))
 
     def still_leased(self) -> list[Any]:
-        """A byte array over each block that holds an array which is still alive."""
+        """Return a byte array over each block that a live array is still using."""
         cupy = self._device.cupy
         blocks = [block for lease, (block, _, _) in self._leased.items() if lease() is not None]
         return [cupy.ndarray(one.size, "u1", one.pointer(one)) for one in blocks]
 
     def _reuse(self, size: int, branch: Branch) -> GraphBlock | None:
-        """Only the ends of each list are tried, so that the search takes constant time."""
+        """Take a free block that `branch` may use. For speed, only each list's ends are tried."""
         for free in self._free.get(size, {}).values():
             for end in (0, -1) if free else ():
                 block, users = free[end]

@@ -35,7 +35,9 @@ class CapturedCall(GpuCall):
         super().__init__(branch.pair, allocate_when_short)
         self._branch, self._pool = branch, pool
         self._open_forks = 0
-        self._has_own_stream = False  # When such a stream joins the step's is not known.
+        # If the function allocates on a stream of its own, there is no telling when that stream's
+        # work ends. No more blocks are then made reusable until the step is over.
+        self._has_own_stream = False
 
     def run(self, fn: Callable[..., Any], *args: Any) -> Any:
         return super().run(self._run_with_pool, fn, args)
@@ -77,7 +79,10 @@ class CapturedCall(GpuCall):
 
 @cache
 def _number_class(ndarray: type) -> type:
-    """As with a number, ``dt *= 2`` must make a new value, since other steps share the old one."""
+    """Return an array class whose in-place operators make a new value, as those of a number do.
+
+    All steps share a parameter's array, so ``dt *= 2`` in one step must not change it.
+    """
 
     def make_plain(array: Any, source: object) -> None:
         array.__class__ = ndarray  # CuPy gives a result the class of its operands.
@@ -89,7 +94,7 @@ def _number_class(ndarray: type) -> type:
 
 
 class Scalar:
-    """A 0-d array that is set in stream order."""
+    """A parameter of a CUDA graph. It is a 0-d array, which is set in stream order."""
 
     def __init__(self, device: Device, kind: type) -> None:
         cupy, block = device.cupy, GraphBlock(device, 16)
@@ -99,7 +104,11 @@ class Scalar:
         self._words = [cupy.ndarray((), "i8", memory + at) for at in range(0, self.array.nbytes, 8)]
 
     def set(self, value: object) -> None:
-        """A fill carries the value with it, unlike a copy. Filling with -0.0 would give 0.0."""
+        """Queue a change of the value.
+
+        This uses fills, because a copy would read the host's memory later. It fills with the
+        value's bits as integers, because filling with -0.0 would give 0.0.
+        """
         bits = numpy.array([value, 0], self.array.dtype).tobytes().ljust(8, b"\0")
         for word, number in zip(self._words, numpy.frombuffer(bits, "i8"), strict=False):
             word.fill(number)
@@ -120,14 +129,14 @@ class GraphCapture:
 
 
 class CudaGraph:
-    """It owns all the memory that it uses. Launches must be ordered one after another."""
+    """A captured graph, which keeps alive the memory that it uses. Launches must not overlap."""
 
     def __init__(self, device: Device, graph: Any, capture: GraphCapture) -> None:
         self._device, self._graph, self._scalars = device, graph, capture.scalars
         self._kept = capture.kept, capture.pool.blocks
         self.branches = len(capture.branches.all)
         self.pool_bytes = sum([block.size for block in capture.pool.blocks])
-        self.outputs = capture.pool.still_leased()  # Steps have left arrays in this memory.
+        self.outputs = capture.pool.still_leased()  # These hold arrays that outlive their steps.
 
     def launch(self, times: int, values: Mapping[str, object], stop: Callable[[], bool]) -> bool:
         """Queue the repeats on the current stream. If `stop` cuts them short, return False."""

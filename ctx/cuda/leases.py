@@ -1,8 +1,9 @@
 """Memory that ops have allocated, and how it goes back to its allocator.
 
 CuPy's pool gives a dropped block straight back to the stream that allocated it, which would
-overwrite it while another stream is still reading. So what ops allocate is leased, and the block
-is freed only once that stream waits for the readers.
+overwrite it while another stream is still reading. So each block that an op allocates is wrapped
+in a *lease*, which notices when the array is dropped. The block goes back to the pool only after
+its *home*, the pair of streams that allocated it, has been made to wait for the readers.
 """
 
 from __future__ import annotations
@@ -26,18 +27,19 @@ class Block:
 
     def __init__(self, pointer: Any, home: StreamPair, stream: Any) -> None:
         self.pointer, self.home = pointer, home
-        self.stream = stream  # It was allocated on this one.
-        # Freeing any other memory is a CUDA call, and with ``malloc_async`` one on `stream`.
+        self.stream = stream  # The block was allocated on this stream.
+        # Freeing unpooled memory is a CUDA call, which ``malloc_async`` queues on `stream`.
         self.is_pooled = type(pointer.mem).__name__ == "PooledMemory"
         self._events: tuple[Any, ...] = ()
         self._user: Any = None  # This stream was capturing when the block was dropped.
         self._has_unknown_users = False
 
     def follow_all(self) -> None:
-        """Any of the engine's streams, or the default one, may still be using the block."""
+        """Make the block's reuse wait for all the engine's streams, and for the default stream."""
         self._has_unknown_users = True
 
     def follow_current_stream(self) -> None:
+        """Make the block's reuse wait for the work on this thread's current stream."""
         device = self.home.device
         with device.current():
             if is_capturing(device.current_stream()):
@@ -52,13 +54,14 @@ class Block:
             self.home.when_free(self._free_in_order)
 
     def _free_in_order(self) -> bool:
+        """Free the block behind its users' work, or return False if a capture prevents that."""
         home, events = self.home, list(self._events)
         if self._user is not None:
             is_default = not self._user.ptr
             record = home.device.record_unless_capturing
             events.append(home.device.record_default() if is_default else record(self._user))
         if self._has_unknown_users:
-            events += home.mark_all()
+            events += home.events_after_all_work()
         is_foreign = not self.is_pooled and self.stream not in (home.stream, home.aux_stream)
         with home.device.current():
             if None in events or (is_foreign and is_capturing(self.stream)):
@@ -78,7 +81,7 @@ class Block:
 @functools.cache
 def leased_memory_class(base: type) -> type:
     class LeasedMemory(base):  # type: ignore[misc]
-        """It passes for the memory that it wraps, so that managed memory keeps its methods."""
+        """The memory of a lease. It forwards the methods that managed memory has."""
 
         def __getattr__(self, name: str) -> Any:
             if name not in ("advise", "identity", "prefetch"):

@@ -1,7 +1,9 @@
 """The engine's streams, and places in them that other streams and the host can wait for.
 
-An op's function may capture its streams at any moment. So while it runs, no other thread makes
-them wait, and events that other threads need come from `StreamPair.mark`.
+An op's function may begin to capture its streams at any moment, and a wait for outside work would
+invalidate that capture. So while the function runs, no other thread makes its streams wait. Such a
+wait is queued as a *chore*, which is done once it is safe. A thread that needs an event on those
+streams gets it from `StreamPair.event_after`.
 """
 
 from __future__ import annotations
@@ -35,7 +37,7 @@ _serials = count()
 @functools.cache
 def _stream_class(base: type) -> type:
     class Stream(base):  # type: ignore[misc]
-        """A CuPy stream that notes its captures, and where its real work ended before each."""
+        """A CuPy stream that counts its captures, and records an event before each one."""
 
         captures = 0
         before_capture: Any = None  # This is an event, for as long as a capture lasts.
@@ -74,20 +76,22 @@ class StreamPair:
         self._lock = threading.RLock()  # No function or capture begins while this is held.
         self.stream, self.aux_stream = self._new_stream(), self._new_stream()
         self._spare: StreamPair | None = None
-        self._users: list[object] = []  # These functions are running on it.
+        self._users: list[object] = []  # These jobs have acquired the pair.
         self._chores: deque[Callable[[], bool]] = deque()
         self._positions = count()
-        self._followed: dict[int, int] = {}  # Its waits reach this far into other pairs.
+        # For each other pair's serial number, this has the last position that was waited for.
+        self._followed: dict[int, int] = {}
         self.idle_events: deque[Any] = deque(maxlen=_MOST_IDLE_EVENTS)
         self.is_suspect = False  # A wait has failed, perhaps because a capture was left open.
-        # The allocator notes these: the keys of its arenas, and how large the pool is and can get.
+        # `GpuCall` keeps these here: the streams that name its arenas for large blocks, and the
+        # current and the largest possible size of CuPy's pool.
         self.large_arenas: dict[int, Any] = {}
         self.pool_size = self.pool_capacity = 0
         device.pairs.append(weakref.ref(self, device.pairs.remove))
 
     @classmethod
     def borrow(cls, device: Device, name: str, priority: int = 0) -> StreamPair:
-        """The pair that a closed engine had for this purpose, or else a new one."""
+        """Return a pair of this name that a closed engine has left, or else a new pair."""
         try:
             pair: StreamPair = device.idle[name].pop()
         except IndexError:
@@ -110,13 +114,14 @@ class StreamPair:
         return is_capturing(self.stream) or is_capturing(self.aux_stream)
 
     def has_noted_capture(self) -> bool:
-        """This costs no CUDA call, but misses a capture that another library has begun."""
+        """Whether CuPy has begun a capture. It makes no CUDA call, so it misses other captures."""
         return not (self.stream.before_capture is None and self.aux_stream.before_capture is None)
 
     def acquire(self, user: object) -> StreamPair:
         """Return the pair on which a function may run, which `release` gives up again.
 
-        It is a spare if this one is being captured, or if its op is waiting for another op.
+        The result is a spare pair if this pair is being captured, or is in use by an op that is
+        waiting for another op.
         """
         pair, depth = self, 0
         while True:
@@ -135,7 +140,7 @@ class StreamPair:
             pair = pair._spare
 
     def is_private(self) -> bool:
-        """Whether the function that has acquired it is the only one."""
+        """Whether exactly one function is using the pair."""
         return len(self._users) == 1
 
     def release(self, user: object) -> None:
@@ -143,7 +148,7 @@ class StreamPair:
         self.do_chores()
 
     def abandon_captures(self) -> bool:
-        """End those that this thread's function has left open, and say whether there were any."""
+        """End the captures that this thread's function left open. Return whether there were any."""
         found = False
         for stream in (self.stream, self.aux_stream):
             is_ours = stream.capturing_thread == threading.get_ident()
@@ -161,7 +166,11 @@ class StreamPair:
         self.do_chores()
 
     def do_chores(self, is_user: bool = False, may_block: bool = False) -> None:
-        """A finaliser must not block. What one call leaves is done by a later one."""
+        """Do the queued chores, unless a capture or another function is using the streams.
+
+        `is_user` says that the caller has acquired the pair. By default this does not wait for the
+        pair's lock, since a finaliser may be calling. A later call does any chores that are left.
+        """
         if not self._chores:
             return
         try:
@@ -178,7 +187,7 @@ class StreamPair:
                 return
         postponed = []
         while self._chores:
-            # The device may have failed, which waits report, or a finaliser may have come first.
+            # A wait will report a failed device. A finaliser may have taken the last chore.
             with suppress(RuntimeError, IndexError):
                 if not (chore := self._chores.popleft())():
                     postponed.append(chore)
@@ -189,10 +198,10 @@ class StreamPair:
         self.aux_stream.wait_event(event)
         return True
 
-    def mark(self, stream: Any) -> Any:
-        """An event that follows the real work on one of these streams, which may be capturing.
+    def event_after(self, stream: Any) -> Any:
+        """Return an event after the work on one of the pair's streams, leaving out captured work.
 
-        Return None during a capture that the stream has not noted.
+        Return None during a capture that another library has begun.
         """
         while True:
             captures = stream.captures
@@ -202,11 +211,11 @@ class StreamPair:
             if stream.captures == captures:
                 return event
 
-    def mark_all(self) -> list[Any]:
-        """The marks of the default stream and of every pair on the device."""
+    def events_after_all_work(self) -> list[Any]:
+        """Return an event for the default stream, and `event_after` for every pair's streams."""
         pairs = [pair for reference in list(self.device.pairs) if (pair := reference()) is not None]
-        marks = [pair.mark(stream) for pair in pairs for stream in (pair.stream, pair.aux_stream)]
-        return [self.device.record_default(), *marks]
+        events = [one.event_after(each) for one in pairs for each in (one.stream, one.aux_stream)]
+        return [self.device.record_default(), *events]
 
     def lazy_event(self) -> LazyEvent:
         return LazyEvent(self, next(self._positions))
@@ -237,7 +246,7 @@ class LazyEvent:
         self.event: Any = None
 
     def record_as_user(self) -> None:
-        """The thread that has acquired the pair calls this, when it knows of no capture."""
+        """Record the event now. The caller must have acquired the pair, and know of no capture."""
         try:
             event = self.pair.idle_events.pop()
         except IndexError:
@@ -246,7 +255,7 @@ class LazyEvent:
 
     def try_record(self) -> Any:
         """Return the event, or None if it has to wait for the end of a capture."""
-        if self.event is None and (event := self.pair.mark(self.pair.stream)) is not None:
+        if self.event is None and (event := self.pair.event_after(self.pair.stream)) is not None:
             self.event = event
         return self.event
 
@@ -265,7 +274,7 @@ class LazyEvent:
 def side_stream(device: Device, after: Any = None) -> Iterator[None]:
     """Make current a stream that nobody captures, and wait for its work on leaving.
 
-    It follows this thread's current stream, and the event `after`.
+    The stream first waits for this thread's current stream, and for the event `after`.
     """
     with relaxed_capture_mode(), device.selected:
         try:

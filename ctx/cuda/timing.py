@@ -56,7 +56,7 @@ class GpuTimer:
             self._end = end if stream.captures == captures else None
 
     def read(self) -> tuple[str, int, int] | None:
-        """The stream's name, and the host's times of the work's start and end."""
+        """Return the stream's name and the work's start and end on the host's clock, if known."""
         if self._end is None:
             return None
         elapsed_ms = self._track.device.cupy.cuda.get_elapsed_time
@@ -65,4 +65,4 @@ class GpuTimer:
             start = time + round(elapsed_ms(event, self._start) * 1e6)
             return self._track.name, start, start + round(elapsed_ms(self._start, self._end) * 1e6)
         except RuntimeError:
-            return None  # The device has failed, which waits report.
+            return None  # The device has failed, and a wait will report that.

@@ -36,15 +36,16 @@ if TYPE_CHECKING:
     from ..core.node import OpNode
     from ..tasks.parameters import Selections
 
-MOST_DEPTH = 256  # After this many ancestors, a checkpoint lets Dask forget them.
-_SHARED_BYTES = 2**16  # From this size, an array that tasks share is worth a task of its own.
+MOST_DEPTH = 256  # Once a task has this many generations of ancestors, they are cut off.
+_SHARED_BYTES = 2**16  # A read array of this size or more is sent once for all its readers.
 
 
 class Skipped(Exception):
-    """An input has turned out to be failed."""
+    """One of the op's inputs has failed since the op became ready."""
 
 
 def can_run_remotely(op: OpNode) -> bool:
+    """Whether the op is a task that would have the same effect if it ran on a worker."""
     binding = None if op.call is None else op.call.fn
     if (
         not isinstance(binding, CallBinding)
@@ -56,30 +57,33 @@ def can_run_remotely(op: OpNode) -> bool:
     if any(argument.mode.writes for argument, _ in binding.implied):
         return False
     if not all(isinstance(target, Outcome) for target in op.kept or ()):
-        return False  # It has an object that stands for a variable.
+        return False  # One of its arguments stands for a variable.
     if not all(map(_is_only_order, op.all_uses())):
         return False
     claims = claims_of_op(op)
     if not all(_can_be_sent(claim, claims) for claim in claims):
         return False
-    # A default argument would travel inside the function, however stale.
+    # An array in a default argument would be pickled with the function, even if it were stale.
     return all(claim.is_object() for _, value in binding.implied for claim in claims_of(value))
 
 
 def _is_only_order(use: Use) -> bool:
-    """Otherwise the op uses a variable of the user's, or changes a result that is held here."""
+    """Whether the use only orders the op, rather than standing for data on the driver.
+
+    That rules out a variable of the user's, and a change to another op's result.
+    """
     var = use.var
     return var.is_result or (var.is_internal and not (use.mode.writes and var.carries_failure))
 
 
 def _can_be_sent(claim: Claim, claims: list[Claim]) -> bool:
     if claim.only_orders and claim.mode.writes and not is_changed_by_use(claim.holder):
-        return True  # Either another claim decides, or this is a matrix that reading may sort.
+        # Either another claim covers the data, or this is a sparse matrix that a read may sort.
+        return True
     if claim.is_object():
-        return not (
-            claim.mode.writes or isinstance(claim.holder, str)
-        )  # A path is claimed as text.
-    if claim.is_inner:  # It is pickled with its object.
+        is_path = isinstance(claim.holder, str)  # A worker may not see the driver's files.
+        return not (claim.mode.writes or is_path)
+    if claim.is_inner:  # The array is pickled as part of the object that holds it.
         return claim.on_host and not claim.mode.writes
     if type(claim.holder) is not numpy.ndarray or claim.holder.dtype.hasobject:
         return False
@@ -87,6 +91,7 @@ def _can_be_sent(claim: Claim, claims: list[Claim]) -> bool:
 
 
 def _is_written_alone(written: Claim, claims: list[Claim]) -> bool:
+    """Whether a worker can write a copy of the array, which needs it to overlap nothing."""
     array = written.holder
     if is_read_only(array) or written.layout.is_empty:
         return False
@@ -96,7 +101,7 @@ def _is_written_alone(written: Claim, claims: list[Claim]) -> bool:
 
 
 class TaskBuilder:
-    """Gathers the sources of one call."""
+    """Finds where each argument of one call is, and submits the call to Dask."""
 
     def __init__(
         self, op: OpNode, client: Client, tiles: Tiles, shared: SharedArrays, ready_at: int
@@ -104,16 +109,17 @@ class TaskBuilder:
         self._op, self._ready_at = op, ready_at
         self._client, self._tiles, self._shared = client, tiles, shared
         self._slots: list[Slot] = []
-        self._embedded = Outputs([])
-        self._sources: dict[Version, int] = {}  # They are numbered after the embedded source.
+        self._embedded = Outputs([])  # These arrays travel inside the task, as source 0.
+        self._sources: dict[Version, int] = {}  # The other sources are numbered from 1.
         self.written: list[Claim] = []
         self.dependencies: list[Version] = []  # If one of these fails, the op is skipped.
         self._borrowed: list[SharedArray] = []
 
     def submit(self, binding: CallBinding, args: tuple[Any, ...]) -> Version:
+        """Submit the call and return its outputs. Raise `Skipped` if an input has failed."""
         op = self._op
         values = [
-            replace_leaves(value, partial(self._stand_in, argument), {})
+            replace_leaves(value, partial(self._prepare, argument), {})
             for argument, value in zip(binding.arguments, args, strict=True)
         ]
         # A tile may have failed and been unlisted since this op became ready.
@@ -156,10 +162,12 @@ class TaskBuilder:
         return version
 
     def give_back(self) -> None:
+        """Release the shared arrays and the versions that the task needed."""
         self._shared.give_back(self._borrowed)
         self.dependencies.clear()
 
-    def _stand_in(self, argument: Argument, value: Any) -> Any:
+    def _prepare(self, argument: Argument, value: Any) -> Any:
+        """Return what to pickle for one value: a `Placeholder` for an array or a remote result."""
         if isinstance(value, Outcome):
             version = getattr(value._node.job, "version", None)
             if version is None:
@@ -167,7 +175,7 @@ class TaskBuilder:
                 if value._node.phase.state in ("failed", "skipped", "cancelled"):
                     raise Skipped
                 accept_result(argument, value._value)
-                return replace_leaves(value._value, partial(self._stand_in, argument), {})
+                return replace_leaves(value._value, partial(self._prepare, argument), {})
             self.dependencies.append(version)
             return self._add(Slot(self._number(version), RESULT, (), False, False, True))
         if type(value) is not numpy.ndarray or value.dtype.hasobject:
@@ -188,6 +196,7 @@ class TaskBuilder:
         return self._add(Slot(self._number(version), part, *usage, is_dependency))
 
     def _find(self, claim: Claim, view: Any, argument: Argument) -> tuple[Version | None, int]:
+        """Return the version that has the view and its index there, or None to embed the view."""
         tiles = self._tiles.overlapping([claim])
         if len(tiles) == 1 and tiles[0].identity == identity(view):
             (tile,) = tiles
@@ -205,7 +214,10 @@ class TaskBuilder:
                 raise Skipped
 
     def _may_have_failed(self, version: Version) -> bool:
-        """Otherwise the engine has seen how it ended, and found this op fit to run."""
+        """Whether the version's task may have a failure that should make this op skip.
+
+        It cannot if it retired before this op became ready, or failures have been cleared since.
+        """
         is_unknown = version.retired_at is None or version.retired_at > self._ready_at
         return is_unknown and version.generation == self._op.generation
 
@@ -217,8 +229,9 @@ class TaskBuilder:
         return Placeholder(len(self._slots) - 1)
 
     def _cut_ancestry(self) -> None:
+        """Replace deep sources by checkpoints, so that Dask can forget their ancestors."""
         if any(version.depth >= MOST_DEPTH for version in self._sources):
-            # Those half as deep too, or they would bring about the next checkpoint at once.
+            # Sources of half that depth are replaced too, or they would soon need a checkpoint.
             deep = [version for version in self._sources if version.depth >= MOST_DEPTH // 2]
             for version, outputs in fetch(self._client, deep).items():
                 version.future = submit(self._client, "checkpoint", remote.keep, outputs)
@@ -226,7 +239,11 @@ class TaskBuilder:
 
 
 class _TaskOnWorker(CompositeTask[Any]):
-    """Its function may be unpickled only in part by the time that this is made."""
+    """A task that a remote task calls.
+
+    Its definition is made on first use, because its function may be only partly unpickled when
+    this object is made.
+    """
 
     def __init__(self, fn: Any, selections: Selections) -> None:
         self.__wrapped__, self._selections = fn, selections

@@ -1,6 +1,7 @@
-"""Finishes remote ops, and fetches what a wait must find in this process.
+"""Finishes remote ops, and fetches the arrays that a wait needs in this process.
 
-One thread at a time does this. It passes the job on before it runs callbacks, which may wait.
+One thread at a time does this work. A callback may wait for other ops, so the thread starts
+another to replace it before it runs any callback.
 """
 
 from __future__ import annotations
@@ -33,12 +34,15 @@ if TYPE_CHECKING:
 
     from ..core.scheduler import Scheduler
 
-_POLL_SECONDS = 1.0  # A client that closes leaves some futures without a word.
-_FIRST = 2**62  # This priority goes before any other.
+_POLL_SECONDS = 1.0  # When a client closes, some of its futures never call their callbacks.
+_FIRST = 2**62  # This is a Dask priority that puts a task ahead of the program's tasks.
 
 
 class Completions:
-    """It is the scheduler's `FenceHook`, a `Service`, and its threads' `BlockingHook`."""
+    """Runs the completion thread.
+
+    This object is also the scheduler's `FenceHook`, a `Service`, and that thread's `BlockingHook`.
+    """
 
     def __init__(
         self, scheduler: Scheduler, client: Client, tiles: Tiles, on_finished: Callable[[int], None]
@@ -46,7 +50,7 @@ class Completions:
         self._scheduler, self._client, self._tiles = scheduler, client, tiles
         self._on_finished = on_finished
         self._arrivals: SimpleQueue[OpNode | None] = SimpleQueue()
-        self._watched: dict[OpNode, Any] = {}  # Each op has its future here.
+        self._watched: dict[OpNode, Any] = {}  # This maps each op in flight to its future.
         self._threads = ThreadSet("depengine-completion")
         self._starting = threading.Lock()
         self._is_started = self._is_stopped = self.is_inherited = False
@@ -61,16 +65,16 @@ class Completions:
         return self._threads.count()
 
     def mark_blocked(self) -> bool:
-        return False  # The thread has passed its job on before it runs anything that could wait.
+        return False  # The thread is replaced before it runs anything that could wait.
 
     def mark_unblocked(self) -> None:
-        """Nothing was done about the wait."""
+        """Do nothing, since `mark_blocked` leaves nothing to undo."""
 
     def count_cluster_threads(self) -> int:
         try:
             return int(sum(self._client.nthreads().values()))
         except Exception:
-            return 0  # The ops report a lost cluster.
+            return 0  # If the cluster is lost, the ops will report that.
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -86,7 +90,7 @@ class Completions:
         self._starting = threading.Lock()
 
     def watch(self, op: OpNode, future: Any) -> None:
-        """This needs the lock."""
+        """Finish `op` once `future` is done. The caller must hold the lock."""
         self._watched[op] = future
         self._scheduler.lock.defer(partial(self._call_back, op, future))
 
@@ -97,6 +101,7 @@ class Completions:
             self._arrivals.put(op)
 
     def intercept(self, fence: Fence) -> bool:
+        """Take over a fence that may need tiles written back, and return whether it was taken."""
         has_no_arrays = isinstance(fence, TargetFence) and not claims_of_op(fence)
         if self._is_stopped or not self._tiles.listed or has_no_arrays:
             return False
@@ -105,8 +110,8 @@ class Completions:
 
     def _work(self) -> None:
         thread = this_thread()
-        thread.blocking_hook = self  # So a push by a callback does not wait for room.
-        thread.in_callback = True  # This keeps callbacks queued.
+        thread.blocking_hook = self  # This keeps a callback's push from waiting for room.
+        thread.in_callback = True  # Callbacks then stay queued until the loop below ends.
         while not (self._is_stopped or thread.callbacks):
             self._finish_all(self._collect())
         if self._is_stopped:
@@ -139,6 +144,7 @@ class Completions:
         self._on_finished(finished)
 
     def _finish(self, op: OpNode, prepare: Callable[[Any], bool]) -> bool:
+        """Finish the op unless `prepare` returns False. If `prepare` raises, the op fails."""
         failure = None
         try:
             if not prepare(op):
@@ -156,29 +162,32 @@ class Completions:
         if isinstance(fence, BatchFence) and not self._is_held(fence):
             return True
         claims = list(claims_of_op(fence)) if isinstance(fence, TargetFence) else None
-        # What is still being written was pushed after the fence.
+        # A tile that is still being written belongs to an op that was pushed after the fence.
         tiles = [tile for tile in self._tiles.overlapping(claims) if tile.version.is_finished]
         for outputs in self._tiles.write_back(tiles).values():
-            # Other fences meet a loss as they do any failure.
+            # Other kinds of fence find a lost tile among the failed arrays.
             if isinstance(outputs, Exception) and isinstance(fence, (BatchFence, GroupFence)):
                 raise outputs
         return True
 
     def _conclude(self, op: OpNode) -> bool:
-        """Return False after asking the cluster for more. Raise the op's error."""
+        """Take the op's result from its finished future, or raise the op's error.
+
+        Return False if the op must first wait for a report, which is its outputs without arrays.
+        """
         job: Any = op.job
         future = self._watched[op]
         if future.status in ("error", "cancelled"):
             return self._crash(job, _error_of(future))
         is_held, newest = self._is_held(op), self._scheduler.lock.call(_newest_writes, op)
         tiles = self._own_tiles(job, newest) if is_held else []
-        is_quiet = future.type is Outputs or (future.type is Returned and not is_held)
-        if is_quiet and not (tiles or job.is_timed):
+        needs_no_value = future.type is Outputs or (future.type is Returned and not is_held)
+        if needs_no_value and not (tiles or job.is_timed):
             return True
         if tiles:
             outputs = self._tiles.write_back(tiles)[job.version]
-        elif job.builder.written and not job.has_asked:
-            job.has_asked = True
+        elif job.builder.written and not job.has_asked_for_report:
+            job.has_asked_for_report = True
             report = submit(self._client, "report", without_arrays, future, priority=_FIRST)
             self._watched[op] = report
             self._call_back(op, report)
@@ -202,7 +211,10 @@ class Completions:
         return True
 
     def _crash(self, job: Any, error: BaseException) -> bool:
-        """Dask fails a task's successors with it, but the engine is to skip them."""
+        """Raise `error`, unless the task crashed only because one of its dependencies did.
+
+        Dask fails the successors of a crashed task too, but the engine must skip them instead.
+        """
         job.version.has_crashed = True
         self._tiles.give_up_on(self._own_tiles(job, job.builder.written))
         for source in job.builder.dependencies:
@@ -225,7 +237,7 @@ class Completions:
 
 
 def _newest_writes(op: OpNode) -> list[Claim]:
-    """The claims that `op` is the last to write. This needs the lock."""
+    """Return the claims of which `op` is the last writer. The caller must hold the lock."""
     claims = [claim for claim in claims_of_op(op) if claim.mode.writes]
     return [claim for claim in claims if claim.region and claim.region.var.last_writer() is op]
 
@@ -239,7 +251,7 @@ def _error_of(future: Any) -> BaseException:
 
 
 def _on_our_clock(timing: tuple[str, int, int], launched_at: int) -> tuple[str, int, int]:
-    """The worker's clock may be off, but the task ran between its launch and now."""
+    """Convert a worker's times. Its clock may be off, so they are kept between launch and now."""
     worker, start, end = timing
     now = time.perf_counter_ns()
     length = min(max(end - start, 0), now - launched_at)

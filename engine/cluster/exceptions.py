@@ -1,8 +1,8 @@
 """Pickles an exception by its state.
 
-Python's own way calls the class with `args`, which suits only some constructors, and leaves out
-slots, the cause and the traceback. Here an empty instance is made, and its fields are then set
-directly, so that a frozen class takes them too.
+By default, pickle rebuilds an exception by calling its class with `args`. That suits only some
+constructors, and leaves out slots, the cause and the traceback. This module makes an empty
+instance instead, and then sets its fields directly, which works for a frozen class too.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ class Trials(Protocol):
 
 
 class State(NamedTuple):
+    """What `restore` sets on one exception."""
+
     error: BaseException
     fields: dict[str, Any]  # These are fields of `BaseException`, in the order to set them.
     attributes: dict[str, Any]
@@ -48,7 +50,9 @@ class ExceptionReducer:
         self._carried: dict[int, list[State]] = {}  # The key is the id of the carrying exception.
 
     def reduce(self, error: BaseException) -> tuple[Any, ...]:
-        # The first exception carries the states of its whole chain, so the pickle stays shallow.
+        """Return what ``__reduce__`` would, with `restore` as the function that sets the state."""
+        # The first exception carries the states of all its causes and contexts, so that a long
+        # chain does not make pickle recurse.
         # A group is reduced again if one of its members refers to it. Pickle then uses only the
         # last reduction, so each must carry the same states.
         states, chain = self._carried.setdefault(id(error), []), [error]
@@ -63,7 +67,7 @@ class ExceptionReducer:
     def _reduce_instance(self, error: BaseException) -> tuple[Any, tuple[Any, ...]]:
         if not self._trials.can_travel(type(error)):
             return EngineError, ()
-        # A class with its own method may have state in C that no attribute shows.
+        # A class with its own `__reduce__` may have state in C that no attribute shows.
         if _has_own_reduce(type(error)) and (own := self._trials.pickle_by_own_method(error)):
             return pickle.loads, (own,)
         return reduce_to_empty(error)
@@ -98,6 +102,7 @@ def reduce_to_empty(error: BaseException) -> tuple[Any, tuple[Any, ...]]:
 
 
 def new_instance(cls: Any, *args: Any) -> Any:
+    """Make an instance without calling any ``__new__`` that is written in Python."""
     base = cls
     while type(vars(base).get("__new__")) is not BuiltinFunctionType:
         base = base.__base__

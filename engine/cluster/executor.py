@@ -1,4 +1,8 @@
-"""Ops are *launched* here when submitted to Dask, and *finished* when their futures are."""
+"""The executor of remote ops.
+
+Its threads submit each op to Dask, at which point the op is *launched*. The op finishes when its
+Dask future is done.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +32,8 @@ if TYPE_CHECKING:
     from ..core.spec import Call
     from ..executors.routing import Router
 
-_LAUNCHERS = 4  # So a launcher that is fetching data holds up no other task.
-# What is submitted cannot be cancelled, so this is only enough to keep the workers busy.
+_LAUNCHERS = 4  # With several threads, one that is fetching data does not hold up other tasks.
+# A launched op cannot be cancelled, so only enough ops are launched to keep the workers busy.
 _LAUNCHED_PER_THREAD, _LEAST_LAUNCHED = 16, 128
 _RECOUNT_SECONDS = 5.0
 
@@ -50,7 +54,7 @@ class ClusterExecutor(ThreadPool):
         router.add_services(self, self.completions)
 
     def route(self, op: OpNode) -> None:
-        """This is the pusher's hook. It takes the ops that can run remotely."""
+        """Take an op that can run remotely, or make a local op fetch its arrays before it runs."""
         if self.completions.is_inherited or op.call is None:
             return
         if op.executor is self._local and can_run_remotely(op):
@@ -66,13 +70,13 @@ class ClusterExecutor(ThreadPool):
         ThreadPool.submit(self, op)
 
     def count_launch(self) -> None:
-        """This needs the lock."""
+        """Pause the queue if enough ops are in flight. The caller must hold the lock."""
         self._launched += 1
         if self._launched >= self._most_launched:
             self.set_paused(True)
 
     def _on_finished(self, count: int) -> None:
-        """The completion thread calls this, without the lock."""
+        """Make room for `count` more ops. The completion thread calls this without the lock."""
         is_full = self._launched >= self._most_launched
         if is_full and time.monotonic() > self._counted_at + _RECOUNT_SECONDS:
             self._counted_at = time.monotonic()
@@ -87,13 +91,15 @@ class ClusterExecutor(ThreadPool):
 
 
 class RemoteJob(Job):
+    """The state of one op that runs on the cluster."""
+
     def __init__(self, executor: ClusterExecutor) -> None:
         self._executor = self.domain = executor
         self.forwards_writes = True
-        self.ready_at = 0
+        self.ready_at = 0  # This many ops had finished when the op became ready.
         self.version: Version | None = None
         self.builder: TaskBuilder | None = None
-        self.has_asked = False
+        self.has_asked_for_report = False
 
     def where(self, op: OpNode) -> str:
         return "the cluster"
@@ -130,7 +136,7 @@ class RemoteJob(Job):
 
 
 class FetchThenRun:
-    """Stands in for the function of an op that stays here, and first fetches its arrays."""
+    """Wraps the function of a local op, and writes back the op's tiles before calling it."""
 
     def __init__(self, op: OpNode, fn: Callable[..., Any], tiles: Tiles) -> None:
         self._op, self._fn, self._tiles = op, fn, tiles

@@ -23,6 +23,8 @@ _originals: WeakSet[type] = WeakSet()
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Extends cloudpickle, so that exceptions, views and classes arrive as they were."""
+
     is_driver = False
 
     def __init__(
@@ -55,7 +57,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _fill_class(cls: type, contents: tuple[Any, Any]) -> None:
-    """cloudpickle would replace the original's methods by copies, which see copied globals."""
+    """Set the attributes of an unpickled class, unless this process has the original class.
+
+    cloudpickle would replace the original's methods by copies, which see copies of the globals.
+    """
     set_state, state = contents
     if cls not in _originals:
         set_state(cls, state)
@@ -73,7 +78,10 @@ class _LimitedFile(io.BytesIO):
 
 
 class PickleTrials:
-    """Pickles and unpickles a value. Exceptions in it stay empty, as they get their own trials."""
+    """Finds out whether a value can travel, by pickling and unpickling it in this process.
+
+    Any exceptions inside the value are left empty, because their parts are tried separately.
+    """
 
     def __init__(self, pickler: type[Pickler]) -> None:
         self._pickler = pickler
@@ -96,7 +104,7 @@ class PickleTrials:
         return can_travel
 
     def pickle_by_own_method(self, error: BaseException) -> bytes | None:
-        """Return None if the class's `__reduce__` fails, or makes an object of another class."""
+        """Pickle `error` by its class's `__reduce__`. Return None if that does not rebuild it."""
 
         def reduce_error(one: BaseException) -> Any:
             if one is error:

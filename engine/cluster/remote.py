@@ -1,7 +1,7 @@
 """What runs on Dask's workers.
 
-A task's error is part of its outputs rather than raised. Its arrays thus go on to later tasks as
-they would in one process, and the engine alone decides what has failed.
+A task returns its error among its outputs, rather than raising it. Its arrays therefore go on to
+later tasks as they would in one process, and only the engine decides what has failed.
 """
 
 from __future__ import annotations
@@ -38,26 +38,30 @@ if TYPE_CHECKING:
     from ..tasks.modes import Modes
     from ..tasks.parameters import Use
 
-RESULT = -1  # As a slot's part, this means the source's result.
+RESULT = -1  # In `Slot.part`, this stands for the source's result rather than one of its arrays.
 
 
 class Slot(NamedTuple):
     """Where an array or an Op's result comes from."""
 
-    source: int
-    part: int
+    source: int  # This is an index into the task's sources.
+    part: int  # This is an index into that source's arrays, or RESULT.
     axes: tuple[int, ...]  # These turn the canonical view into the argument.
     is_written: bool
     is_read_only: bool
-    is_dependency: bool
+    is_dependency: bool  # If so, the task is skipped when the source has failed.
 
 
 class Placeholder:
+    """Marks the place in a pickled argument where the value of a slot belongs."""
+
     def __init__(self, slot: int) -> None:
         self.slot = slot
 
 
 class Call(NamedTuple):
+    """A task's function and arguments, as they are pickled for a worker."""
+
     name: str
     fn: Callable[..., Any]
     values: list[Any]
@@ -68,7 +72,11 @@ class Call(NamedTuple):
 
 
 class Outputs:
-    """Dask tells the driver their class for free, so most need never be fetched."""
+    """The arrays that a task has written, and its pickled result or error.
+
+    Dask tells the driver the class of each finished task's value. The class says how the task
+    ended, so the driver seldom needs to fetch the outputs. This base class means it returned None.
+    """
 
     def __init__(self, arrays: list[Any], packed: bytes | None = None) -> None:
         self.arrays = arrays
@@ -96,7 +104,10 @@ class FailedOutputs(Outputs):
 
 
 def keep(outputs: Outputs) -> Outputs:
-    """Data that is embedded in a task outlives a worker's death, and scattered data does not."""
+    """Return the argument, so that submitting this function puts data on the cluster.
+
+    Dask can run the task again if a worker dies, whereas scattered data would be lost.
+    """
     return outputs
 
 
@@ -107,7 +118,7 @@ def without_arrays(outputs: Outputs) -> Outputs:
 
 
 class Payload:
-    """A class, so that Dask does not search it for keys and futures."""
+    """A pickled call and its slots. Dask would search a tuple for keys and futures."""
 
     def __init__(self, call: bytes, slots: list[Slot]) -> None:
         self.call = call
@@ -115,6 +126,7 @@ class Payload:
 
 
 def run(payload: Payload, *sources: Outputs) -> Outputs:
+    """Call a task on copies of the arrays that it writes. Dask runs this for each remote op."""
     began = time.time_ns()
     written = {
         place: sources[slot.source].arrays[slot.part].copy()
@@ -154,7 +166,7 @@ def _fill(
     return (read_only_view(array) if slot.is_read_only else array).transpose(slot.axes)
 
 
-_NOWHERE = Scheduler(None, 0)
+_NO_ENGINE = Scheduler(None, 0)  # A node needs an owner, but a worker has no engine.
 
 
 def _call(call: Call, fill: Callable[[Argument, Any], Any]) -> Any:
@@ -166,9 +178,9 @@ def _call(call: Call, fill: Callable[[Argument, Any], Any]) -> Any:
     ]
     values = inputs.prepare(arguments, tuple(filled))
     count = len(values) - len(call.keywords)
-    thread, op = this_thread(), new_node(new_spec(_NOWHERE, "op", call.name))
+    thread, op = this_thread(), new_node(new_spec(_NO_ENGINE, "op", call.name))
     op.spec.ctx = HOST
-    thread.op = thread.task = op  # So the tasks that it calls run there and then.
+    thread.op = thread.task = op  # Any task that the function calls will then run at once.
     try:
         with numpy.errstate(**call.numpy_errors):
             keywords = dict(zip(call.keywords, values[count:], strict=True))

@@ -1,6 +1,7 @@
 """Sends a large array once for all the tasks that read it at one time.
 
-While one of them is unfinished, only another remote task can change the array.
+The copy on the cluster stays valid while any of those tasks is unfinished, because only another
+remote task can change the array during that time. Such a task calls `SharedArrays.outdate`.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ class SharedArray:
 
 
 class SharedArrays:
-    """Any thread may call any method, without the engine's lock."""
+    """The arrays that are now shared. Any thread may call any method, without the engine's lock."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -36,6 +37,7 @@ class SharedArrays:
         self._arrays: dict[tuple[int, int], SharedArray] = {}
 
     def borrow(self, claim: Claim, view: Any, borrowed: list[SharedArray]) -> Version:
+        """Return the cluster's copy of `view`, sending it if need be, and add it to `borrowed`."""
         extent = claim.start, claim.end
         with self._mutex:
             array = self._arrays.get(extent)
@@ -58,6 +60,9 @@ class SharedArrays:
                     del self._arrays[array.extent]
 
     def outdate(self, claim: Claim) -> None:
-        """A writer of any other extent starts only once the readers have finished."""
+        """Stop sharing the array that `claim` writes.
+
+        Only the same extent matters, as a writer of any other waits for the readers to finish.
+        """
         with self._mutex:
             self._arrays.pop((claim.start, claim.end), None)

@@ -1,7 +1,7 @@
 """Knows which views of the driver's arrays have their newest contents on the workers.
 
-A view is listed only until it is written back, since the program may then change it unseen. Any
-thread may call any method, without the engine's lock.
+Such a view is listed as a tile only until it is written back, since the program may then change
+it without the engine's knowledge. Any thread may call any method, without the engine's lock.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 def canonical_view(array: Any) -> tuple[Any, tuple[int, ...]]:
-    """The form in which a view and its transposes travel, and the axes that undo it."""
+    """Return the one form in which a view and its transposes travel, and the axes that undo it."""
     order = sorted(
         range(array.ndim), key=lambda axis: (-abs(array.strides[axis]), array.shape[axis])
     )
@@ -46,16 +46,20 @@ def identity(view: Any) -> tuple[Any, ...]:
 
 
 class Tile(Footprint):
+    """A view whose newest contents are array number `part` of `version`."""
+
     version: Version
     part: int
     identity: tuple[Any, ...]
     entry: Entry | None
-    owner: Any  # Calling this gives what keeps its memory alive, or None.
+    owner: Any  # Calling this returns the owner of the view's memory, or None if that is gone.
     writer: OpNode
-    # A tombstone stays only to warn its readers, until the engine knows that its writer failed.
+    # A tombstone is a tile whose writer has failed. It stays listed so that its readers are
+    # skipped, until the writer retires and the engine has recorded the failure itself.
     is_tombstone = False
 
     def fill(self, values: Any) -> None:
+        """Copy `values` into the view, unless its memory has been freed."""
         address, shape, strides, dtype = self.identity
         if (owner := self.owner()) is not None:
             interface = {"data": (address, False), "shape": shape, "strides": strides}
@@ -65,19 +69,20 @@ class Tile(Footprint):
 
 
 class Tiles:
-    """The listed views never overlap."""
+    """The tiles of one engine, which never overlap each other."""
 
     def __init__(self, regions: Regions, client: Client) -> None:
         self._regions, self._scheduler, self._client = regions, regions.scheduler, client
         self._mutex = threading.Lock()
         self._index = Index()
-        # The program has dropped these, in finalisers that cannot take the mutex.
+        # The program has dropped the arrays of these tiles. A finaliser cannot take the mutex, so
+        # the tiles are unlisted later.
         self._dropped: deque[Tile] = deque()
         self._tombstones: list[Tile] = []
         self.listed: dict[Tile, None] = {}
 
     def overlapping(self, footprints: Iterable[Footprint] | None) -> list[Tile]:
-        """The listed views that overlap these footprints, or with None all of them."""
+        """Return the tiles that overlap `footprints`, or all tiles if `footprints` is None."""
         found: list[Any] = []
         with self._mutex:
             while self._dropped:
@@ -93,6 +98,7 @@ class Tiles:
         return list(dict.fromkeys(found))
 
     def publish(self, claim: Claim, writer: OpNode, version: Version, part: int) -> None:
+        """List the view that `claim` writes, in place of any tiles that overlap it."""
         tile = Tile()
         tile.set_place(claim.start, claim.layout)
         tile.writer, tile.version, tile.part = writer, version, part
@@ -115,7 +121,7 @@ class Tiles:
                 self._unlist(tile)
 
     def give_up_on(self, tiles: list[Tile]) -> None:
-        """Their writer is about to fail."""
+        """Turn these tiles into tombstones, because their writer is about to fail."""
         with self._mutex:
             for tile in tiles:
                 self._make_tombstone(tile)
@@ -132,7 +138,11 @@ class Tiles:
             del self.listed[tile]
 
     def write_back(self, tiles: list[Tile]) -> dict[Version, Outputs | EngineError]:
-        """What is lost after its writer has finished becomes failed, as if that had raised."""
+        """Copy the tiles into the driver's arrays, and return each version's outputs or error.
+
+        A tile that is lost after its writer has finished becomes failed, as if the writer had
+        raised.
+        """
         fetched = self._fetch_what_is_left(list(dict.fromkeys(tile.version for tile in tiles)))
         for tile in tiles:
             outputs = fetched[tile.version]
@@ -166,10 +176,11 @@ class Tiles:
             claim, failure = claim_footprint(holder, tile), raised(tile.writer.spec, error)
             claim.mode = WRITE
             self._scheduler.lock.call(self._poison, tile, claim, failure)
-        self.forget([tile])  # Any sooner, another thread might find neither it nor the failure.
+        # This comes last, or another thread might find neither the tile nor its failure.
+        self.forget([tile])
 
     def _poison(self, tile: Tile, claim: Claim, failure: Failure) -> None:
-        """This needs the engine's lock."""
+        """Record that the tile's bytes have failed. The caller must hold the engine's lock."""
         if not tile.is_tombstone:  # Another thread may have been first.
             tile.is_tombstone = True
             generation = self._scheduler.graph.generation

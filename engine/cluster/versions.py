@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from .remote import Outputs
 
-_MOST_KEY_CHARACTERS = 64  # A key has at most this much of its op's name.
+_MOST_KEY_CHARACTERS = 64  # A key starts with at most this many characters of its op's name.
 
 
 class Version:
@@ -21,14 +21,15 @@ class Version:
 
     def __init__(self, future: Any, depth: int, generation: int) -> None:
         self.future = future
-        self.depth = depth  # Dask keeps this many ancestors, in case it must rerun the task.
+        # Dask keeps this many generations of ancestors, in case it must run the task again.
+        self.depth = depth
         self.generation = generation
         self.is_finished = False
-        self.has_crashed = False  # This differs from being lost after it has finished.
-        self.retired_at: int | None = None  # This is the engine's count of finished ops.
+        self.has_crashed = False  # Dask failed the task itself, rather than losing its outputs.
+        self.retired_at: int | None = None  # This many ops had finished when its op retired.
 
     def is_dead(self) -> bool:
-        """Whether Dask has given up on it. A task's own error is among its outputs."""
+        """Whether Dask has given up on the task. An error in the user's function does not count."""
         return self.future.status in ("error", "cancelled")
 
 
@@ -41,7 +42,7 @@ def submit(client: Client, name: str, fn: Any, *args: Any, priority: int = 0) ->
 
 
 def _new_key(name: str) -> str:
-    """Dask puts a key into UTF-8 messages, and into the name of a file when it spills data."""
+    """Return a unique key of plain characters, as Dask uses keys in messages and file names."""
     prefix = re.sub(r"[^\w.-]", "_", name[:_MOST_KEY_CHARACTERS], flags=re.ASCII)
     return f"{prefix}-{uuid4().hex}"
 
@@ -63,6 +64,7 @@ def _require_running(client: Client) -> None:
 
 
 def lost(cause: BaseException) -> EngineError:
+    """Return the error that users see when a call to Dask has raised `cause`."""
     error = EngineError(
         f"the Dask cluster was lost, or lost a task or its data: {type(cause).__name__}: {cause}"
     )

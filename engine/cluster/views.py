@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 
 class _Run(NamedTuple):
-    """Evenly spaced elements, which include all that some axes of a view step through."""
+    """Evenly spaced elements that include every element which a view reaches along `axes`."""
 
     length: int
     stride: int
@@ -23,7 +23,7 @@ class _Run(NamedTuple):
 
 
 def _runs_of(array: Any) -> list[_Run]:
-    """Join axes wherever that leaves fewer elements. The longest stride comes first."""
+    """Join axes into runs wherever that leaves fewer elements. Longer strides come first."""
     axes = [
         _Run(length, abs(stride), (axis,))
         for axis, (length, stride) in enumerate(zip(array.shape, array.strides, strict=True))
@@ -97,12 +97,12 @@ class CompactView:
 
 
 def copy_to_send(array: Any) -> Any:
-    """Dask reads an array only later, by when the program may have changed the original."""
+    """Copy an array now, because the program may change it before Dask reads it."""
     return CompactView(array) if overlaps_itself(array) else array.copy()
 
 
 def received(sent: Any) -> Any:
-    """The array for what `copy_to_send` returned."""
+    """Turn a result of `copy_to_send` back into an array."""
     return sent.view() if type(sent) is CompactView else sent
 
 
@@ -113,7 +113,7 @@ def reduce_array(array: Any) -> Any:
         if overlaps_itself(plain) or overlaps_itself(array.mask):
             return _masked, (array.data, array.mask, array.fill_value, array.hardmask)
         return NotImplemented
-    # NumPy keeps an array read-only only if it is contiguous.
+    # NumPy's pickle keeps the read-only flag only for a contiguous array.
     if plain.flags.forc or not (overlaps_itself(plain) or is_read_only(plain)):
         return NotImplemented
     if cls is numpy.ndarray:

@@ -12,20 +12,24 @@ if TYPE_CHECKING:
     from ..core.access import VarNode
     from ..replay.plan import Step
 
-# A step whose argument may be a view of more locations runs alone, which takes fewer edges.
+# If a step is given a result that may be a view of more locations than this, the step runs alone.
+# That takes fewer edges than reading all those locations.
 _MOST_INHERITED = 128
 
 
 class Accesses:
-    """Call `close` afterwards, as the collector cannot see the cycles among the locations."""
+    """The locations that each step reads and writes. `reads` and `writes` are indexed by step.
+
+    Call `close` afterwards, as the garbage collector cannot see the cycles among the locations.
+    """
 
     def __init__(self) -> None:
         self.reads: list[list[Any]] = []
         self.writes: list[list[Any]] = []
         self.variables: dict[VarNode, Target] = {}
         self.memory: dict[object, Target] = {}
-        self.stages = 0  # The crowds have this many in all.
-        self._alone: set[int] = set()
+        self.stages = 0  # This counts the stages of all crowds, which overlaps.py explains.
+        self._alone: set[int] = set()  # No other step may run at the same time as one of these.
 
     def find(self, steps: list[Step]) -> None:
         for index, step in enumerate(steps):
@@ -68,7 +72,7 @@ class Accesses:
             if handle._node.phase.is_captured:
                 continue
             if not handle._has_value:
-                self._alone.add(index)  # It will read whichever arrays that op returns.
+                self._alone.add(index)  # The arrays that the op will return are not known yet.
                 continue
             for claim in claims_of(handle._value):
                 parts = (claim,) if claim.twin is None else (claim, claim.twin)
@@ -95,7 +99,7 @@ class Accesses:
                 self.stages += starts_stage
 
     def _add_results(self, steps: list[Step]) -> None:
-        """A step that is given a result reads it, and whatever the result may be a view of."""
+        """Make a step that is given a result read that result, and any memory that it may view."""
         results: dict[int, Target] = {}
         viewed: dict[int, set[Target] | None] = {}  # None stands for too many to list.
         for index, step in enumerate(steps):
@@ -111,6 +115,7 @@ class Accesses:
                     self.reads[index] += targets
 
     def _viewed_by(self, index: int) -> set[Target] | None:
+        """Return the memory that this step's result may view, or None if it is too much to list."""
         targets = {
             target
             for target in self.reads[index] + self.writes[index]

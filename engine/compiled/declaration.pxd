@@ -7,6 +7,7 @@ from ..push cimport Pusher
 
 @cython.final
 cdef class LaunchDeclaration:
+    cdef readonly VarNode graph_var
     cdef readonly list claims
     cdef Pusher _pusher
     cdef list _variables, _outside_ops

@@ -25,8 +25,8 @@ class LaunchDeclaration:
         self._pusher = pusher
         # The launches share their parameters and other state, so they must run one at a time.
         # Each therefore writes a variable that stands for the graph.
-        graph_var = new_var_node(pusher._scheduler, name, False)
-        self._variables: list[tuple[VarNode, AccessMode]] = [(graph_var, WRITE)]
+        self.graph_var = new_var_node(pusher._scheduler, name, False)
+        self._variables: list[tuple[VarNode, AccessMode]] = [(self.graph_var, WRITE)]
         self._variables += variables_of(accesses)
         self.claims: list[tuple[Claim, object]] = claims_of(accesses)  # Each has its holder.
         handles = {id(handle): handle for step in steps for handle in step.consumed}

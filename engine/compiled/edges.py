@@ -1,14 +1,15 @@
-"""Works out the edges among the steps of a graph that repeats without a barrier.
+"""Works out the edges among the steps of a graph, whose repeats may overlap in time.
 
 An edge leads to a step of the same repeat or of the next. Both kinds are found by going through the
 steps twice: the first pass stands for the previous repeat, and only fills the histories.
 
-Steps that conflict take turns in every repeat. So no step can finish again before its successors
-have, which lets the executor keep one join counter for all repeats.
+Two steps that conflict run alternately, repeat after repeat. So no step can finish a second time
+before its successors have finished once, which lets the executor count each step's unfinished
+predecessors in one counter for all repeats.
 
 If many steps must each follow many others, a *join* is put between them: a node that runs nothing.
-That keeps the number of edges linear. A join conflicts with no step, so it is made to take turns
-with its neighbours by an edge in each direction.
+That keeps the number of edges linear. A join conflicts with no step, so it gets an edge in each
+direction to make it alternate with the nodes beside it.
 """
 
 from __future__ import annotations
@@ -26,14 +27,16 @@ _MOST_UNJOINED = 8
 class Location(Footprint):
     """A variable, a step's result, or the memory at one footprint.
 
-    A user in its history is a node's number. Step i of the previous repeat is ``i - steps``.
+    Its history records each *user*, which is the number of a node that has read or written it.
+    Step i of the previous repeat has the number ``i - steps``.
     """
 
     # An access follows the users of these overlapping locations too.
     neighbours: list[Location] | None = None
-    # These neighbours overlap too many locations to look at them all, so accesses report to them.
+    # A *hub* overlaps too many locations to look at them all. Instead, each access to this location
+    # is reported to the hubs that overlap it.
     hubs: list[Location] | None = None
-    # These users of other locations have reported to this hub since its last write.
+    # If this location is a hub, these users have been reported to it since its last write.
     inner_readers: list[int] | None = None
     inner_writers: list[int] | None = None
 
@@ -59,14 +62,17 @@ def _with_user(users: list[int] | None, user: int) -> list[int]:
 
 
 class Edges:
-    """The nodes are the steps and then the joins. ``executor_new`` describes the two arrays."""
+    """The edges of a graph. Its nodes are numbered with the steps first, and then the joins.
+
+    ``executor_new`` in executor.c describes the arrays `offsets` and `successors`.
+    """
 
     def __init__(self, reads: list[list[Location]], writes: list[list[Location]]) -> None:
         self.steps = self.nodes = len(reads)
-        self._step = 0  # The second pass has come this far.
-        self._made_at: list[int] = []  # Each join was made for this step.
-        self._chains = [0] * self.steps  # The longest chain that ends at each node has these steps.
-        # A key packs an edge's source, whether it leads to the next repeat, and its end.
+        self._step = 0  # The second pass has reached this step.
+        self._made_at: list[int] = []  # For each join, this has the step that it was made for.
+        self._chains = [0] * self.steps  # This is the length of the longest chain to each node.
+        # A key packs an edge's source, whether it leads to the next repeat, and its destination.
         self._keys = array("q")
         try:
             for step in range(self.steps):
@@ -92,6 +98,7 @@ class Edges:
         _record(reads, writes, step)
 
     def _follow(self, location: Location, mode: AccessMode, users: set[int]) -> None:
+        """Add to `users` the nodes that an access to `location` must follow."""
         access: Use | None = location.history.conflicts(mode)
         while access is not None:
             users.add(access.user)
@@ -127,6 +134,7 @@ class Edges:
         users.update(found)
 
     def _place_of(self, user: int) -> int:
+        """Return where a node comes in the order of the steps."""
         return user if user < self.steps else self._made_at[user - self.steps]
 
     def _join(self, users: list[int]) -> int:
@@ -169,7 +177,7 @@ def _record(reads: list[Location], writes: list[Location], user: int) -> None:
 
 
 def _forget(locations: list[Location]) -> None:
-    """The collector cannot see the cycles among locations, or those in a history."""
+    """Break the cycles among locations and in their histories, which the collector cannot see."""
     for location in locations:
         location.history.clear()
         location.neighbours = location.hubs = None

@@ -1,16 +1,18 @@
 /* Runs the steps of a compiled graph on several threads. It knows nothing of Python.
  *
- * Each step has a join counter. The worker that brings a counter to zero runs that step next, or
- * puts it on a deque of its own, from which idle workers steal. An edge leads to a step of the same
- * repeat or of the next. One counter serves all repeats, because edges.py guarantees that no
- * predecessor finishes its next repeat before the step has finished this one.
+ * Each step has a join counter, which counts its unfinished predecessors. The worker that brings a
+ * counter to zero runs that step next, or puts it on a deque of its own, from which idle workers
+ * steal. An edge leads to a step of the same repeat or of the next. One counter serves all repeats,
+ * because edges.py guarantees that no predecessor finishes its next repeat before the step has
+ * finished the current one.
  *
  * A worker touches steps only while it is counted in the `gate`. Once the gate is closed and empty,
  * exactly one worker is told that the run is over, and the next run may then reset the steps.
  *
- * An idle worker spins briefly and then sleeps. No wake-up is lost, because a worker that adds a
- * step then reads `sleepers`, and a worker that counts itself in `sleepers` then reads the deques.
- * If a worker is spinning, waking is left to that worker: it looks again after it has stolen.
+ * An idle worker spins briefly and then sleeps. A worker reads `sleepers` after it adds a step, and
+ * reads the deques after it counts itself in `sleepers`. At least one of two such workers therefore
+ * sees the other, and no wake-up is lost. While some worker is spinning, nobody is woken. Instead,
+ * the spinner wakes a sleeper if there is still work after it has stolen a step.
  */
 
 #include <pthread.h>
@@ -27,18 +29,21 @@ enum {
     NO_STEP = -1,
     PYTHON_FUNCTION = 1, /* This address marks a step that the caller must run. 0 runs nothing. */
 
-    SPIN_NS = 100000,    /* Waking a thread takes tens of microseconds, so it stays up this long. */
+    SPIN_NS = 100000,    /* An idle worker spins this long, as waking takes tens of microseconds. */
     POLITE_NS = 5000,    /* After this long, a spinning worker offers its core to other threads. */
     TURN_NS = 1000000,   /* A worker stays this long before it yields to the pool's other work. */
     NAP_NS = 1000000,    /* A worker that must watch the clock sleeps this long at a time. */
     TINY_STEP_NS = 250,  /* Moving shorter steps to another core costs more than it gains. */
-    MOST_PATIENCE_NS = 32000,
-    LONG_PYTHON_NS = 20000, /* A longer Python step pays for handing the GIL over. */
+    MOST_PATIENCE_NS = 32000, /* A spinning worker looks for work at least this often. */
+    LONG_PYTHON_NS = 20000, /* A longer Python step is worth passing the GIL to another worker. */
     HANDOVER_NS = 30000, /* Ending one run and starting the next takes less than this. */
     FAIR_STEPS = 256,    /* After this many steps, a worker takes one that has waited long. */
 };
 
-enum { OPEN = 1 << 30, UNREPORTED = 1 << 29 }; /* The gate's lower bits count workers. */
+/* These are flags of `gate`, whose lower bits count the workers inside. UNREPORTED stays set until
+ * one caller has been told that the run is over. */
+enum { OPEN = 1 << 30, UNREPORTED = 1 << 29 };
+/* These are flags of `signals`. WANTED means that the pool has other work for the workers. */
 enum { STOPPED = 1, WANTED = 2 };
 enum { NATIVE, PYTHON };
 enum { TURN_IS_OVER, RUN_IS_OVER, PYTHON_STEP, STEP_FAILED };
@@ -57,7 +62,7 @@ typedef struct {
     int64_t repeat;
 } Step;
 
-/* Chase and Lev's deque. It never fills, as a step is in at most one deque at a time. */
+/* This is Chase and Lev's deque. It never fills, as a step is in at most one deque at a time. */
 typedef struct {
     _Alignas(CACHE_LINE) _Atomic int64_t top;
     _Atomic int64_t bottom;
@@ -71,7 +76,7 @@ typedef struct {
 
 typedef struct {
     Deque ready[2];
-    _Alignas(CACHE_LINE) int32_t next; /* It runs this step next, or is running it. */
+    _Alignas(CACHE_LINE) int32_t next; /* The worker runs this step next, or is running it. */
     int32_t number, result;
     bool is_inside, has_python_role;
     int64_t thread, turn_start, step_start, busy_since, steps_since, steps_run, patience;
@@ -233,21 +238,23 @@ static int64_t pause_until(int64_t deadline, int64_t idle_since) {
     return now;
 }
 
-/* Looking at a deque slows its owner, so a worker that only finds tiny steps looks ever less. */
+/* A worker's patience is how long it pauses between looks for work. Looking at a deque slows its
+ * owner, so the patience grows for as long as the worker finds only tiny steps. */
 static void adjust_patience(Worker *worker, int64_t now) {
     bool were_tiny = now - worker->busy_since < (worker->steps_since + 1) * TINY_STEP_NS;
     worker->patience = were_tiny ? 2 * worker->patience + TINY_STEP_NS : 0;
     if (worker->patience > MOST_PATIENCE_NS) worker->patience = MOST_PATIENCE_NS;
 }
 
-/* Return false if the worker should go back to its pool. It waits a little for the next run too. */
+/* Wait until there may be work, or return false if the worker should go back to its pool. When a
+ * run is over, the worker waits a little for the next one. */
 static bool wait_for_work(StepExecutor *ex, Worker *worker) {
     int64_t idle_since = now_ns(), now = idle_since;
     bool has_slept = false, should_look;
     adjust_patience(worker, now);
     ex->spinners++;
     for (;;) {
-        /* Looking for work slows the worker that runs Python steps, so it is then done seldom. */
+        /* Looking for work slows a worker that is running Python steps, so look less often. */
         int64_t interval = ex->has_python && peek(ex->python_free_at) ? LONG_PYTHON_NS / 4 : 0;
         now = pause_until(now + (interval > worker->patience ? interval : worker->patience),
                           idle_since);
@@ -276,7 +283,7 @@ static bool enter(StepExecutor *ex) {
     return gate & OPEN;
 }
 
-/* No further step starts. Any thread may call this during a run. */
+/* Let no further step start. Any thread may call this during a run. */
 static void executor_stop(StepExecutor *ex) {
     ex->signals |= STOPPED;
     ex->gate &= ~OPEN;
@@ -335,7 +342,8 @@ static int32_t take(StepExecutor *ex, Worker *worker, int kind) {
 
 static inline bool must_be_fair(Worker *worker) { return (worker->steps_run + 1) % FAIR_STEPS == 0; }
 
-/* This stops steps that free each other from running all their repeats before another begins. */
+/* Take a step that has waited long. Otherwise, steps that keep releasing each other could run all
+ * their repeats before another step begins. */
 static void take_oldest(StepExecutor *ex, Worker *worker) {
     int64_t round = worker->steps_run / FAIR_STEPS;
     int kind = round % 2;
@@ -391,15 +399,15 @@ static void leave(StepExecutor *ex, Worker *worker) {
     ex->gate--;
 }
 
-/* The worker that ends a run often starts another graph's, and holds the interpreter meanwhile.
- * The others spin until it is done, as they would otherwise sleep on that lock and come late. */
+/* The worker that ends a run often starts a run of another graph, and holds the GIL meanwhile. The
+ * other workers spin until this time, as they would otherwise sleep on the GIL and come late. */
 static _Atomic int64_t handover_until;
 
 static void wait_for_handover(void) {
     while (now_ns() < peek(handover_until)) sched_yield();
 }
 
-/* The calls of a worker */
+/* Functions that workers call */
 
 static Worker *executor_start_turn(StepExecutor *ex, int32_t number, int64_t thread) {
     Worker *worker = &ex->workers[number];
@@ -409,7 +417,8 @@ static Worker *executor_start_turn(StepExecutor *ex, int32_t number, int64_t thr
     return worker;
 }
 
-/* After PYTHON_STEP or STEP_FAILED, `worker->next` is that step, and the caller must come back. */
+/* Run native steps until the caller is needed, and return why. After PYTHON_STEP or STEP_FAILED,
+ * `worker->next` is the step concerned, and the caller must deal with it and call this again. */
 static int executor_work(StepExecutor *ex, Worker *worker) {
     if (peek(handover_until)) poke(handover_until, 0);
     do {
@@ -443,9 +452,9 @@ static bool executor_end_python_step(StepExecutor *ex, Worker *worker, bool has_
     return true;
 }
 
-/* The calls of the owner */
+/* Functions that the executor's owner calls */
 
-/* Prepare a run, once the last is over. `log` may be null. */
+/* Prepare a run, once the previous one is over. `log` may be null. */
 static void executor_reset(StepExecutor *ex, int64_t repeats, LogEntry *log, int64_t log_size) {
     ex->last_repeat = repeats - 1;
     ex->log = log;

@@ -20,6 +20,7 @@ cdef class Stopper
 cdef class Launcher:
     cdef readonly Pusher pusher
     cdef readonly Plan plan
+    cdef readonly object turn
     cdef LaunchDeclaration _declaration
     cdef object _make_runner, _workers
     cdef Runner _runner

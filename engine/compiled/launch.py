@@ -1,8 +1,9 @@
 """The life of a launch, which is one op.
 
-The op's function only prepares a *runner*. When the function returns, the op stays in flight and
-the runner is offered to the pool as a team. The last worker to leave the run finishes the op. In
-serial and shuffle mode there is no pool, so the function runs the steps itself.
+The op's function only prepares a *runner*, which is the object that calls the steps. When the
+function returns, the op stays in flight and the runner is offered to the pool as a team. The last
+worker to leave the run finishes the op. In serial and shuffle mode there is no pool, so the
+function runs the steps itself.
 """
 
 from __future__ import annotations
@@ -53,6 +54,7 @@ class Launcher:
         make_runner: Callable[[], Runner],
     ) -> None:
         self.pusher, self.plan, self._declaration = pusher, plan, declaration
+        self.turn = declaration.graph_var  # A trace tells graphs apart by this variable.
         self._make_runner = make_runner
         self._runner: Runner | None = None
         self._workers: object = None
@@ -72,7 +74,10 @@ class Launcher:
         return pusher._submit(op)
 
     def runner(self) -> Runner:
-        """A forked child has new workers, and needs a runner without the parent's in it."""
+        """Return the runner that all launches share.
+
+        A forked child gets a new runner, because the old one may still count the parent's workers.
+        """
         pool: ThreadPool | None = self.pusher._pool
         workers = None if pool is None else pool.workers
         if self._runner is None or self._workers is not workers:
@@ -81,14 +86,16 @@ class Launcher:
 
 
 class Launch(Job):
+    """The state of one launch's op."""
+
     def __init__(self, launcher: Launcher, times: int, values: dict[str, Number]) -> None:
         self.launcher, self._times, self._values = launcher, times, values
         self._run: Run | None = None
         self._runner: Runner | None = None
         # A trace gets a row for each step that ran: its repeat, index, thread, start and end.
         self.log: Any = None
-        self.logged = 0  # This counts the steps for which there was no row too.
-        self.threads: dict[int, ThreadState] | None = None  # The log has their ids.
+        self.logged = 0  # This includes the steps for which the log had no room.
+        self.threads: dict[int, ThreadState] | None = None  # The keys are the ids in the log.
         self.failures: list[tuple[int, int, Failure]] | None = None
 
     def where(self, op: OpNode) -> str:
@@ -99,7 +106,7 @@ class Launch(Job):
         call.fn(op_ctx)
 
     def start(self, op_ctx: object) -> object:
-        """This is the op's function, which check mode or a cluster may have wrapped."""
+        """Prepare the run. This is the op's function, so check mode or a cluster may wrap it."""
         run: Run = self._run  # type: ignore[assignment]
         if self.is_timed:
             rows = min(len(run.plan.steps) * min(run.times, MOST_LOGGED), MOST_LOGGED)
@@ -134,7 +141,7 @@ class Launch(Job):
             self.threads[id(thread)] = thread
 
     def finish(self) -> None:
-        """No step is running, and none will start. This needs the lock."""
+        """Finish the op once its run is over. The caller must hold the lock."""
         run: Run = self._run  # type: ignore[assignment]
         runner: Runner = self._runner  # type: ignore[assignment]
         scheduler: Scheduler = scheduler_of(run.op)
@@ -161,18 +168,18 @@ class Runner(Team):
     """Runs the steps of one launch at a time. Between launches it holds none of the user's data.
 
     A run is *open* while steps may start, and *over* once it is not open and no step is running.
-    Exactly one call of `claim_end` learns that it is over.
+    Exactly one call of `claim_end` returns True for each run, and its caller finishes the launch.
     """
 
     def __init__(self, seats: int) -> None:
         Team.__init__(self, seats)
         self.launch: Launch | None = None
         self.stopper: Stopper | None = None
-        self.run: Run | None = None  # It is set while the run is not over.
+        self.run: Run | None = None  # This is set from `open` until `finish`.
         self.last_to_leave = -1  # The worker in this seat has claimed the end.
 
     def reset(self, run: Run, log: Any) -> None:
-        """Prepare a run, without the lock. The last run is over."""
+        """Prepare a run, without the lock. The previous run must be over."""
         raise NotImplementedError
 
     def run_inline(self, run: Run, thread: ThreadState) -> None:
@@ -180,6 +187,7 @@ class Runner(Team):
         raise NotImplementedError
 
     def open(self, run: Run | None) -> None:
+        """Let the steps of the prepared run start."""
         raise NotImplementedError
 
     def stop(self) -> None:
@@ -187,6 +195,7 @@ class Runner(Team):
         raise NotImplementedError
 
     def claim_end(self) -> bool:
+        """Return True if the run is over and the caller must finish the launch."""
         raise NotImplementedError
 
     def is_complete(self) -> bool:
@@ -230,7 +239,7 @@ class Stopper(Listener):
 
     def notify(self, op: OpNode | None) -> None:
         self._runner.stop()
-        if self._runner.claim_end():  # All its workers are away, perhaps for long.
+        if self._runner.claim_end():  # No worker is in the run, and none may come for a while.
             lock = self._scheduler.lock
             lock.defer(partial(lock.update, self._finish))
 

@@ -23,7 +23,8 @@ NEVER = _NEVER = sys.maxsize
 _IS_WRITTEN = attrgetter("is_written")
 
 _HUB_SIZE = 16  # A location that overlaps more than this many others is a hub.
-# The locations of one array are a crowd if they overlap in more pairs than these allow.
+# N locations of one array form a crowd if more pairs of them overlap than the first of these
+# numbers plus N times the second.
 _SPARE_OVERLAPS, _OVERLAPS_PER_LOCATION = 4096, 16
 
 
@@ -35,9 +36,9 @@ class Target(Location):
         self.claim: Claim | None = None
         self.holder: object = None
         self.is_written = False
-        self.can_fail = False  # Some step that writes it would mark it by failing.
+        self.can_fail = False  # If so, the failure of a step that writes it would make it failed.
         self.first_read = self.first_overwrite = _NEVER  # These are the indices of steps.
-        # This leaves out pairs of which neither is written. In a crowd it is None.
+        # Two targets list each other here only if one of them is written. A crowd has no lists.
         self.overlapping: list[Target] | None = None
         self.crowd: Crowd | None = None
 
@@ -51,9 +52,10 @@ class Target(Location):
 
 
 class Crowd:
-    """The first step of each stage writes `barrier`, and the other steps read it.
+    """Divides the steps that use one crowd's locations into stages.
 
-    Within a stage, steps conflict only over the very same location, whose history orders them.
+    The first step of each stage writes `barrier`, and the other steps read it. Two steps of one
+    stage can conflict only by using the same location, and that location's history orders them.
     """
 
     def __init__(self) -> None:
@@ -61,7 +63,7 @@ class Crowd:
         self._read, self._written = _Used(), _Used()
 
     def admit(self, reads: list[Target], writes: list[Target]) -> bool:
-        """Take the next step into the current stage, or into a new one. Return True for new."""
+        """Add the next step, and return whether it has to start a new stage."""
         reads = [target for target in reads if target.crowd is self]
         writes = [target for target in writes if target.crowd is self]
         starts_stage = (
@@ -125,7 +127,7 @@ def find_overlaps(targets: list[Target]) -> bool:
 
 
 def _clusters(targets: list[Target]) -> list[list[Target]]:
-    """Group the targets whose ranges of addresses meet, as those of one array do."""
+    """Group the targets whose address ranges overlap, as the views of one array often do."""
     clusters: list[list[Target]] = []
     cluster: list[Target] | None = None
     end = 0
@@ -139,9 +141,9 @@ def _clusters(targets: list[Target]) -> list[list[Target]]:
 
 
 def _list_pairs(cluster: list[Target], written: _Used) -> bool:
-    """Return False as soon as the pairs are too many."""
+    """Fill in each target's `overlapping`. Stop and return False if the pairs are too many."""
     room = _SPARE_OVERLAPS + _OVERLAPS_PER_LOCATION * len(cluster)
-    # The written ones come first, so each pair with a writer is found once.
+    # Written targets come first, so each pair that includes one is found exactly once.
     cluster.sort(key=_IS_WRITTEN, reverse=True)
     for target in cluster:
         target.overlapping = found = untracked_list()
@@ -157,7 +159,11 @@ def _list_pairs(cluster: list[Target], written: _Used) -> bool:
 
 
 def _link(target: Target) -> None:
-    """Of two locations that overlap, each looks at the other, unless the larger is a hub."""
+    """Set the target's `neighbours` and `hubs`.
+
+    Two locations that overlap are each other's neighbours, except that a hub leaves out any
+    location with fewer overlaps than it has itself.
+    """
     overlapping: Any = target.overlapping
     if len(overlapping) > _HUB_SIZE:
         rank = len(overlapping), id(target)
@@ -167,7 +173,10 @@ def _link(target: Target) -> None:
 
 
 def untracked_list() -> list[Any]:
-    """Scanning a list for each step would take the collector as long as all the rest takes."""
+    """Return an empty list that the garbage collector does not track.
+
+    Each step needs such lists, and scanning them would take as long as the rest of compiling.
+    """
     items: list[Any] = []
     gc_untrack(items)
     return items

@@ -1,4 +1,4 @@
-"""The runner that uses several workers. It is a thin layer over executor.c, so needs compiling."""
+"""The runner that uses several workers. It wraps executor.c, so it works only when compiled."""
 
 # mypy: disable-error-code="name-defined"
 # ruff: noqa: F821
@@ -21,7 +21,7 @@ class ParallelRunner(Runner):
     def __init__(
         self, seats: int, native: NativeCalls, calls: Any, offsets: Any, successors: Any
     ) -> None:
-        """The last three are the arrays that ``executor_new`` describes."""
+        """``executor_new`` describes the arrays `calls`, `offsets` and `successors`."""
         Runner.__init__(self, seats)
         self._native, self._successors = native, successors
         self._executor = executor_new(
@@ -35,7 +35,7 @@ class ParallelRunner(Runner):
             raise MemoryError
 
     def __dealloc__(self) -> None:
-        """Cython calls this. A worker holds the runner for as long as it is in the executor."""
+        """Free the executor. No worker can be in it, as each would hold a reference to `self`."""
         executor_free(self._executor)
 
     def reset(self, run: Run, log: Any) -> None:
@@ -90,7 +90,10 @@ class ParallelRunner(Runner):
             run.fail(index, executor_repeat(self._executor, index), error)
 
     def _run_python_steps(self, worker: Any, thread: ThreadState) -> bool:
-        """Return False in the child of a step that has forked, where the run cannot go on."""
+        """Call Python steps for as long as the executor has one ready for this worker.
+
+        Return False in the child process of a step that has forked, where the run cannot go on.
+        """
         run: Run = self.run  # type: ignore[assignment]
         thread.op, thread.scope = run.op, run.op.scope
         has_more = True

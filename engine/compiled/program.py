@@ -39,11 +39,13 @@ if TYPE_CHECKING:
     from ..settings import Settings
     from .launch import Runner
 
-_PYTHON_FUNCTION = 1  # In executor.c this address marks a Python step, and 0 runs nothing.
+_PYTHON_FUNCTION = 1  # In executor.c this address marks a Python step, and 0 an empty node.
 _MOST_LINES = 20
 
 
 class Program:
+    """What a `CompiledGraph` launches, unless it is a CUDA graph."""
+
     def __init__(self, replay: Replay, settings: Settings) -> None:
         steps, pusher = replay.steps, replay.pusher
         for step in steps:
@@ -51,7 +53,8 @@ class Program:
         self.native = NativeCalls(replay.params.by_name)
         self._regions = pusher._regions if settings.check else None
         self._why_all_take_gil = _why_sequential(settings)
-        self._take_gil: Counter[tuple[str, str]] = Counter()  # It counts by label and reason.
+        # This counts the steps that take the GIL, by their label and the reason.
+        self._take_gil: Counter[tuple[str, str]] = Counter()
         accesses = Accesses()
         try:
             accesses.find(steps)
@@ -68,7 +71,8 @@ class Program:
         self.launcher = Launcher(pusher, plan, declaration, self._runner_factory(pusher, settings))
 
     def _add(self, step: Step, index: int, result_is_used: bool) -> PythonStep | None:
-        if step.fn is None:  # It only clears a failure, which the launch's targets see to.
+        """Enter the step in the table of calls. If it takes the GIL, return how to call it."""
+        if step.fn is None:  # The step only clears a failure, and the launch's op does that.
             return None
         call = self._why_all_take_gil or self._native_call(step, result_is_used)
         if not isinstance(call, str):
@@ -134,6 +138,7 @@ def _refuse_unsupported(step: Step) -> None:
 
 
 def _why_sequential(settings: Settings) -> str:
+    """Return why the steps must run one at a time, or an empty string if they need not."""
     if settings.mode != "threaded":
         return f"the engine is in {settings.mode} mode"
     if settings.check:
@@ -166,7 +171,7 @@ def _may_change(arg: object) -> bool:
 
 
 def _call_interpreted(fn: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-    """Only the interpreter hands the GIL to other threads, so a run of steps must go through it."""
+    """Call `fn` from interpreted code, which lets waiting threads have the GIL between steps."""
     return fn(*args, **keywords)
 
 

@@ -27,7 +27,7 @@ def in_order(steps: int, times: int) -> Order:
 
 
 def shuffled(edges: Edges, random: Callable[[], float], times: int) -> Order:
-    """A random order that the edges allow. Join counters work as in executor.c."""
+    """Yield the steps in a random order that the edges allow, counting as executor.c does."""
     offsets, successors = edges.offsets.tolist(), edges.successors.tolist()
     counters, later_counts, repeats = [0] * edges.nodes, [0] * edges.nodes, [0] * edges.nodes
     for node in range(edges.nodes):
@@ -107,7 +107,7 @@ class SequentialRunner(Runner):
         super().end_turn(seat)
 
     def _run_next(self, run: Run, thread: ThreadState) -> bool:
-        """Return whether the run can go on, which it cannot in the child of a step that forks."""
+        """Call the next step. Return False if it failed, or if it forked and this is the child."""
         assert self._next is not None
         repeat, index = self._next
         if run.plan.python_steps[index] is not None:

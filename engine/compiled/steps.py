@@ -1,4 +1,4 @@
-"""Calls the Python steps of a launch, and keeps what they leave: results and failures."""
+"""Calls the Python steps of a launch, and keeps their results and failures."""
 
 from __future__ import annotations
 
@@ -38,8 +38,8 @@ class PythonStep:
     ) -> None:
         self.source = step
         self.fn, self.args = fn, args
-        self.task = task  # The arguments are prepared already, and `fn` is this task's function.
-        # A call reads these from here, which spares it some cache misses.
+        self.task = task  # If this is set, `fn` is its function and `args` are already prepared.
+        # These fields repeat what `step` has, which spares each call some cache misses.
         self.context_vars = step.context_vars
         self.is_plain = not (step.has_params or step.mentions or step.model.run is not None)
         self.groups = step.context_vars.get(ENTERED_GROUPS, ())
@@ -48,7 +48,7 @@ class PythonStep:
 
 
 class StepContext(OpContext):
-    """It has the step's own settings, but is cancelled with the launch."""
+    """The `OpContext` of a step. It has the step's own settings, and the launch's cancellation."""
 
     _step: PythonStep
     _resources: tuple[Resource, ...] | None = None
@@ -112,7 +112,7 @@ class Run:
 
     def __init__(self, plan: Plan, op: OpNode, times: int, values: dict[str, Number]) -> None:
         self.plan, self.op, self.times, self.values = plan, op, times, values
-        self.failures: list[tuple[int, int, Failure]] = []  # Each has its repeat and its step.
+        self.failures: list[tuple[int, int, Failure]] = []  # Each starts with its repeat and step.
         self._groups = ENTERED_GROUPS.get()
         self._results: dict[int, Outcome] = {}
 
@@ -154,7 +154,7 @@ class Run:
         return replace_ops(args, result_of)  # type: ignore[no-any-return]
 
     def _resources_for(self, step: PythonStep, repeat: int) -> tuple[Resource, ...]:
-        """The launch has reserved the draws that its steps would have got as separate ops."""
+        """Make the step's resources, with the seeds that it would have got as a separate op."""
         resources = step.source.new_resources()
         draw = repeat * self.plan.draws + step.first_draw
         for resource in resources:

@@ -1,7 +1,8 @@
 """Works out the targets of a launch from those of its steps.
 
-A launch overwrites all that its steps write. It reads what they read before they have overwritten
-it, so that it is skipped just when one of them would have been.
+A launch overwrites everything that its steps write. It reads only the data that a step reads
+before any step has overwritten it. The launch is therefore skipped in just the cases where one of
+its steps would have been skipped as a separate op.
 """
 
 from __future__ import annotations
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from .accesses import Accesses
     from .overlaps import Target
 
-# If cutting leaves more pieces side by side, the launch reads them whole, which is always safe.
+# Overwritten parts are cut out of what a launch reads. Once that leaves more pieces than this to
+# cut further, the cutting stops. Reading too much is always safe.
 _MOST_PIECES = 64
 
 
@@ -37,7 +39,7 @@ def _mode_of(target: Target) -> AccessMode:
 
 
 def claims_of(accesses: Accesses) -> list[tuple[Claim, object]]:
-    """Each claim comes with its holder. The tiles of one array are joined, so that they are few."""
+    """Return the launch's claims with their holders. Views of one array are joined into few."""
     claims = []
     by_owner: dict[int, list[Target]] = defaultdict(list)
     for target in accesses.memory.values():
@@ -76,6 +78,7 @@ def _inputs_in(targets: list[Target]) -> list[Footprint]:
 
 
 def _without_overwritten(left: list[Footprint], step: int, others: list[Target]) -> list[Footprint]:
+    """Cut out of `left` the parts of `others` that are overwritten before step number `step`."""
     earlier = [one for one in others if one.first_overwrite < step]
     if not earlier:
         return left

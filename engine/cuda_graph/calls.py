@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class _NoPushes(Capture):
-    """An op that a step pushed would run once, and not at every launch."""
+    """Refuses a step's pushes, since a pushed op would run once and not at every launch."""
 
     def accept(self, op: OpNode, thread: ThreadState) -> bool:
         if op.spec.kind == "delete":
@@ -38,7 +38,7 @@ class _StepResource(Resource):
 
 
 def call_step(step: Step, args: tuple[Any, ...], gpu_call: CapturedCall) -> Outcome:
-    """Return a finished Op that has the step's result."""
+    """Call the step's function under capture, and return a finished Op that has its result."""
     thread, job = this_thread(), StreamJob()
     job.gpu_call = gpu_call
     op = new_node(step.model.spec)  # It is never pushed.

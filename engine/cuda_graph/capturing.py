@@ -1,4 +1,7 @@
-"""Calls the steps in their order, each on a branch that follows just the steps that it must."""
+"""Calls the steps in order under stream capture, so that each follows only its predecessors.
+
+``ctx/cuda/branches.py`` explains branches and points.
+"""
 
 from __future__ import annotations
 
@@ -53,7 +56,8 @@ class _Steps:
         self._last_users = {
             producer: index for index, step in enumerate(self._steps) for producer in step.given
         }
-        # Each node has the ends of its predecessors so far, and the number of those still to come.
+        # For each node, `_after` has the end points of the predecessors that have been called, and
+        # `_missing` counts the other predecessors.
         self._after: dict[int, list[Point]] = defaultdict(list)
         self._missing = [0] * edges.nodes
         for node in range(edges.nodes):
@@ -66,15 +70,16 @@ class _Steps:
             self._pass_on(join, [])
         for index, step in enumerate(self._steps):
             points = self._after.pop(index, [])
-            if step.fn is not None:  # Otherwise it only clears a failure, as the launch will.
+            if step.fn is not None:  # A step without a function only clears a failure.
                 points = [self._call(index, step, points)]
             self._pass_on(index, points)
 
     def _successors_of(self, node: int) -> list[int]:
-        """Repeats follow one another whole, so the edges to the next one are left out."""
+        """Return the successors in the same repeat. The repeats of a CUDA graph never overlap."""
         return self._successors[self._offsets[2 * node] : self._offsets[2 * node + 1]]  # type: ignore[no-any-return]
 
     def _pass_on(self, node: int, points: list[Point]) -> None:
+        """Give a node's end points to its successors, and on through any join that is complete."""
         ended = [(node, points)]
         for node, points in ended:
             ends = newest(points)

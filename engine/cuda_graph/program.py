@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class CudaProgram:
+    """What a `CompiledGraph` launches if it was compiled with ``cuda_graph=True``."""
+
     def __init__(self, replay: Replay) -> None:
         self._pusher, self._steps = replay.pusher, replay.steps
         self._ctx = check_steps(self._steps)
@@ -63,9 +65,11 @@ class CudaProgram:
                     check_input(step, handle)
 
     def _wait_for_objects(self) -> None:
-        """Pending ops may yet put arrays into objects, as into a new tensor.
+        """Wait for pending ops that write the steps' objects or variables.
 
-        A variable may stand for such an object. The contents of arrays are not needed.
+        Such an op may still put an array into an object, such as a new tensor, and the capture
+        needs that array's address. A variable may stand for such an object. Ops that only change
+        the contents of arrays need not be waited for.
         """
         fence = TargetFence(self._pusher._scheduler, False)
         for var in {use.var: None for step in self._steps for use in step.uses()}:
@@ -97,7 +101,7 @@ class CudaProgram:
 
     def _launch(self, op_ctx: OpContext, times: int, values: dict[str, Any]) -> None:
         if not self._graph.launch(times, values, lambda: op_ctx.cancel_requested):
-            op_ctx.get_stream().synchronize()  # The op holds its targets until this is over.
+            op_ctx.get_stream().synchronize()  # Queued repeats still use the op's targets.
             self._pusher._scheduler.lock.call(finish_cancelled, this_thread().op)
 
     def describe(self) -> str:

@@ -30,7 +30,7 @@ def refusal(step: Step, problem: str) -> EngineError:
 
 
 def check_steps(steps: list[Step]) -> Context:
-    """Return the steps' GPU. At least one of them must have a function."""
+    """Return the steps' GPU, or raise `EngineError`. At least one step must have a function."""
     steps = [step for step in steps if step.fn is not None]
     first = steps[0].model.spec
     assert first.ctx is not None
@@ -42,7 +42,7 @@ def check_steps(steps: list[Step]) -> Context:
             raise refusal(step, f"runs on {spec.ctx}, and all steps must run on one GPU")
         if spec.ctx != first.ctx:
             raise refusal(step, f"runs on {spec.ctx}, but step {first.label()} on {first.ctx}")
-        # Operators request it whether or not they draw, so they are refused only when they do.
+        # An operator may request a random resource and not use it, so it is refused only on use.
         if draws_of(step) and not _is_operator(step):
             raise refusal(step, f"requests a random resource, and {SAME_DRAWS}")
         for claim, _ in step.claims:
@@ -55,7 +55,7 @@ def _is_operator(step: Step) -> bool:
 
 
 def check_input(step: Step, handle: Outcome) -> None:
-    """The step is given this finished Op from outside the graph."""
+    """Raise `EngineError` if the step cannot take this finished Op from outside the graph."""
     name = f"the result of {handle._node.spec.name!r}"
     if handle._node.phase.state != "done":
         raise refusal(step, f"needs {name}, but that op did not succeed") from handle._error
@@ -102,10 +102,10 @@ class HeldArrays:
 
 
 def _objects_of(step: Step) -> list[tuple[object, bool]]:
-    """Each comes with whether the lists and dicts in it count too."""
+    """Return the step's objects, each with whether to search the lists and dicts inside it."""
     written = [holder for claim, holder in step.claims if claim.is_object() and claim.mode.writes]
     if step.model.spec.is_task or _is_operator(step):
-        # Unless a container is declared, it may be a task's copy or an operator's own.
+        # An undeclared list or dict may be a copy made for the task, or belong to the operator.
         given = [arg for arg in step.args if not isinstance(arg, list | dict)]
         return [(thing, False) for thing in written + given]
     return [

@@ -49,7 +49,7 @@ class WatchedValues:
         hooks: list[Hooks],
         cache: MutableMapping[Key, Any] | None,
     ) -> None:
-        """Callbacks see the whole `graph`. `nodes` is the part that is needed."""
+        """Callbacks see the whole `graph`. `nodes` is the part that the `wanted` keys need."""
         self._graph, self._nodes, self._wanted = graph, nodes, wanted
         self._place_of = {key: place for place, key in enumerate(tasks)}.get
         self._pretasks = [one.pretask for one in hooks if one.pretask]
@@ -65,7 +65,7 @@ class WatchedValues:
         self._index_ready()
 
     def begin(self, key: Key) -> dict[Key, Any]:
-        with self._turn():
+        with self._calling_back():
             self._remove_ready(key)
             self.state["running"].add(key)
             for pretask in self._pretasks:
@@ -73,7 +73,7 @@ class WatchedValues:
             return {needed: self.by_key[needed] for needed in self._nodes[key].dependencies}
 
     def end(self, key: Key, value: Any) -> None:
-        with self._turn():
+        with self._calling_back():
             self.by_key[key] = value
             finish_task(self._graph, key, self.state, self._wanted, self._place_of)
             self._index_ready()
@@ -81,7 +81,7 @@ class WatchedValues:
                 posttask(key, value, self._graph, self.state, threading.get_ident())
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _calling_back(self) -> Iterator[None]:
         token = IN_CALLBACK.set(True)
         try:
             with self._lock:
@@ -95,7 +95,7 @@ class WatchedValues:
             self._ready_at[ready[index]] = index
 
     def _remove_ready(self, key: Key) -> None:
-        """The last key fills the gap, since searching the list would take quadratic time."""
+        """Remove `key` from the ready list in constant time. The last key takes its place."""
         ready, index = self.state["ready"], self._ready_at.pop(key)
         last = ready.pop()
         if index < len(ready):

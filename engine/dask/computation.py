@@ -57,7 +57,9 @@ def compute(
             for one in hooks:
                 if one.start_state:
                     one.start_state(graph, state)
-            if IN_CALLBACK.get():  # Every other worker may be waiting for that callback to return.
+            if IN_CALLBACK.get():
+                # A callback has started this computation. All the workers may be waiting for that
+                # callback to return, so this thread runs the tasks itself.
                 for key in tasks:
                     values.end(key, call(nodes[key], values.begin(key)))
             else:

@@ -1,4 +1,4 @@
-"""Calls a Dask task, and takes a shorter way through a fused one.
+"""Calls a Dask task. If the task is a fused one, this is often quicker than Dask's own call.
 
 A fused task holds a small graph of *steps*. Dask sorts the steps with `dask.order` in each call,
 which for a small chunk takes several times as long as running them. Most fused tasks are a chain
@@ -19,6 +19,7 @@ Plan = list[tuple[Key, list[Key]]]  # Each step comes with the steps whose last 
 
 
 def call(node: Any, inputs: dict[Key, Any]) -> Any:
+    """Return the value of `node`, given the values of its dependencies."""
     if type(node) is not Task or (fused := graph_of_dask_task(node)) is None:
         return node(inputs)
     steps, last, arguments = fused
@@ -42,7 +43,7 @@ def _value_of(argument: Any, inputs: dict[Key, Any]) -> Any:
 
 
 def _plan_backwards(steps: Nodes, last: Key) -> Plan | None:
-    """Return None if the steps are not one chain and its sources."""
+    """Return the steps from last to first, or None if they are not one chain and its sources."""
     needs: dict[Key, list[Key]] = {}
     users = dict.fromkeys(steps, 0)
     for key, step in steps.items():

@@ -23,12 +23,24 @@ def dask_get(
 
     Args:
         dsk: A mapping from keys to tasks, or an object with ``__dask_graph__``.
-        keys: A key, or nested lists of keys. Their values come back in tuples of that shape.
+        keys: A key, or nested lists of keys.
         callbacks: Dask callbacks, to use in place of the active ones.
-        cache: Where to keep the tasks' values. By default Dask's setting of that name.
+        cache: Where to keep the tasks' values. The default is Dask's ``cache`` setting.
         num_workers: The most tasks to run at once, if that is fewer than the engine's workers.
-            By default Dask's setting of that name.
-        ignored: Dask passes a scheduler every option of ``compute``, whoever it is meant for.
+            The default is Dask's ``num_workers`` setting.
+        ignored: Other options of ``compute``, which Dask passes to every scheduler.
+
+    Returns:
+        The value of `keys`, or nested tuples of values if `keys` is a list.
+
+    Raises:
+        KeyError: A key in `keys` is not in the graph.
+        ValueError: A task needs a key that is not in the graph.
+        EngineError: The call is inside a capture.
+        concurrent.futures.CancelledError: The computation's ops were cancelled.
+
+    If a task raises, the tasks that have not started are cancelled. The task's error is then
+    raised here, once no task is running.
     """
     from .computation import compute  # Dask is optional, and slow to import.
 

@@ -30,7 +30,7 @@ def to_nodes(dsk: Any) -> Nodes:
 
 
 def needed_nodes(nodes: Nodes, wanted: Iterable[Key], known: Mapping[Key, Any]) -> Nodes:
-    """The nodes that lead to the `wanted` keys. `known` may supply what the graph lacks."""
+    """Return the nodes that the `wanted` keys need. `known` may have values that `nodes` lacks."""
     needed: Nodes = {}
     stack = list(wanted)
     while stack:
@@ -50,7 +50,7 @@ def needed_nodes(nodes: Nodes, wanted: Iterable[Key], known: Mapping[Key, Any]) 
 
 
 def _missing_key_error(key: Key, nodes: Nodes) -> Exception:
-    """The types are those that Dask's own schedulers raise."""
+    """Return an error of the type that Dask's own schedulers raise for a missing key."""
     for user, node in nodes.items():
         if key in node.dependencies:
             return ValueError(
@@ -60,16 +60,16 @@ def _missing_key_error(key: Key, nodes: Nodes) -> Exception:
 
 
 def data_of(nodes: Nodes) -> dict[Key, Any]:
-    """The values that the graph holds, and so need no task."""
+    """Return the values that are stored in the graph itself, and so need no task."""
     return {key: node() for key, node in nodes.items() if isinstance(node, DataNode)}
 
 
 def ordered_tasks(nodes: Nodes, data: Container[Key]) -> list[Key]:
-    """Each task comes after those that it needs, and soon enough for their values to be freed."""
+    """Return the tasks in Dask's order, which respects dependencies and frees values early."""
     places = order(nodes)
     return sorted([key for key in nodes if key not in data], key=places.__getitem__)
 
 
 def op_name(key: Key) -> str:
-    """The key without its hash and its chunk's index, so that like tasks share a name."""
+    """Return the key without its hash and chunk index, so that similar tasks share a name."""
     return str(key_split(key[0] if type(key) is tuple and key else key))

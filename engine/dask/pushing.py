@@ -4,7 +4,7 @@ An op reads the ops of the tasks that it needs. The engine starts the oldest rea
 pushing in Dask's order runs in Dask's order. There is one exception: a task that needs no other
 task only adds to memory, so it gets a lower priority than the tasks that use values up.
 
-A group holds the ops, so that they can be cancelled and waited for apart from the engine's others.
+A group holds the ops, so that they can be cancelled and waited for without the engine's other ops.
 """
 
 from __future__ import annotations
@@ -34,6 +34,8 @@ _MOST_PRIORITY = 2**63 - 1
 
 
 class TaskOps:
+    """The ops of one Dask computation."""
+
     def __init__(self, engine: Engine, nodes: Nodes, values: Values | WatchedValues) -> None:
         self._engine, self._nodes, self._values = engine, nodes, values
         self._group, self._lowest = engine.group(), _lowest_priority()
@@ -74,11 +76,14 @@ class TaskOps:
             self._push(key, ops)
 
     def _push_as_tasks_end(self, tasks: list[Key], limit: int) -> None:
-        """Keep `limit` ready tasks pushed. Turns that were fixed ahead would leave workers idle."""
+        """Push tasks only when they are ready, and keep at most `limit` of them unfinished.
+
+        Dividing the tasks into `limit` sequences in advance would leave workers idle.
+        """
         ready, running = ReadyTasks(self._nodes, tasks), 0
         ops: dict[Key, Op[None]] = {}
         ended: deque[Key] = deque()
-        has_ended = JobEvent()  # A worker that waits for this is replaced.
+        has_ended = JobEvent()  # If a worker waits for this event, the pool replaces it.
 
         def note_end(key: Key, op: Op[None]) -> None:
             ended.append(key)
@@ -111,7 +116,10 @@ class TaskOps:
         return op
 
     def _function_of(self, key: Key) -> Callable[[object], None]:
-        """Keys may be random, so they stay out of the arguments, which `verify` would compare."""
+        """Return the function of a task's op.
+
+        The key is not an argument, because keys may be random and `verify` compares arguments.
+        """
 
         def run_task(op_ctx: object) -> None:
             try:
@@ -127,9 +135,10 @@ class TaskOps:
 
 
 def _lowest_priority() -> int:
-    """The tasks of a computation inside an op go before that op's peers of either priority.
+    """Return the lower of the two priorities that a computation's ops get.
 
-    Otherwise every peer would start, and hold its inputs and a thread while it waited in turn.
+    A Dask task may start a computation of its own, whose tasks then go before all the outer tasks.
+    Otherwise every outer task would start, and hold its inputs and a thread while it waited.
     """
     op = this_thread().op
     return 0 if op is None else min(max(op.spec.priority, 0) + 2, _MOST_PRIORITY - 1)

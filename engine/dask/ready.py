@@ -8,7 +8,7 @@ from .graphs import Key, Nodes
 
 
 class ReadyTasks:
-    """The tasks whose inputs are all made. They come out in the order that the engine would use."""
+    """The tasks whose inputs all exist. `take` returns them in the order the engine would use."""
 
     def __init__(self, nodes: Nodes, tasks: list[Key]) -> None:
         self._tasks = tasks

@@ -9,7 +9,7 @@ from .graphs import Key, Nodes
 
 
 class Values:
-    """Workers call `begin` and `end` at the same time, but never for the same key."""
+    """The values of one computation. Workers may use it at once, each for a different key."""
 
     def __init__(self, nodes: Nodes, wanted: Iterable[Key], data: dict[Key, Any]) -> None:
         self.by_key: MutableMapping[Key, Any] = data
@@ -29,6 +29,7 @@ class Values:
         return {needed: by_key[needed] for needed in self._nodes[key].dependencies}
 
     def end(self, key: Key, value: Any) -> None:
+        """Store a task's value, and drop the inputs that no other task needs."""
         self.by_key[key] = value
         for needed in self._nodes[key].dependencies:
             if not self._users[needed].pop():

@@ -22,7 +22,7 @@ _SLOT_DTYPES = {bool: "int64", int: "int64", float: "float64", complex: "complex
 
 
 class NativeCalls:
-    """Owns all that one graph's native calls point to, except the arrays that it is given."""
+    """The native calls of one graph. It owns the memory that they use, except users' arrays."""
 
     def __init__(self, params: dict[str, Param]) -> None:
         self._memory = Memory()
@@ -34,7 +34,7 @@ class NativeCalls:
             for name, param in params.items()
         }
         self._addresses = {name: address_of_array(slot) for name, slot in self._slots.items()}
-        # A parameter that only Python steps use may be an int of any size.
+        # Only the parameters that native steps use are set, as the others may be ints of any size.
         self._used_slots: dict[str, Any] = {}
 
     def add(
@@ -46,8 +46,9 @@ class NativeCalls:
     ) -> tuple[int, int] | str:
         """Return the addresses of a step's function and `args`, or why the step takes the GIL.
 
-        The last of `values` are passed by `keywords`. A step that would raise when it is called
-        takes the GIL, so that it does raise. Before the first call, use `set_params`.
+        `keywords` names the last items of `values`. A step with arguments that its function would
+        refuse takes the GIL, so that it raises the usual error. `set_params` must be called before
+        any step runs.
         """
         if type(fn) is Kernel:
             call = self._add_kernel(fn, values, keywords)
@@ -62,14 +63,14 @@ class NativeCalls:
         return call
 
     def check_params(self, values: dict[str, Number]) -> None:
-        """Raise if `set_params` cannot take these."""
+        """Raise `OverflowError` if `set_params` cannot take these values."""
         for name in self._used_slots:
             value = values[name]
             if type(value) is int and value not in INT64:
                 raise OverflowError(f"{name} does not fit in 64 bits, which a native step needs")
 
     def set_params(self, values: dict[str, Number]) -> None:
-        """No step may be running."""
+        """Store the parameters' values where the steps read them. No step may be running."""
         for name, slot in self._used_slots.items():
             slot[0] = values[name]
 
@@ -101,7 +102,10 @@ class NativeCalls:
 
 
 def has_fixed_signatures(fn: Any) -> bool:
-    """Such a numba function takes a read-only array only if a signature says so."""
+    """Whether `fn` is a numba function with explicit signatures.
+
+    Such a function accepts a read-only array only if one of its signatures says so.
+    """
     return _is_from_numba(fn) and not fn._can_compile
 
 

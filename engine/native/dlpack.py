@@ -14,8 +14,8 @@ from .memory import Memory, layout_of
 
 INT64 = range(-(2**63), 2**63)
 
-# A tensor is the address of its data and then its form: device type and id, ndim, dtype code, bits
-# and lanes, shape, strides and byte offset.
+# A DLTensor starts with the address of its data. The remaining fields are its *form*: device type
+# and id, ndim, dtype code, bits and lanes, shape, strides and byte offset.
 _FORM = Struct("iiiBBHPPQ")
 _TENSOR = layout_of(f"P{_FORM.size}s")
 _INT, _FLOAT = layout_of("q"), layout_of("d")
@@ -26,7 +26,10 @@ _MOST_FORMS = 1024
 
 
 class KernelArguments:
-    """Stores arguments in `memory`. An error's message goes on from the words "argument 0"."""
+    """Stores a kernel's arguments in `memory`.
+
+    The messages of its errors have no subject, as callers put words such as "argument 0" in front.
+    """
 
     __slots__ = ("_forms", "_memory")
 
@@ -36,6 +39,7 @@ class KernelArguments:
         self._forms: dict[object, bytes] = {}
 
     def store(self, value: Any, is_written: bool) -> int:
+        """Store one argument, and return the address that the kernel gets for it."""
         if type(value) is ndarray:
             if is_written and not value.flags.writeable:
                 raise _read_only()
@@ -51,7 +55,7 @@ class KernelArguments:
                 raise OverflowError("does not fit in an int64_t")
             return self._memory.store(_INT, (value,))
         view = _host_view(value, is_written)
-        self._memory.kept.append(view)  # While this lives, a buffer cannot move.
+        self._memory.kept.append(view)  # A buffer cannot be resized while a view of it exists.
         return self._store_array(view)
 
     def _store_array(self, array: Any) -> int:
@@ -73,7 +77,7 @@ class KernelArguments:
 def _describe(
     dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Return a tensor's fields from device to dtype, and its shape and then strides in items."""
+    """Return a tensor's fields from device to dtype, and a tuple of its shape and item strides."""
     size = dtype.itemsize
     if dtype.kind not in _CODES or dtype.char in "gG" or not dtype.isnative:
         raise TypeError(f"has the dtype {dtype}, which DLPack cannot express")
@@ -103,7 +107,7 @@ def _host_view(value: Any, is_written: bool) -> Any:
             raise _wrong_type(value)
         if not is_dlpack or value.__dlpack_device__()[0] not in (_CPU, _PINNED):
             raise TypeError("is not in the host's memory; copy it there first")
-    elif is_written and buffer.readonly:  # DLPack before version 1 has no such flag.
+    elif is_written and buffer.readonly:  # DLPack before version 1 has no read-only flag.
         raise _read_only()
     try:
         return numpy.from_dlpack(value) if buffer is None else numpy.asarray(buffer)

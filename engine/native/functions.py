@@ -19,7 +19,7 @@ _SIGNATURE = re.compile(r"int(32_t)?(\(\*\))?\((void\*|\w+\*\*)\)")
 
 
 def address_of(function: Any) -> int:
-    """The address of an ``int function(void **args)``. Its library is never unloaded after this."""
+    """Return the address of an ``int function(void **args)``, and keep its library loaded."""
     address = _find_address(function)
     if address not in _ADDRESSES:
         raise ValueError(f"function must point to machine code, but its address is {address}")
@@ -116,7 +116,10 @@ def _signature_error(found: str) -> TypeError:
 
 
 def _pin_library(address: int) -> None:
-    """cffi closes a library when it is dropped, even if its functions are still in use."""
+    """Keep the library that contains `address` loaded until the process ends.
+
+    cffi closes a library when its object is dropped, even if its functions are still in use.
+    """
     if sys.platform == "win32":
         handle, from_address_and_pin = ctypes.c_void_p(), 0x4 | 0x1
         get_handle = ctypes.WinDLL("kernel32").GetModuleHandleExW

@@ -18,10 +18,18 @@ _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)  # Its calls releas
 class Kernel:
     """Makes a C function ``int kernel(void **args)`` callable. It runs without the GIL.
 
-    `function` is a ctypes or cffi function, a numba ``cfunc``, a capsule or an address. ``args[i]``
-    points to a DLPack ``DLTensor`` for a host array, with strides filled in and no byte offset; to
-    an ``int64_t`` for an int or bool; and to a ``double`` for a float. The kernel must change
-    nothing there but the items of the arrays. A result other than 0 raises `EngineError`.
+    `function` is a ctypes or cffi function, a numba ``cfunc``, a capsule or an address. Anything
+    else raises `TypeError`, as does a function that is known to have another signature. An address
+    that cannot be code, such as 0, raises `ValueError`. Messages and traces use `name`.
+
+    What ``args[i]`` points to depends on argument i of the call:
+
+    - A host array becomes a DLPack ``DLTensor``, with its strides filled in and no byte offset.
+    - An int or bool becomes an ``int64_t``.
+    - A float becomes a ``double``.
+
+    The C function may change the items of the arrays, but nothing else that `args` points to. A
+    call returns None if the C function returns 0, and raises `EngineError` otherwise.
     """
 
     __module__ = "depengine"
@@ -36,7 +44,7 @@ class Kernel:
         self._written: Container[int] = ()
 
     def _writing(self, positions: Container[int]) -> Kernel:
-        """A variant that refuses read-only arrays at these positions, as C would not notice."""
+        """Return a copy that refuses read-only arrays at these positions, as C cannot tell."""
         variant = Kernel(self._function, self.__name__)
         variant._written = positions
         return variant

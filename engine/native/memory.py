@@ -23,7 +23,7 @@ class Memory:
         self._add_chunk(_FIRST_CHUNK)
 
     def store(self, layout: Struct, fields: Any) -> int:
-        """Return the address of a new record. The size of `layout` must be whole words."""
+        """Store a record and return its address. Its size must be a multiple of 8 bytes."""
         start = self._used
         end = start + layout.size
         if end > self._size:
@@ -41,5 +41,5 @@ class Memory:
 
 @cache
 def layout_of(fields: str, count: int = 1) -> Struct:
-    """The layout of a C struct that repeats these `struct` codes, padded to whole words."""
+    """Return a C struct of `count` repeats of these `struct` codes, padded to 8-byte words."""
     return Struct(fields * count + "0q")

@@ -27,7 +27,8 @@ class NumbaCalls:
         """`params` has the address of each parameter's value."""
         self._memory = memory
         self._params = params
-        # Asking numba for a type takes several microseconds, so the key is what decides the types.
+        # Asking numba for an argument's type takes several microseconds. So the key is made of the
+        # function and of the properties that decide the types, such as dtypes and flags.
         self._overloads: dict[tuple[object, ...], Overload | str] = {}
 
     def add(
@@ -37,8 +38,9 @@ class NumbaCalls:
         keywords: tuple[str, ...],
         writable: tuple[bool, ...],
     ) -> tuple[int, int] | str:
+        """Do what `NativeCalls.add` does, for a numba function."""
         kinds = [fn, keywords]
-        words = [0]  # The first is for the code's address.
+        words = [0]  # The first word will hold the address of the function's code.
         for index, value in enumerate(values):
             if type(value) is ndarray:
                 flags = value.flags.num
@@ -85,6 +87,7 @@ class NumbaCalls:
 
 
 def _as_task_sees(value: Any, is_written: bool) -> Any:
+    """Return a value of the type that the task's function would get in a call from Python."""
     if type(value) is Param:
         return type(value.default)()
     if type(value) is ndarray and not is_written:

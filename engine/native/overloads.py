@@ -28,7 +28,7 @@ def find_overload(fn: Any, values: list[Any], keywords: tuple[str, ...]) -> Over
         return _find(fn, values, keywords)
     except MemoryError:
         raise
-    except Exception as error:  # If the fault is the function's, a call from Python raises it too.
+    except Exception as error:  # If the function is at fault, its call from Python will raise too.
         return f"numba cannot compile it for these arguments ({type(error).__name__})"
 
 

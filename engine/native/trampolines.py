@@ -27,7 +27,7 @@ _INT = ir.IntType(32)
 
 
 def can_convert(actual: Any, formal: Any) -> bool:
-    """Whether a trampoline converts such an argument just as a call from Python does."""
+    """Whether a trampoline converts type `actual` to `formal` just as a call from Python does."""
     if actual == formal:
         return True
     if isinstance(actual, types.Array):
@@ -107,7 +107,7 @@ class _Generator:
         value = self._read(self._item(record, 0), actual)
         if actual == formal:
             return value
-        # Python's route goes through 64 bits, and so may round twice.
+        # A call from Python converts through 64 bits and may round twice, so do the same.
         wide = types.complex128 if isinstance(formal, types.Complex) else types.float64
         if isinstance(formal, types.Integer | types.Boolean):
             wide = types.int64 if actual.signed else types.uint64
@@ -117,7 +117,7 @@ class _Generator:
         return self._context.cast(self._builder, value, wide, formal)
 
     def _load_array(self, record: Any, kind: Any) -> Any:
-        """The array has no owner, which spares the function all atomic reference counting."""
+        """Build an array without an owner, which spares the function atomic reference counting."""
         context, builder = self._context, self._builder
         word = context.get_value_type(types.intp)
         words = builder.bitcast(record, word.as_pointer())
@@ -153,7 +153,8 @@ class _Generator:
 def _define_raise(context: Any, module: Any, status: Any) -> Any:
     """Define a function that takes the fields of `status`, and sets its exception.
 
-    It is apart from the trampoline because numba's part may return early, with the GIL still held.
+    It is a separate function because the code that numba emits may return early. Inside the
+    trampoline, such a return would leave the GIL held.
     """
     signature = ir.FunctionType(ir.VoidType(), [field.type for field in status])
     function = ir.Function(module, signature, module.get_unique_name("set_exception"))
@@ -167,7 +168,7 @@ def _define_raise(context: Any, module: Any, status: Any) -> Any:
         builder.ret_void()
     parts = context.call_conv.unpack_exception(builder, python, status)
     with builder.if_then(cgutils.is_not_null(builder, parts)):
-        # The function lives as long as this module, and trampolines are never saved.
+        # The address stays valid, as this module is never unloaded and no trampoline is saved.
         detach = context.get_constant(types.uintp, id(_with_own_arrays)).inttoptr(python.pyobj)
         detached = python.call_function_objargs(detach, [parts])
         python.decref(parts)
@@ -178,7 +179,7 @@ def _define_raise(context: Any, module: Any, status: Any) -> Any:
 
 
 def _with_own_arrays(value: Any) -> Any:
-    """Copy the arrays among an exception's arguments, as it may outlive their memory."""
+    """Copy the arrays among an exception's arguments, as the exception may outlive them."""
     if type(value) is numpy.ndarray or type(value) is numpy.void:
         return value.copy()
     if type(value) in (tuple, list):

@@ -16,20 +16,22 @@ import numpy
 from .exceptions import ExceptionReducer, reduce_to_empty
 from .views import reduce_array
 
-_SCALARS = (type(None), bool, int, float, complex)
+SCALARS = (type(None), bool, int, float, complex)
 
 # The driver has sent these classes by value, so it has their originals.
 _originals: WeakSet[type] = WeakSet()
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Extends cloudpickle, so that exceptions, views and classes arrive as they were."""
+
     is_driver = False
 
     def __init__(
         self, file: io.BytesIO, reduce_error: Callable[[BaseException], Any] | None = None
     ) -> None:
         super().__init__(file)
-        self._reduce_error = reduce_error or ExceptionReducer(_Trials(type(self))).reduce
+        self._reduce_error = reduce_error or ExceptionReducer(PickleTrials(type(self))).reduce
 
     @classmethod
     def dumps(cls, thing: object) -> bytes:
@@ -55,7 +57,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _fill_class(cls: type, contents: tuple[Any, Any]) -> None:
-    """cloudpickle would replace the original's methods by copies, which see copied globals."""
+    """Set the attributes of an unpickled class, unless this process has the original class.
+
+    cloudpickle would replace the original's methods by copies, which see copies of the globals.
+    """
     set_state, state = contents
     if cls not in _originals:
         set_state(cls, state)
@@ -72,15 +77,18 @@ class _LimitedFile(io.BytesIO):
         return super().write(data)
 
 
-class _Trials:
-    """Pickles and unpickles a value. Exceptions in it stay empty, as they get their own trials."""
+class PickleTrials:
+    """Finds out whether a value can travel, by pickling and unpickling it in this process.
+
+    Any exceptions inside the value are left empty, because their parts are tried separately.
+    """
 
     def __init__(self, pickler: type[Pickler]) -> None:
         self._pickler = pickler
         self._classes: dict[int, tuple[object, bool]] = {}  # Holding a class keeps its id unique.
 
     def can_travel(self, value: object, most_bytes: int | None = None) -> bool:
-        if type(value) in _SCALARS:
+        if type(value) in SCALARS:
             return True
         if id(value) in self._classes:
             return self._classes[id(value)][1]
@@ -96,7 +104,7 @@ class _Trials:
         return can_travel
 
     def pickle_by_own_method(self, error: BaseException) -> bytes | None:
-        """Return None if the class's `__reduce__` fails, or makes an object of another class."""
+        """Pickle `error` by its class's `__reduce__`. Return None if that does not rebuild it."""
 
         def reduce_error(one: BaseException) -> Any:
             if one is error:

@@ -30,6 +30,7 @@ from .lifecycle import Lifecycle
 from .push import Pusher
 from .runtime.cpython import require_stack
 from .settings import Mode, Settings, check_client, integer
+from .tasks.clearing import clear_failures
 from .tasks.current import CURRENT
 from .trace.recording import Tracing, whole_program
 from .verify.active import active_session
@@ -132,6 +133,16 @@ class Engine(Pusher):
             self, fn: Callable[..., T], /, *args: Any, **options: Unpack[PushOptions]
         ) -> Op[T]: ...
         def push(self, fn: Any, /, *args: Any, **options: Any) -> Any: ...
+
+    def clear_failure(self, *targets: Any) -> None:
+        """Clear the failures of these targets, or with no target all failures.
+
+        This does not wait. It takes its place in push order, as a write does.
+
+        A target may be an Op whose result a task changes, and that task's failure is then cleared.
+        An Op's own failure is final, so any other Op raises `TypeError`.
+        """
+        clear_failures(self, targets)
 
     @contextmanager
     def bulk(self, size: int) -> Iterator[None]:

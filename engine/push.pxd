@@ -2,25 +2,22 @@ cimport cython
 
 from .arrays.regions cimport Regions, gpu_of_targets
 from .core.bulk cimport Bulk
-from .core.fences cimport Fence, TargetFence
 from .core.lock cimport ThreadState, this_thread
 from .core.node cimport OpNode, Outcome, new_node
+from .core.push_site cimport note_push_site
 from .core.scheduler cimport Scheduler
 from .core.spec cimport OpSpec, new_spec, plain_name
 from .core.targets cimport Declaration, make_var
-from .core.waits cimport wait_for_fence
 from .executors.pool cimport ThreadPool
 from .runtime.cpython cimport (
-    code_of_frame,
     code_of_function,
     copy_of_current_context,
     flags_of_code,
-    innermost_frame,
-    last_instruction,
     name_of_function,
     require_stack,
     value_of,
 )
+from .wait cimport WaitMethods
 
 cdef object _NORMAL, _NOTHING, _ZERO, _ENTERED
 cdef object _HOST, _FUNCTION, _PARAM
@@ -28,20 +25,16 @@ cdef set _ENTERED_ANY
 cdef type _OP
 cdef int _LAZY_FLAGS, _COROUTINE_FLAG
 cdef long long _BURST
-cdef Declaration _READS, _WRITES, _OVERWRITES, _WAITED_FOR, _CLEARED, _DELETED
+cdef Declaration _READS, _WRITES, _OVERWRITES, _DELETED
 
-cdef class Pusher:
-    cdef readonly Scheduler _scheduler
-    cdef readonly Regions _regions
+cdef class Pusher(WaitMethods):
     cdef readonly object _router, _loops
     cdef readonly dict _bulks
     cdef object _normal
     cdef ThreadPool _pool
     cdef public bint _has_groups, _is_checking
-    cdef public object _find_sink, _push_hook
+    cdef public object _push_hook
 
-    cpdef _refuse_in_capture(self, str what)
-    cdef Fence _new_fence(self, tuple targets, bint waits_for_readers)
     @cython.locals(flags=int, op=OpNode)
     cdef inline OpNode _new_op(self, str kind, fn, tuple args, name)
     @cython.locals(op=OpNode)
@@ -56,7 +49,5 @@ cdef class Pusher:
 
 @cython.locals(handle=Outcome)
 cpdef inline attach_handle(OpNode op)
-cpdef inline note_push_site(OpSpec spec, ThreadState thread)
 cdef inline int _refuse_params(tuple args) except -1
 cdef int _set_flags(OpSpec spec, is_train, need_grad, no_skip) except -1
-cdef _wait_and_raise(Fence fence, timeout)

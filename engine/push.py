@@ -6,43 +6,35 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..ctx.context import ENTERED, ENTERED_ANY, HOST, Context, as_context
-from ..ctx.errors import EngineError
 from ..ctx.resources import Resource, ResourceRequest
-from .arrays.region_set import claims_of_op
 from .arrays.regions import Regions, gpu_of_targets
 from .core.access import OVERWRITE, READ, WRITE
 from .core.bulk import Bulk
-from .core.fences import Fence, TargetFence
 from .core.groups import innermost_group
-from .core.lock import ThreadState, raise_if_any, this_thread
+from .core.lock import ThreadState, this_thread
 from .core.node import OpNode, Outcome, new_node
-from .core.reports import error_of, raise_unreported
+from .core.push_site import note_push_site
 from .core.scheduler import Scheduler
 from .core.spec import OpSpec, new_spec, plain_name
 from .core.targets import Declaration, Var, make_var
-from .core.waits import check_timeout, refuse_inside_op, wait_for_fence, wait_for_room
+from .core.waits import wait_for_room
 from .executors.pool import ThreadPool
 from .op import Op
 from .params import Param
-from .progress.counts import AllOps, NeededOps
-from .progress.polling import showing_progress
 from .runtime.cpython import (
-    code_of_frame,
     code_of_function,
     copy_of_current_context,
     flags_of_code,
-    innermost_frame,
-    last_instruction,
     name_of_function,
     require_stack,
     value_of,
 )
 from .runtime.free_lists import use_free_lists
-from .runtime.warn import is_ours
 from .settings import FnProperty, integer
+from .wait import WaitMethods
 
 if TYPE_CHECKING:
     from .aio.loops import Loops
@@ -69,38 +61,25 @@ use_free_lists(Op)
 _READS = Declaration("reads", READ)
 _WRITES = Declaration("writes", WRITE)
 _OVERWRITES = Declaration("overwrites", OVERWRITE)
-_WAITED_FOR = Declaration("target", READ)
-_CLEARED = Declaration("target", OVERWRITE)
 _DELETED = Declaration("var", WRITE)
-
-
-class Sink(Protocol):
-    """Takes pushes in place of the scheduler, as a capture does."""
-
-    def accept(self, op: OpNode, thread: ThreadState) -> bool: ...
 
 
 class SelfPushing:
     """The base of callables that push an op when called, and so cannot be an op's function."""
 
 
-class Pusher:
+class Pusher(WaitMethods):
     def __init__(
         self, scheduler: Scheduler, regions: Regions, router: Router, loops: Loops
     ) -> None:
-        self._scheduler, self._regions, self._router, self._loops = (
-            scheduler,
-            regions,
-            router,
-            loops,
-        )
+        WaitMethods.__init__(self, scheduler, regions)
+        self._router, self._loops = router, loops
         self._normal = router.normal
         self._pool = router.normal if isinstance(router.normal, ThreadPool) else None
         self._bulks: dict[ThreadState, list[Bulk]] = {}
 
         # These are set when a feature is first used, so that other programs do not pay for it.
         self._has_groups = self._is_checking = False
-        self._find_sink: Callable[[Scheduler], Sink | None] | None = None
         self._push_hook: Callable[[OpNode], object] | None = None  # It may reroute or wrap an op.
 
     def new_var(self, name: str | None = None, *, carries_failure: bool = True) -> Var:
@@ -189,68 +168,6 @@ class Pusher:
         With `write`, the wait is `wait_to_write`. A fence delays nothing.
         """
         return self._submit(self._new_fence(targets, bool(write)))
-
-    def wait_for_var(self, target: Any, timeout: float | None = None) -> None:
-        """Wait for the writes of `target` pushed so far, and raise if they failed."""
-        _wait_and_raise(self._new_fence((target,), False), timeout)
-
-    def wait_to_write(self, target: Any, timeout: float | None = None) -> None:
-        """As `wait_for_var`, but wait for the reads too."""
-        _wait_and_raise(self._new_fence((target,), True), timeout)
-
-    def _count_needed(self, target: Any, count: NeededOps) -> None:
-        """Add the ops that `wait_to_write` would wait for to a progress bar's count."""
-        count.add(self._new_fence((target,), True))
-
-    def wait_for_all(self, timeout: float | None = None, *, progress: bool = False) -> None:
-        """Wait for the ops pushed so far and those they push. Raise any unreported failure.
-
-        With `progress`, show a bar with the ops done, their rate and the time left.
-        """
-        refuse_inside_op(self._scheduler, "wait_for_all()")
-        fence = self._new_fence((), False)
-        if progress:
-            check_timeout(timeout)
-            with showing_progress(AllOps(self._scheduler)):
-                wait_for_fence(fence, timeout)
-        else:
-            wait_for_fence(fence, timeout)
-        raise_if_any(self._regions.sweep())
-        raise_unreported(self._scheduler)
-
-    def clear_failure(self, *targets: Any) -> None:
-        """From this point in push order, these variables (none given: all) are not failed."""
-        scheduler, regions = self._scheduler, self._regions
-        if not targets:
-            self._refuse_in_capture("clear_failure() without targets")
-            require_stack()
-            scheduler.lock.call_soon(regions.clear_all_failures)
-        everything = new_node(new_spec(scheduler, "clear", "clear_failure"))
-        for target in targets:
-            _CLEARED.add(everything, regions, target)
-        scheduler.check(everything, this_thread())
-        # Each target gets an op of its own, or the slowest would hold up the rest.
-        for var in everything.variables():
-            op = new_node(new_spec(scheduler, "clear", "clear_failure"))
-            op.add_use(var, OVERWRITE)
-            self._submit(op)
-        for claim in claims_of_op(everything):
-            op = new_node(new_spec(scheduler, "clear", "clear_failure"))
-            _CLEARED.add_one(op, regions, claim)
-            self._submit(op)
-
-    def _new_fence(self, targets: tuple[Any, ...], waits_for_readers: bool) -> Fence:
-        self._refuse_in_capture("a wait or fence")
-        if not targets:
-            return self._scheduler.fence_for_all()
-        fence = TargetFence(self._scheduler, waits_for_readers)
-        for target in targets:
-            _WAITED_FOR.add(fence, self._regions, target)
-        return fence
-
-    def _refuse_in_capture(self, what: str) -> None:
-        if self._find_sink is not None and self._find_sink(self._scheduler) is not None:
-            raise EngineError(f"{what} cannot be captured: the ops before it have not been pushed")
 
     def _new_op(self, kind: Kind, fn: Any, args: tuple[Any, ...], name: str | None) -> OpNode:
         function = fn if type(fn) is _FUNCTION else _innermost_function(fn)
@@ -342,27 +259,6 @@ def attach_handle(op: OpNode) -> Any:
     return handle
 
 
-def note_push_site(spec: OpSpec, thread: ThreadState) -> None:
-    """The push site is the innermost frame outside this library."""
-    frame: Any = innermost_frame()
-    if frame is None:
-        return
-    code = code_of_frame(frame)
-    if code is not thread.user_code:
-        while frame.f_back is not None and (is_ours(frame) or _submits_for_caller(frame)):
-            frame = frame.f_back
-        code = thread.user_code = frame.f_code
-    spec.code, spec.lasti = code, last_instruction(frame)
-
-
-def _submits_for_caller(frame: Any) -> bool:
-    """Whether this is ``Executor.map`` or ``run_in_executor``, whose caller is the useful site."""
-    module, function = frame.f_globals.get("__name__"), frame.f_code.co_qualname
-    if module == "concurrent.futures._base":
-        return bool(function.startswith("Executor.map"))
-    return bool(module == "asyncio.base_events" and function.endswith(".run_in_executor"))
-
-
 def _refuse_params(args: tuple[Any, ...]) -> None:
     for value in args:
         if type(value) is _PARAM:
@@ -371,12 +267,6 @@ def _refuse_params(args: tuple[Any, ...]) -> None:
 
 def _set_flags(spec: OpSpec, is_train: object, need_grad: object, no_skip: object) -> None:
     spec.is_train, spec.need_grad, spec.no_skip = bool(is_train), bool(need_grad), bool(no_skip)
-
-
-def _wait_and_raise(fence: Fence, timeout: float | None) -> None:
-    wait_for_fence(fence, timeout)
-    if fence.failures:
-        raise_if_any(error_of(fence))
 
 
 def _innermost_function(fn: Any) -> Any:

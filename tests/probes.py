@@ -91,7 +91,7 @@ def has_failed_ranges(engine):
 
 
 def is_short_of_gpu_memory(engine):
-    return bool(engine._router._gpus[0]._short)
+    return bool(engine._router._gpus[0]._awaiting_memory)
 
 
 def observe(engine, observer):

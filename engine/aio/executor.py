@@ -34,18 +34,18 @@ class LoopExecutor(Executor):
         return "trio"
 
     def runs_on(self, thread: object) -> bool:
-        successor = self._successor()
-        return thread is self.thread if successor is None else successor.runs_on(thread)
+        replacement = self._replacement()
+        return thread is self.thread if replacement is None else replacement.runs_on(thread)
 
     def submit(self, op: OpNode) -> None:
-        if (successor := self._successor()) is not None:
-            successor.submit(op)
+        if (replacement := self._replacement()) is not None:
+            replacement.submit(op)
             return
         if not self._ready.size:  # Otherwise the loop has been woken already.
             self.scheduler.lock.defer(self.wake)
         self._ready.add(op)
 
-    def _successor(self) -> Executor | None:
+    def _replacement(self) -> Executor | None:
         return self.fallback if self.group is not None and self.group.closed else None
 
     def wake(self) -> BaseException | None:

@@ -9,11 +9,11 @@ from .spec cimport new_spec
 cdef class Fence(OpNode):
     cdef readonly bint waits_for_readers
     cdef VarNode stands_for
-    cdef dict watched, edges_before, met
+    cdef dict watched, edges_before, found_failures
 
     cdef bint watch_set(self) except -1
     cdef unwatch_set(self)
-    cdef meet(self, tuple failures)
+    cdef add_failures(self, tuple failures)
     cdef tuple final_failures(self)
 
 @cython.final

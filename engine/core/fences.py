@@ -27,7 +27,7 @@ class Fence(OpNode):
         self.watched: dict[OpNode, list[VarNode]] = {}
         # This maps each predecessor to its edge before the one to this fence, for a quick removal.
         self.edges_before: dict[OpNode, Edge | None] = {}
-        self.met: dict[Failure, None] = {}  # Unlike an op, a fence keeps every failure.
+        self.found_failures: dict[Failure, None] = {}  # Unlike an op, a fence keeps every failure.
 
     def watch_set(self) -> bool:
         """Start to wait for the fence's set of ops, and return whether any is unfinished."""
@@ -44,14 +44,14 @@ class Fence(OpNode):
         """About how many steps `members` takes."""
         return 0
 
-    def meet(self, failures: tuple[Failure, ...]) -> None:
+    def add_failures(self, failures: tuple[Failure, ...]) -> None:
         if failures:
-            self.met.update(dict.fromkeys(failures))
+            self.found_failures.update(dict.fromkeys(failures))
 
     def final_failures(self) -> tuple[Failure, ...]:
         if self.targets is not None:
-            self.meet(self.targets.input_failures(self))
-        return tuple(self.met)
+            self.add_failures(self.targets.input_failures(self))
+        return tuple(self.found_failures)
 
 
 class TargetFence(Fence):

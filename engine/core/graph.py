@@ -51,7 +51,7 @@ class DependencyGraph:
         self._append(fence)
         for var in fence.variables():
             if var.writer is None:
-                fence.meet(var.failures_in(fence.generation))
+                fence.add_failures(var.failures_in(fence.generation))
             else:
                 self._watch(fence, var.writer.user).append(var)
             access = var.conflicts(WRITE if fence.waits_for_readers else READ)
@@ -278,7 +278,7 @@ def _read_failures(fence: Fence, op: OpNode) -> None:
     # This cannot wait until the whole fence is ready, as a later write may clear the variable.
     del fence.edges_before[op]
     for var in fence.watched.pop(op):
-        fence.meet(var.failures_in(fence.generation))
+        fence.add_failures(var.failures_in(fence.generation))
 
 
 def _publish_write(op: OpNode, use: Use) -> None:

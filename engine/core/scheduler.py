@@ -47,6 +47,12 @@ if TYPE_CHECKING:
     from .waiter import InlineRunner
 
 
+class Sink(Protocol):
+    """Takes pushes in place of the scheduler, as a capture does."""
+
+    def accept(self, op: OpNode, thread: ThreadState) -> bool: ...
+
+
 class FenceHook(Protocol):
     """Knows where data lives, and fetches what a wait must find in this process."""
 

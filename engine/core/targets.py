@@ -93,6 +93,9 @@ class Declaration:
         if isinstance(target, Outcome):
             scheduler = scheduler_of(op)
             if self._mode.writes:
+                if op.spec.kind == "clear":  # The caller checks the Op, and clears its result.
+                    op.keep(target)
+                    return True
                 raise TypeError(
                     f"{self._argument}: an Op can only be read or waited for here; "
                     "to change its result, pass it to a task as de.InOut"

@@ -57,7 +57,7 @@ class Gpu:
         self.inline = inline
         self.resource_pool = ResourcePool(device.cupy, device.selected)
         self.fault: str | None = None
-        self._short: set[OpNode | None] = set()  # These ops are short of memory.
+        self._awaiting_memory: set[OpNode | None] = set()
         self.started: dict[GpuJob, OpNode] = {}  # These have been called, and not handed over.
         compute = [
             StreamPair.borrow(device, f"compute {index}") for index in range(compute_streams)
@@ -99,7 +99,7 @@ class Gpu:
         # A step that is being compiled occupies no stream, so every assigned op can still finish.
         is_on_stream = me in self.started.copy().values()
         may_be_freed = self._others_are_launching if is_on_stream else self._has_assigned_ops
-        self._short.add(me)
+        self._awaiting_memory.add(me)
         try:
             deadline = time.monotonic() + _MEMORY_PATIENCE_SECONDS
             pause = 0.002
@@ -127,11 +127,11 @@ class Gpu:
                 error.add_note(_MEMORY_ADVICE)
                 raise
         finally:
-            self._short.discard(me)
+            self._awaiting_memory.discard(me)
 
     def _others_are_launching(self) -> bool:
         for op in self.started.copy().values():
-            if op.phase.is_in_function and not op.awaited() and op not in self._short:
+            if op.phase.is_in_function and not op.awaited() and op not in self._awaiting_memory:
                 return True
         return False
 

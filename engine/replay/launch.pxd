@@ -3,8 +3,9 @@ cimport cython
 from ..core.fences cimport BatchFence
 from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode, as_node
+from ..core.push_site cimport note_push_site
 from ..core.scheduler cimport Scheduler
-from ..push cimport Pusher, attach_handle, note_push_site
+from ..push cimport Pusher, attach_handle
 from .plan cimport Step
 
 @cython.final

@@ -67,9 +67,9 @@ class ThreadSet:
         """
         errors: list[BaseException | None] = []
         signal: SimpleQueue[None] = SimpleQueue()
-        is_exposed: list[bool] = []
-        interrupt = retry_on_interrupt(_note_exposure, is_exposed)
-        if is_exposed[-1]:
+        needs_helper: list[bool] = []
+        interrupt = retry_on_interrupt(_note_need_for_helper, needs_helper)
+        if needs_helper[-1]:
             try:
                 _thread.start_new_thread(self._start, (target, args, errors, signal))
             except RuntimeError as refusal:
@@ -108,8 +108,8 @@ class ThreadSet:
                 thread.join()
 
 
-def _note_exposure(is_exposed: list[bool]) -> None:
-    is_exposed.append(_thread.get_ident() == _main_thread and not holds_threading_lock())
+def _note_need_for_helper(needs_helper: list[bool]) -> None:
+    needs_helper.append(_thread.get_ident() == _main_thread and not holds_threading_lock())
 
 
 def _wait_for_start(errors: list[BaseException | None], signal: SimpleQueue[None]) -> None:

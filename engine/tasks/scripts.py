@@ -21,6 +21,7 @@ from ..op import Op
 from ..progress.counts import NeededOps
 from ..progress.polling import showing_progress
 from ..settings import FnProperty
+from .clearing import clear_failures
 from .composite import gpu_of_value
 from .current import CURRENT
 from .task import Task, task
@@ -73,20 +74,7 @@ def _wait_for(
 
 def clear_failure(*targets: Any) -> None:
     """From this point in push order, these (none given: all) are not failed."""
-    flat = _targets(targets)
-    CURRENT.get().clear_failure(
-        *([[one for one in flat if not _is_changed(one)]] if targets else [])
-    )
-    for op in filter(_is_changed, flat):
-        _clear_result(op)
-
-
-def _is_changed(target: object) -> bool:
-    """An Op's own failure is final, but that of a task which changed its result is not."""
-    return is_op(target) and getattr(target._changes, "var", None) is not None  # type: ignore[attr-defined]
-
-
-_clear_result = task(lambda result: None, overwrites=0).options(name="clear_failure", local=True)
+    clear_failures(CURRENT.get(), (_targets(targets),) if targets else ())
 
 
 def _targets(given: tuple[Any, ...]) -> list[Any]:

@@ -21,8 +21,8 @@ from ..arrays.claims import Claim, claim_field, claim_ndarray, claim_object
 from ..arrays.kinds import is_value, kind_of
 from ..core.lock import this_thread
 from ..core.process import OPEN_ENGINES
+from ..core.push_site import note_push_site
 from ..core.spec import new_spec
-from ..push import note_push_site
 from .digests import Digester, digest_of_text
 
 if TYPE_CHECKING:

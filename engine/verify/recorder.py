@@ -21,8 +21,8 @@ from ..aio.wakers import current_task
 from ..arrays.region_set import claims_of_op
 from ..core.lock import this_thread
 from ..core.node import Outcome
+from ..core.push_site import note_push_site
 from ..core.spec import OpSpec, new_spec
-from ..push import note_push_site
 from .arguments import Arguments, Target
 from .digests import combine, digest_of_text
 from .log import UNORDERED, Log, Role

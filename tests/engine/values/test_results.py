@@ -10,7 +10,7 @@ import pytest
 
 import depengine as de
 from depengine import operators as ops
-from tests.support import TIMEOUT, Boom, eventually, held, nothing
+from tests.support import TIMEOUT, Boom, boom, eventually, held, nothing
 
 load = de.task(lambda after=None: np.ones(2))
 total = de.task(lambda x: float(x.sum()))
@@ -225,15 +225,49 @@ def test_handles_still_compare_and_hash_by_identity(threaded):
     assert len(set(handles)) == 5
 
 
-def test_clear_failure_clears_a_failed_change(engine):
+either_clear_failure = pytest.mark.parametrize(
+    "clear_failure",
+    [de.clear_failure, lambda *targets: de.current_engine().clear_failure(*targets)],
+    ids=["function", "method"],
+)
+
+
+@either_clear_failure
+def test_clear_failure_clears_a_failed_change(engine, clear_failure):
     op = load()
     spoil(op)
     with pytest.raises(Boom):
         op.result(TIMEOUT)
     spoil(op)
-    de.clear_failure(op)
+    clear_failure(op)
     assert total(op).result(TIMEOUT) == 2
     assert isinstance(engine.fence().exception(TIMEOUT), de.DependencyError)
+
+
+def test_a_changed_op_is_cleared_in_its_own_engine_and_not_the_current_one(threaded, make_engine):
+    op, var, other = load(), threaded.new_var(), make_engine(1)
+    spoil(op)
+    threaded.push(boom, writes=var)
+    with pytest.raises(Boom):
+        threaded.wait_for_all(TIMEOUT)
+    with pytest.raises(ValueError, match="belongs to another engine"):
+        other.clear_failure(op)
+    with other.activate():
+        threaded.clear_failure(iter([var, op]))
+    threaded.wait_for_var([var, op], TIMEOUT)
+    assert total(op).result(TIMEOUT) == 2
+
+
+@either_clear_failure
+def test_an_ops_own_failure_cannot_be_cleared(engine, clear_failure):
+    var = engine.new_var()
+    op = engine.push(boom, writes=var)
+    with pytest.raises(Boom):
+        op.result(TIMEOUT)
+    with pytest.raises(TypeError, match="own failure cannot be cleared"):
+        clear_failure(var, op)
+    with pytest.raises(de.DependencyError):  # The refused call has cleared nothing.
+        engine.wait_for_var(var, TIMEOUT)
 
 
 def test_cancelling_one_result_cancels_the_call(threaded):

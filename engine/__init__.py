@@ -1,4 +1,4 @@
-"""When an op runs: variables, ops, scheduling and failures."""
+"""Decides when each op runs. This package has the variables, ops, scheduler and failures."""
 
 from .core.errors import DeadlockError, DependencyError
 from .core.targets import Var

@@ -1,4 +1,4 @@
-"""The front of the engine. It wires the parts together and has no logic of its own."""
+"""The `Engine` class, which connects the engine's parts and passes each call on to one of them."""
 
 from __future__ import annotations
 
@@ -50,20 +50,24 @@ T = TypeVar("T")
 class Engine(Pusher):
     """Runs ops in parallel, with the result of running them in push order.
 
-    Two ops that share a variable, at least one of them writing it, run in push order. Any others
-    may overlap. Any thread may call any method.
+    If two ops use the same variable or memory, and at least one of them writes it, they run in push
+    order. Other ops may overlap. Any thread may call any method. Leaving the engine's ``with``
+    block closes the engine.
 
     Args:
         workers: How many ops run at once. By default ``DEPENGINE_WORKERS``, else the usable CPUs.
         mode: ``"threaded"``, ``"serial"`` or ``"shuffle"``. By default ``DEPENGINE_MODE``, else
             threaded.
-        max_pending: A push blocks at this many unfinished ops. With None it never does.
+        max_pending: A push blocks at this many unfinished ops. With None it never blocks.
         blas_threads: Caps the threads of BLAS and OpenMP libraries until the engine closes.
         gpu_streams: How many compute streams each GPU has.
-        seed: For random resources and the order of shuffle mode. By default a random one.
+        seed: Seeds random resources and the order of shuffle mode. By default it is random.
         check: Checksum arrays to find missing declarations. By default ``DEPENGINE_CHECK``.
         cluster: A ``distributed.Client``, on whose workers tasks run. The debugging modes and
-            `check` keep them in this process.
+            `check` keep tasks in this process.
+
+    Raises:
+        TypeError, ValueError: An argument or one of those environment variables is invalid.
     """
 
     __module__ = "depengine"
@@ -146,7 +150,11 @@ class Engine(Pusher):
 
     @contextmanager
     def bulk(self, size: int) -> Iterator[None]:
-        """Let up to `size` consecutive pushes of this thread run back to back on one worker."""
+        """Return a context manager that makes runs of up to `size` of this thread's pushes.
+
+        A worker may take the ops of one run back to back. This is only a hint, and adds no
+        dependency.
+        """
         thread = this_thread()
         bulk = Bulk(integer(size, "size", 0), thread.op)
         self._bulks.setdefault(thread, []).append(bulk)
@@ -158,18 +166,19 @@ class Engine(Pusher):
                 del self._bulks[thread]
 
     def group(self) -> Group:
-        """A block that owns the ops pushed inside it, and those that they push.
+        """Return a `Group`, whose ``with`` block owns the ops pushed in it and those they push.
 
-        Leaving it waits for just those, and raises their failures. If its body raises or is
-        cancelled, so are they. Under trio, ``async with`` runs its async ops on the caller's loop.
+        Leaving the block waits for only those ops, and raises their failures. If the block's body
+        raises or is cancelled, the ops are cancelled. Under trio, ``async with`` runs the group's
+        ``async def`` ops on the caller's loop.
         """
         self._has_groups = True
         return Group(self._scheduler, self._loops)
 
     def executor(self) -> Executor:
-        """A new `concurrent.futures.Executor` whose jobs are ops that declare nothing.
+        """Return a new `concurrent.futures.Executor` whose jobs are ops that declare nothing.
 
-        Shutting it down waits for its own jobs, and leaves the engine open.
+        Shutting the executor down waits for its own jobs, and leaves the engine open.
         """
         return EngineExecutor(self, self._settings)
 
@@ -178,14 +187,19 @@ class Engine(Pusher):
         await until_room(self._scheduler)
 
     def capture(self) -> AbstractContextManager[Graph]:
-        """Record this thread's pushes in a ``with`` block as a `Graph`, and run none of them."""
+        """Return a context manager that records this thread's pushes as a `Graph`.
+
+        None of the recorded ops runs until the graph is launched. Entering the block raises
+        `EngineError` inside a task, or inside another capture of this engine.
+        """
         return capturing(self, self._settings)
 
     def trace(self, path: str | os.PathLike[str]) -> Tracing:
-        """Record the ops pushed during a ``with`` block, and those that they push.
+        """Return a context manager that traces the ops pushed in it, and those that they push.
 
-        Leaving it waits for them and writes the file, compressed if its name ends in ``.gz``.
-        In async code use ``async with``. A notebook shows the block's ``as`` value as the report.
+        Leaving the block waits for those ops and writes the trace to `path`. The file is compressed
+        if its name ends in ``.gz``. In async code, use ``async with``. A notebook shows the block's
+        ``as`` value as the report.
         """
         return Tracing(self._scheduler, self._settings, path)
 
@@ -199,7 +213,7 @@ class Engine(Pusher):
             CURRENT.leave(self)
 
     def seed(self, n: int) -> None:
-        """Restart the sequence of random resources, for later pushes."""
+        """Reseed the random resources of later pushes with `n`, which must not be negative."""
         self._refuse_in_capture("seed()")
         self._scheduler.lock.call_soon(self._scheduler.reseed, integer(n, "n", 0))
 
@@ -209,11 +223,16 @@ class Engine(Pusher):
         self._scheduler.lock.call_soon(cancel_pending, self._scheduler)
 
     def describe(self) -> str:
-        """Every unfinished op, with its push site and what it is waiting for."""
+        """Return a text that lists each unfinished op, its push site and what it is waiting for."""
         return self._scheduler.lock.read(describe_all, self._scheduler)
 
     def stats(self) -> dict[str, int]:
-        """Counts: ops ``pushed``, ops in each state, ``unreported`` failures and ``threads``."""
+        """Return a dict of counts.
+
+        ``pushed`` counts all ops, and ``pending``, ``running``, ``done``, ``failed``, ``skipped``
+        and ``cancelled`` count the ops in each state. ``unreported`` counts the failures that no
+        wait has reported, and ``threads`` counts the engine's threads.
+        """
         return self._scheduler.lock.read(self._count)
 
     def _count(self) -> dict[str, int]:
@@ -223,13 +242,14 @@ class Engine(Pusher):
 
     @property
     def closed(self) -> bool:
-        """Whether it has ended, and so refuses pushes."""
+        """Whether the engine has closed, and therefore refuses pushes."""
         return self._scheduler.closed
 
     def close(self, cancel: bool = False) -> None:
-        """Wait for all, end the threads and raise any unreported failure.
+        """Wait for all ops, end the engine's threads, and raise any unreported failure.
 
-        With `cancel`, first cancel what has not started.
+        With `cancel`, first cancel the ops that have not started. Inside an op of this engine,
+        raise `DeadlockError`.
         """
         self._lifecycle.close(cancel)
         raise_unreported(self._scheduler)
@@ -273,12 +293,20 @@ class Engine(Pusher):
 
 
 def current_engine() -> Engine:
-    """The running op's engine, else that of the innermost ``with`` block, else the default."""
+    """Return the engine that tasks go to.
+
+    Inside an op, that is the op's engine. Otherwise it is the engine of the innermost ``with``
+    block, or else the default engine, which is made on first use.
+    """
     return cast(Engine, CURRENT.get())
 
 
 def set_default_engine(engine: Engine) -> None:
-    """Use `engine` outside any ``with`` block. The engine that it replaces finishes its ops."""
+    """Make `engine` the current engine outside any op or ``with`` block.
+
+    The previous default engine still finishes its ops. Raise `TypeError` if `engine` is not an
+    `Engine`.
+    """
     if not isinstance(engine, Engine):
         raise TypeError(f"engine must be an Engine, not {engine!r}")
     CURRENT.set_default(engine)

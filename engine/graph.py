@@ -55,17 +55,20 @@ class Graph:
         raise TypeError("a Graph is made by capturing: with engine.capture() as graph")
 
     def launch(self, /, *, times: int = 1, **values: Number) -> Op[None]:
-        """Make the captured pushes again, `times` times, with these values for the parameters.
+        """Repeat the captured pushes `times` times, with these values for the parameters.
 
-        The Op finishes once all of them have, and raises their first failure. Cancelling it
-        cancels them.
+        Return an Op that finishes once all the pushed ops have, and raises their first failure.
+        Cancelling that Op cancels them. Raise `TypeError` for an unknown parameter, and
+        `ValueError` for a value that the parameter's type cannot hold.
         """
         replay = self._ready("launched")
         _refuse_in_capture(replay.pusher)
         return replay.launch(_check_times(times), replay.params.values(values))
 
     def compile(self, *, cuda_graph: bool = False) -> CompiledGraph:
-        """Work out the dependencies once, so that launches cost little and need no GIL.
+        """Return a `CompiledGraph`, whose dependencies are worked out once for all launches.
+
+        Its launches cost little, and its native steps run without the GIL.
 
         With `cuda_graph`, the steps must be GPU ops of one device. Their functions are called now,
         under stream capture, and a launch replays the CUDA graph that results.
@@ -75,7 +78,7 @@ class Graph:
         compiled._replay = replay
         # A graph without any function to call has no device either.
         if cuda_graph and any(step.fn is not None for step in replay.steps):
-            with SETUP_LOCK:  # Most programs need not import this, or the next.
+            with SETUP_LOCK:  # Most programs need neither of these two imports.
                 from .cuda_graph.program import CudaProgram
 
             compiled._program = CudaProgram(replay)
@@ -100,7 +103,7 @@ class Graph:
 
 
 class CompiledGraph:
-    """What `Graph.compile` returns. Any thread may launch it, many times."""
+    """A graph that `Graph.compile` has prepared. Any thread may launch it, many times."""
 
     __module__ = "depengine"
     _program: Program | CudaProgram
@@ -112,8 +115,9 @@ class CompiledGraph:
     def launch(self, /, *, times: int = 1, **values: Number) -> Op[None]:
         """Push one op that runs the steps `times` times, with these values for the parameters.
 
-        If a step fails, no further step starts and the Op raises that step's exception.
-        Cancelling the Op stops it between steps, or a CUDA graph between repeats.
+        Return its Op. If a step fails, no further step starts and the Op raises that step's
+        exception. Cancelling the Op stops the launch between steps, or for a CUDA graph between
+        repeats. Bad arguments raise the same errors as in `Graph.launch`.
         """
         replay = self._replay
         _refuse_in_capture(replay.pusher)
@@ -124,7 +128,11 @@ class CompiledGraph:
         return self._program.push(times, values)
 
     def describe(self) -> str:
-        """The number of steps, the longest chain, and which steps take the GIL and why."""
+        """Return a text that summarises the graph.
+
+        The text gives the number of steps and the longest chain. It also says which steps take the
+        GIL, and why.
+        """
         return self._program.describe()
 
     def __reduce__(self) -> NoReturn:

@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 
 
 class Group:
-    """What ``engine.group()`` returns, to enter once with ``with`` or ``async with``."""
+    """The ops of one block, which are waited for and cancelled together.
+
+    Make a group with ``engine.group()``, and enter it once with ``with`` or ``async with``.
+    """
 
     __module__ = "depengine"
 
@@ -38,7 +41,11 @@ class Group:
         self._state: GroupState | None = None
 
     def cancel(self) -> None:
-        """Cancel its ops that have not started, now or later, and ask the running ones to stop."""
+        """Cancel the group's ops that have not started, and ask the running ones to stop.
+
+        Ops that join the group later are cancelled too. Raise `EngineError` if the group has not
+        been entered.
+        """
         if self._state is None:
             raise EngineError("a group can be cancelled only once it has been entered")
         require_stack()
@@ -93,7 +100,7 @@ class Group:
     def _open(self, state: GroupState) -> None:
         if self._state is not None:
             raise EngineError("a group can be entered only once; call engine.group() again")
-        require_stack()  # Leaving needs room too.
+        require_stack()  # Leaving the block will need this much stack too.
         self._state = state
         ENTERED_GROUPS.set((state, ENTERED_GROUPS.get()))
 
@@ -106,7 +113,8 @@ class Group:
         return self._scheduler.lock.call(self._state.close_if_empty)
 
     def _wait(self) -> None:
-        if self._scheduler.fence_hook is not None:  # It has work even once the ops are done.
+        # The hook may have data to fetch even though the ops are done.
+        if self._scheduler.fence_hook is not None:
             wait_for_fence(self._fence(), None)
         while not self._is_over():
             wait_for_fence(self._fence(), None)

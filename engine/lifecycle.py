@@ -1,4 +1,4 @@
-"""How one engine ends: closed, interrupted, dropped, at exit, or left behind by a fork."""
+"""Ends an engine that is closed, interrupted or dropped, or whose process exits or forks."""
 
 from __future__ import annotations
 
@@ -40,7 +40,10 @@ class Lifecycle:
         OPEN_ENGINES[id(self)] = self
 
     def close(self, cancel: bool = False) -> None:
-        """Wait for all, and end the threads. The caller reports failures, and a break."""
+        """Wait for all ops, and end the threads.
+
+        The caller must then raise any unreported failure, or the error of a broken engine.
+        """
         scheduler = self.scheduler
         waits.refuse_inside_op(scheduler, "close()")
         try:
@@ -62,7 +65,7 @@ class Lifecycle:
             service.join()
 
     def leave_block(self, error: BaseException | None, on_loop: bool = False) -> None:
-        """Close at the end of a ``with`` block, which `error` may be leaving."""
+        """Close at the end of a ``with`` block. `error` is the exception that ended it, if any."""
         try:
             if self._is_broken() and (on_loop or is_interrupt(error)):
                 self._stop_if_over()  # An op may still be running, and may need the loop.
@@ -101,12 +104,12 @@ class Lifecycle:
                     scheduler.lock.call_soon(cancel_everything, scheduler)
                     await make_waker().shielded(wait_for_all)
             finally:
-                # After Ctrl-C this blocks the loop, so that a second one can reach it.
+                # After Ctrl-C this blocks the loop, so that a second Ctrl-C can interrupt the wait.
                 self.leave_block(error, on_loop=True)
 
     def _close_after_interrupt(self) -> None:
-        """Cancel what has not started, and wait only while some op is visibly at work."""
-        self.give_up()  # So a second Ctrl-C is the last one needed.
+        """Cancel the ops that have not started, and wait only while some op can make progress."""
+        self.give_up()  # After this, a second Ctrl-C is enough to end the program.
         if self._wait_aloud("after an interrupt", waits.PAUSE_SECONDS, self._is_at_work):
             self.close()
         else:
@@ -135,7 +138,7 @@ class Lifecycle:
             self._when_unlocked(self._blas_cap.keep_only_for_workers)
 
     def _when_unlocked(self, work: Callable[[], None]) -> None:
-        """A finaliser may have interrupted this or another engine under its lock."""
+        """Call `work` now, or after the unlock if this is a finaliser that runs under a lock."""
         thread = this_thread()
         if thread.lock is None:
             work()
@@ -143,7 +146,7 @@ class Lifecycle:
             thread.defer_past_callbacks(self.scheduler.lock, work)
 
     def _close_after_callbacks(self) -> None:
-        """A callback keeps its scope open, so the engine is not idle until this one returns."""
+        """Close after the current callback, since the engine is not idle until it has returned."""
         this_thread().defer_past_callbacks(self.scheduler.lock, self._close_if_idle)
 
     def _close_if_idle(self) -> None:
@@ -167,7 +170,8 @@ class Lifecycle:
             service.stop()
         self._blas_cap.lift()
         self._router.release_memory()
-        if not self._is_broken():  # Its failures are logged when it is dropped, or at exit.
+        # A broken engine stays listed, so that its failures can still be logged at exit.
+        if not self._is_broken():
             OPEN_ENGINES.pop(id(self), None)
 
     def _is_at_work(self) -> bool:
@@ -179,7 +183,7 @@ class Lifecycle:
         )
 
     def _wait_aloud(self, when: str, patience: float, keep_waiting: Callable[[], bool]) -> bool:
-        """Wait for all, naming the ops if they stall. Return whether they finished."""
+        """Wait for all ops, and log them if they stall. Return whether they finished."""
         scheduler = self.scheduler
         has_warned = False
         fence = scheduler.fence_for_all()
@@ -200,7 +204,7 @@ class Lifecycle:
                     waits.collect_lost_callbacks(scheduler)
                     has_warned = True
         except Exception:
-            if not self._is_broken():  # A break has been logged.
+            if not self._is_broken():  # The error that broke an engine has been logged.
                 raise
             return False
 
@@ -216,7 +220,7 @@ class Lifecycle:
     def close_at_exit(self) -> None:
         scheduler = self.scheduler
         if self._has_given_up or self._is_broken():
-            scheduler.closed = True  # So a later push is refused instead of being lost.
+            scheduler.closed = True  # A later push is then refused, and not lost.
         elif scheduler.lock.call(scheduler.close_if_idle):
             self.close()
 

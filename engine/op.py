@@ -33,9 +33,9 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Op(Outcome, Generic[T_co]):
-    """A pushed op. Its methods mean what they mean on a `concurrent.futures.Future`.
+    """The handle of a pushed op. It can be awaited, and any thread may call its methods.
 
-    Any thread may call them.
+    The methods mean what they mean on a `concurrent.futures.Future`.
     """
 
     __module__ = "depengine"
@@ -59,11 +59,16 @@ class Op(Outcome, Generic[T_co]):
         return "running" if state == "pending" and has_started else state
 
     def done(self) -> bool:
-        """Whether the op has finished or was cancelled."""
+        """Return whether the op has finished or was cancelled."""
         return self._node.phase.is_done or _is_stranded(self._node)
 
     def result(self, timeout: float | None = None) -> T_co:
-        """Wait, then return what the op returned or raise what `exception` returns."""
+        """Wait for the op, and return what its function returned.
+
+        If the op failed or was skipped, raise the error that `exception` returns. Raise
+        `concurrent.futures.CancelledError` if the op was cancelled, `TimeoutError` after `timeout`
+        seconds, and `DeadlockError` if the wait could never end.
+        """
         try:
             error = self.exception(timeout)
             if error is None:
@@ -75,7 +80,12 @@ class Op(Outcome, Generic[T_co]):
             del self
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        """Wait, then return the op's error, or the one for which it was skipped, or None."""
+        """Wait for the op, and return its exception, or None if it succeeded.
+
+        For a skipped op, return the exception that caused the skip, or a `DependencyError` if a
+        wait has already reported that exception. Raise `concurrent.futures.CancelledError`,
+        `TimeoutError` and `DeadlockError` as `result` does.
+        """
         node = self._node
         try:
             if timeout is not None:
@@ -120,9 +130,10 @@ class Op(Outcome, Generic[T_co]):
         return self._changes.new_fence(self) if is_changed else None
 
     def cancel(self) -> bool:
-        """Cancel the op unless it has started. If it is running, set its ``cancel_requested``.
+        """Cancel the op unless it has started, and return whether it is cancelled.
 
-        A running ``async def`` op is then cancelled at its next checkpoint.
+        If the op is running, set its ``cancel_requested`` and return False. A running ``async def``
+        op is then cancelled at its next checkpoint.
         """
         self._refuse_if_captured()
         require_stack()
@@ -135,7 +146,10 @@ class Op(Outcome, Generic[T_co]):
         return not running and self._node.phase.state == "cancelled"
 
     def add_done_callback(self, fn: Callable[[Op[T_co]], object]) -> None:
-        """Call ``fn(op)`` on the thread that finishes the op, or on this one if it is done."""
+        """Call ``fn(op)`` on the thread that finishes the op, or on this thread if the op is done.
+
+        An exception that `fn` raises is logged.
+        """
         if not callable(fn):
             raise TypeError(f"fn must be callable, not {fn!r}")
         self._refuse_if_captured()
@@ -144,7 +158,10 @@ class Op(Outcome, Generic[T_co]):
         call_when_done(self._node, partial(fn, self))
 
     def as_future(self) -> Future[T_co]:
-        """A real `concurrent.futures.Future`. A failure counts as reported once it is set there."""
+        """Return a `concurrent.futures.Future` that gets this op's result or exception.
+
+        A failure counts as reported once it has been set on the future.
+        """
         return OpFuture(self)
 
     def __await__(self) -> Generator[Any, None, T_co]:
@@ -181,7 +198,7 @@ class Op(Outcome, Generic[T_co]):
 
     __array_priority__ = 1000  # NumPy then leaves ``array == op`` to `__eq__`.
 
-    if not TYPE_CHECKING:  # A type checker should refuse all of these itself.
+    if not TYPE_CHECKING:  # Hiding these lets a type checker refuse such uses of an Op.
 
         def _refuse(self, *args: object) -> NoReturn:
             raise TypeError("an Op is not its value; call result() for what it returned")
@@ -219,7 +236,7 @@ def _is_stranded(node: OpNode) -> bool:
 
 
 def _refuse_asyncio_wait(callback: object) -> None:
-    """asyncio takes an Op for one of its futures, and then its callback touches the loop."""
+    """Refuse ``asyncio.wait(op)``, whose callback would touch the loop from another thread."""
     if "asyncio" in sys.modules and getattr(callback, "__module__", None) == "asyncio.tasks":
         raise TypeError(
             "asyncio.wait() takes only tasks and futures; pass asyncio.ensure_future(op)"
@@ -227,7 +244,7 @@ def _refuse_asyncio_wait(callback: object) -> None:
 
 
 class EngineFuture(Future[T]):
-    """A subclass waits in `exception`, and `result` then goes through it."""
+    """A future whose `result` waits by calling `exception`, which each subclass overrides."""
 
     def result(self, timeout: float | None = None) -> T:
         try:
@@ -238,7 +255,7 @@ class EngineFuture(Future[T]):
 
 
 class OpFuture(EngineFuture[T]):
-    """It waits through the op, so that a worker which waits for it is replaced."""
+    """The future of an Op. It uses the engine's wait, so that a waiting worker is replaced."""
 
     def __init__(self, op: Op[T]) -> None:
         super().__init__()

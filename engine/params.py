@@ -1,4 +1,4 @@
-"""Numbers that a captured graph is given anew at each launch."""
+"""Parameters, which are numbers that each launch of a captured graph can set."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ Number = bool | int | float | complex
 
 
 class Param:
-    """What `param` returns."""
+    """A placeholder for a number, which `param` makes."""
 
     def __init__(self, name: str, default: Number) -> None:
         self.name = name
         self.default = default  # Its type is exactly bool, int, float or complex.
 
     def convert(self, given: object) -> Number:
-        """`given` as the default's type, if that loses nothing."""
+        """Return `given` as the type of the default, or raise if that would lose information."""
         kind = type(self.default)
         if type(given) is kind:
             return given
@@ -66,7 +66,12 @@ class Param:
 
 
 def param(name: str, default: Number) -> Any:
-    """Stand for a number in a captured op's arguments. ``launch(name=value)`` gives its value."""
+    """Return a placeholder for a number, to pass as an argument of a captured op.
+
+    ``launch(name=value)`` gives its value, which is otherwise `default`. Raise `TypeError` if
+    `default` is not a number, and `ValueError` if `name` cannot be a keyword argument of
+    ``launch``.
+    """
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, not {name!r}")
     if not name.isidentifier() or keyword.iskeyword(name):
@@ -93,7 +98,7 @@ class ParamSet:
         self._defaults: dict[str, Number] = {}
 
     def add(self, args: Iterable[object]) -> None:
-        """Take in the parameters among an op's arguments. Those of one name are one parameter."""
+        """Add the parameters among an op's arguments. Those that share a name are one parameter."""
         for value in args:
             if type(value) is Param:
                 known = self.by_name.setdefault(value.name, value)
@@ -102,7 +107,7 @@ class ParamSet:
                 self._defaults[value.name] = value.default
 
     def values(self, given: Mapping[str, object]) -> dict[str, Number]:
-        """The value of every parameter in a launch that is given these."""
+        """Return the value of every parameter, which is its default unless it is in `given`."""
         values = self._defaults.copy()
         for name, value in given.items():
             known = self.by_name.get(name)

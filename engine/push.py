@@ -1,4 +1,4 @@
-"""The calls that put ops and fences into an engine. `Engine` inherits them, compiled."""
+"""The methods of `Engine` that push ops. They are in a base class so that they are compiled."""
 
 from __future__ import annotations
 
@@ -49,7 +49,8 @@ _COROUTINE_FLAG = CO_COROUTINE
 _MOST_PRIORITY = 2**63 - 1
 _BURST = 600  # The records of this many pushes fill a core's cache.
 
-# Compiled, these are C variables. Default arguments are recognised by identity.
+# In the compiled build these are C variables, which are quicker to read than module globals. A push
+# recognises a default argument by comparing its identity with them.
 _NORMAL = FnProperty.NORMAL
 _NOTHING = ()
 _ZERO = 0
@@ -69,6 +70,8 @@ class SelfPushing:
 
 
 class Pusher(WaitMethods):
+    """Each push makes a node, declares its targets, picks its executor, and submits it."""
+
     def __init__(
         self, scheduler: Scheduler, regions: Regions, router: Router, loops: Loops
     ) -> None:
@@ -80,10 +83,14 @@ class Pusher(WaitMethods):
 
         # These are set when a feature is first used, so that other programs do not pay for it.
         self._has_groups = self._is_checking = False
-        self._push_hook: Callable[[OpNode], object] | None = None  # It may reroute or wrap an op.
+        # The hook sees each op before it is linked, and may reroute it or wrap its function.
+        self._push_hook: Callable[[OpNode], object] | None = None
 
     def new_var(self, name: str | None = None, *, carries_failure: bool = True) -> Var:
-        """Make a variable. Without `carries_failure` it only orders ops, and is never failed."""
+        """Return a new variable, which messages and traces call `name`.
+
+        If `carries_failure` is false, the variable only orders ops, and never becomes failed.
+        """
         name = None if name is None else plain_name(name)
         return make_var(self._scheduler, name, bool(carries_failure))
 
@@ -104,13 +111,18 @@ class Pusher(WaitMethods):
         need_grad: bool = False,
         no_skip: bool = False,
     ) -> Op[T]:
-        """Run ``fn(op_ctx, *args)`` after the earlier ops that it conflicts with.
+        """Run ``fn(op_ctx, *args)`` after the earlier ops that it conflicts with. Return its Op.
 
-        `reads`, `writes` and `overwrites` each take a target or an iterable of them. An overwrite
-        is a write that does not need the old contents, so it clears a variable's failure. Among
-        ready ops a higher `priority` goes first. With `no_skip` the op runs despite failed inputs.
+        `reads`, `writes` and `overwrites` each take a target or an iterable of targets. An
+        overwrite is a write that does not need the old contents, so it clears the target's failure.
+        Among ready ops, a higher `priority` goes first. With `no_skip`, the op runs even if an
+        input has failed.
 
         An ``async def`` function runs as a trio task, and occupies no worker.
+
+        A push waits only if ``max_pending`` ops are unfinished. It raises `TypeError` or
+        `ValueError` for a bad argument, and `EngineError` if the engine is closed or broken. An
+        exception in `fn` is raised by a later wait.
         """
         op = self._new_op("op", fn, args, name)
         if is_train is not False or need_grad is not False or no_skip is not False:
@@ -136,9 +148,11 @@ class Pusher(WaitMethods):
         need_grad: bool = False,
         no_skip: bool = False,
     ) -> Op[Any]:
-        """As `push`, but the op holds its variables until ``op_ctx.async_on_complete()``.
+        """Push an op that finishes when ``op_ctx.async_on_complete()`` is called. Return its Op.
 
-        Its worker is free as soon as `fn` returns.
+        The op holds its targets until that call, but its worker is free as soon as `fn` returns.
+        The arguments and errors are those of `push`, except that `fn` cannot be an ``async def``
+        function.
         """
         op = self._new_op("op", fn, args, name)
         if op.spec.is_coroutine:
@@ -151,7 +165,10 @@ class Pusher(WaitMethods):
         return self._submit(op)
 
     def delete_var(self, var: Var, fn: Callable[[OpContext], object] | None = None) -> Op[Any]:
-        """Run ``fn(op_ctx)`` after every earlier user of `var`, and refuse any later one."""
+        """Run ``fn(op_ctx)`` after every earlier op that uses `var`, and return that op's Op.
+
+        Any later use of `var` raises `ValueError`.
+        """
         if fn is None:
             op = new_node(new_spec(self._scheduler, "delete", "delete_var"))
         else:
@@ -163,9 +180,10 @@ class Pusher(WaitMethods):
         return self._submit(op)
 
     def fence(self, *targets: Any, write: bool = False) -> Op[None]:
-        """An Op that finishes when a wait for these targets, or for all, would return.
+        """Return an Op that finishes when `wait_for_var` would return for all these targets.
 
-        With `write`, the wait is `wait_to_write`. A fence delays nothing.
+        With `write`, it finishes when `wait_to_write` would return, and with no targets when
+        `wait_for_all` would. A fence delays no other op.
         """
         return self._submit(self._new_fence(targets, bool(write)))
 

@@ -19,7 +19,7 @@ Mode = Literal["threaded", "serial", "shuffle"]
 
 
 class FnProperty(enum.Enum):
-    """Picks the workers or the stream that run an op."""
+    """Says which workers or which GPU stream should run an op."""
 
     __module__ = "depengine"
 

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 async def until(scheduler: Scheduler, target: OpNode | None) -> None:
-    """Wait until `target` is done, or with None for room to push. Cancelling spares the target."""
+    """Wait until `target` is done or, if it is None, until there is room to push.
+
+    Cancelling the wait does not cancel the target.
+    """
     waker = make_waker()
     if target is not None and target.phase.is_done:
         await waker.checkpoint()
@@ -64,7 +67,8 @@ async def until_fence(fence: Fence) -> None:
 async def until_room(scheduler: Scheduler) -> None:
     op, back_pressure = this_thread().op, scheduler.back_pressure
     if op is not None and op.spec.owner is scheduler:
-        await make_waker().checkpoint()  # The ops that take up the room may all be waiting here.
+        # An op must not wait for room, since all the unfinished ops might be waiting here.
+        await make_waker().checkpoint()
         return
     try:
         await until(scheduler, None)

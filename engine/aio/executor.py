@@ -18,7 +18,7 @@ from ..runtime.interrupts import NoThreadError, ThreadSet, retry_on_interrupt
 
 
 class LoopExecutor(Executor):
-    """Methods need the lock unless they say otherwise."""
+    """Queues ops for one event loop. Methods need the lock unless they say otherwise."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
@@ -49,7 +49,7 @@ class LoopExecutor(Executor):
         return self.fallback if self.group is not None and self.group.closed else None
 
     def wake(self) -> BaseException | None:
-        """See that all ready ops get started, without the lock, and return any interrupt."""
+        """Wake the loop to start the ready ops, and return any interrupt. The lock is not held."""
         interrupt = None
         if self.own_thread is not None and self._has_started.acquire(False):
             try:
@@ -66,7 +66,7 @@ class LoopExecutor(Executor):
         raise NotImplementedError
 
     def wake_loop(self) -> None:
-        """This must be safe to repeat."""
+        """Make the loop call `start_all`. This must be safe to repeat."""
         raise NotImplementedError
 
     def start_all(self) -> list[OpNode]:
@@ -88,5 +88,5 @@ class LoopExecutor(Executor):
 
 
 def call_through_interrupts(fn: Callable[..., object], *args: object) -> None:
-    """See `fn` through, and only then raise any interrupt."""
+    """Call `fn` until it returns, and only then raise any interrupt."""
     raise_if_any(retry_on_interrupt(fn, *args))

@@ -17,17 +17,20 @@ if TYPE_CHECKING:
 
 
 class LoopGroup(GroupState):
-    """A group that was entered with ``async with`` under trio, whose loop runs its async ops."""
+    """A group that was entered with ``async with`` under trio. That loop runs its async ops."""
 
     executor: LoopExecutor | None = None
 
 
 class Loops:
-    """This is a `Service`. It imports trio only for the first async op, as that is slow."""
+    """An engine's event loops, as a `Service`.
+
+    Importing trio is slow, so that waits until the first ``async def`` op.
+    """
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._own: list[OwnTrioExecutor] = []  # It has one entry at most.
+        self._own: list[OwnTrioExecutor] = []  # This holds the engine's own loop, once it has one.
         self._inherited: list[OwnTrioExecutor] = []  # A forked child must not close these.
         self._open_groups: dict[ThreadState, int] = {}  # This counts ``async with`` blocks.
 
@@ -56,13 +59,16 @@ class Loops:
         return group
 
     def count_in(self, thread: ThreadState) -> None:
-        """This thread's loop has entered a group, so its pushes must not block. Hold the lock."""
+        """Note that this thread's loop has entered a group, so its pushes must not block.
+
+        This needs the lock.
+        """
         self._open_groups[thread] = self._open_groups.get(thread, 0) + 1
         if thread not in self._scheduler.nonblocking_threads:
             self._scheduler.nonblocking_threads.append(thread)
 
     def count_out(self, thread: ThreadState) -> None:
-        """Hold the lock."""
+        """Undo one call of `count_in`. This needs the lock."""
         count = self._open_groups.pop(thread, 0)  # After a fork the group is no longer counted.
         if count > 1:
             self._open_groups[thread] = count - 1

@@ -30,7 +30,7 @@ _STEPPER: trio.lowlevel.RunVar[_Stepper | None] = trio.lowlevel.RunVar("depengin
 
 
 class _Stepper(trio.abc.Instrument):
-    """Makes an op its thread's running op, for each step of its tasks."""
+    """Sets the thread's running op while trio runs a step of one of that op's tasks."""
 
     def __init__(self) -> None:
         self._thread = this_thread()
@@ -54,7 +54,7 @@ class TrioExecutor(LoopExecutor):
         self._queue: EntryQueue | None = None
 
     def attach(self) -> None:
-        """Use the loop that calls this."""
+        """Run the ops on the trio loop that calls this."""
         self.thread = this_thread()
         self._queue = current_entry_queue()
 
@@ -69,11 +69,13 @@ class TrioExecutor(LoopExecutor):
             _STEPPER.set(stepper := _Stepper())
             trio.lowlevel.add_instrument(stepper)
         for op in self.scheduler.lock.call(self.start_all):
-            calls = [op.take_call()]  # The task empties this, so that it alone has the arguments.
+            # The task empties this list, so that only the task holds the arguments.
+            calls = [op.take_call()]
             context = calls[0].context_vars
             context.run(_OWNER.set, op)
             try:
-                # It is a system task, since its group and not a nursery decides when to cancel it.
+                # This is a system task, because the op's group decides when to cancel it, and no
+                # nursery does.
                 trio.lowlevel.spawn_system_task(
                     self._run_guarded, op, calls, stepper, name=op.spec.name, context=context
                 )
@@ -115,7 +117,7 @@ class TrioExecutor(LoopExecutor):
 @trio.lowlevel.disable_ki_protection
 async def _call(op: OpNode, call: Call) -> None:
     fn, args = call.fn, call.args
-    del call  # The collector cannot see into it, and a traceback may keep this frame.
+    del call  # The collector cannot see into a Call, and a traceback may keep this frame.
     value = await fn(new_op_context(op), *args)
     if op.outcome is not None:
         set_result(op.outcome, value)

@@ -13,14 +13,14 @@ from ..runtime.private import release_trio_entry_lock
 
 
 def in_trio() -> bool:
-    """Ask this first, since in guest mode asyncio is running too."""
+    """Whether a trio task is running. Ask this first, since in guest mode asyncio runs too."""
     # A library that is missing, or in the middle of its import, is not running.
     lowlevel = getattr(sys.modules.get("trio"), "lowlevel", None)
     return bool(getattr(lowlevel, "in_trio_task", bool)())
 
 
 def current_task() -> object:
-    """The running task of trio or asyncio, or None."""
+    """Return the running task of trio or asyncio, or None."""
     if in_trio():
         return sys.modules["trio"].lowlevel.current_task()
     try:
@@ -30,7 +30,7 @@ def current_task() -> object:
 
 
 class EntryQueue:
-    """Calls functions on one trio loop. A burst of them wakes the loop only once."""
+    """Calls functions on one trio loop. A burst of calls wakes the loop only once."""
 
     def __init__(self) -> None:
         self._trio = sys.modules["trio"]
@@ -39,7 +39,7 @@ class EntryQueue:
         self._is_due = False
 
     def call_soon(self, fn: Callable[[], object]) -> bool:
-        """Any thread may call this. It returns False if the loop is known to have finished."""
+        """Have the loop call `fn`, from any thread. Return False if the loop has finished."""
         self._calls.append(fn)
         if not self._is_due:
             self._is_due = True
@@ -55,7 +55,7 @@ class EntryQueue:
         return True
 
     def _deliver(self) -> None:
-        self._is_due = False  # So a later call is either seen below or wakes the loop again.
+        self._is_due = False  # A later call is then either seen below, or wakes the loop again.
         for _ in range(len(self._calls)):
             self._calls.popleft()()
 
@@ -92,7 +92,11 @@ class TrioWaker:
         return self._trio.lowlevel.Abort.SUCCEEDED
 
     def wait(self) -> Awaitable[object]:
-        """Sleep until the next wake-up. Do not yield between testing its cause and this."""
+        """Sleep until the next wake-up.
+
+        An earlier wake-up is not remembered, so do not yield between testing the condition and
+        this.
+        """
         self._sleeper = self._trio.lowlevel.current_task()
         return self._trio.lowlevel.wait_task_rescheduled(self._abort)  # type: ignore[no-any-return]
 
@@ -125,7 +129,7 @@ class AsyncioWaker:
         await self._asyncio.sleep(0)
 
     async def shielded(self, fn: Callable[[], Awaitable[object]]) -> None:
-        """A cancellation that comes meanwhile is raised afterwards."""
+        """Run `fn` to its end, and only then raise any cancellation that came meanwhile."""
         task, cancellation = self._asyncio.ensure_future(fn()), None
         while not task.done():
             try:

@@ -18,10 +18,10 @@ class AccessMode:
     """What an op does to a target. Users can declare `READ`, `WRITE` and `OVERWRITE`."""
 
     def __init__(self, keyword: str, *, reads: bool, writes: bool, changes: bool) -> None:
-        self.keyword = keyword  # The argument of `push` that declares this mode.
+        self.keyword = keyword  # This argument of `push` declares the mode.
         self.reads = reads  # The op needs the old contents, so their failure skips it.
         self.writes = writes  # The op is ordered as a writer.
-        self.changes = changes  # The op's failure marks the target.
+        self.changes = changes  # If the op fails, the target becomes failed.
         self.clears = changes and not reads  # After the op's success the target is not failed.
 
 
@@ -29,24 +29,27 @@ READ = AccessMode("reads", reads=True, writes=False, changes=False)
 WRITE = AccessMode("writes", reads=True, writes=True, changes=True)
 OVERWRITE = AccessMode("overwrites", reads=False, writes=True, changes=True)
 
-# An op that changes a pending result is ordered by guesses, and claims the arrays once they exist.
+# These modes serve an op that changes a result which does not exist yet. `MAY_WRITE` orders the op
+# against the arrays that the result might share memory with. The other two apply to the result's
+# real arrays once they are known, and only pass failures on.
 MAY_WRITE = AccessMode("writes", reads=False, writes=True, changes=False)
 LATE_WRITE = AccessMode("writes", reads=True, writes=False, changes=True)
 LATE_OVERWRITE = AccessMode("overwrites", reads=False, writes=False, changes=True)
 
 
 class Use:
-    """One mention of a variable. Its `user` is None unless it is in a history."""
+    """One mention of a variable by a user, such as an op. `user` is None outside a `History`."""
 
     mode: AccessMode
     user: Any = None
-    older: Use | None = None  # These two chain the readers.
+    older: Use | None = None  # `older` and `newer` link a variable's readers.
     newer: Use | None = None
 
     # Only the uses of an op have these.
     var: VarNode
     next: Use | None = None  # This is the same op's next use.
-    is_ordered = False  # Its edges were planned. So were those of the uses after it in the chain.
+    # A replay's plan has worked out the edges of this use, and of all later uses in the chain.
+    is_ordered = False
 
 
 class History:
@@ -56,13 +59,14 @@ class History:
     """
 
     writer: Use | None = None
-    readers: Use | None = None  # The newest.
+    readers: Use | None = None  # This is the newest reader.
 
     def conflicts(self, mode: AccessMode) -> Use | None:
-        """The uses that a new one must follow, chained from newest to oldest by `older`.
+        """Return the uses that a new use must follow, linked from newest to oldest by `older`.
 
-        A reader follows the writer. A writer follows the readers, or the writer if there are none:
-        no op finishes before its predecessors, so the readers stand for their writer.
+        A reader follows the writer. A writer follows the readers, or the writer if there are no
+        readers. No op finishes before its predecessors, so following the readers also follows their
+        writer.
         """
         return self.readers if mode.writes and self.readers is not None else self.writer
 
@@ -81,7 +85,7 @@ class History:
         use.user = user
 
     def record(self, mode: AccessMode, user: object) -> None:
-        """As `add`, for a user that will not remove its use."""
+        """Make a use and add it. This suits a user that will never call `remove`."""
         use = Use.__new__(Use)
         use.mode = mode
         self.add(use, user)
@@ -116,7 +120,7 @@ class History:
 
 
 class VarNode(History):
-    """A variable: its unfinished users, and what the finished ones left behind."""
+    """The graph's record of a variable: its unfinished users, its failures and its version."""
 
     owner: object  # This is the scheduler.
     name: str | None
@@ -124,14 +128,16 @@ class VarNode(History):
     failures: tuple[Failure, ...]
     failed_generation = 0
     version = 0
-    version_seq = 0  # This op last raised `version`. An op may list a variable twice.
-    is_on_host = False  # So what a device does to it shows only once that has finished.
+    # This is the `seq` of the last op to raise `version`, since an op may list a variable twice.
+    version_seq = 0
+    # The data is in host memory, so a device's writes show only once they have finished.
+    is_on_host = False
     is_result = False  # It stands for an Op that is used as a target.
     is_internal = False  # It guards no data of the user's, so its ops may run anywhere.
     deleted = False
 
     def failures_in(self, generation: int) -> tuple[Failure, ...]:
-        """The failures that an op meets here, if that many ``clear_failure()`` calls precede it."""
+        """Return the variable's failures as an op of this generation sees them."""
         return self.failures if self.failed_generation == generation or self.is_result else ()
 
 
@@ -167,7 +173,7 @@ def new_use(var: VarNode, mode: AccessMode, following: Use | None) -> Use:
 
 
 def recycle_use(use: Use) -> None:
-    """Keep a use that is in no history and no chain, as it is quicker to fill than a new one."""
+    """Keep a use that nothing refers to, since refilling it is quicker than making a new use."""
     global _spare, _spares
     if IS_ATOMIC and _spares < _MOST_SPARES:
         use.var = None  # type: ignore[assignment]

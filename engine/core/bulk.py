@@ -6,7 +6,7 @@ from .node import BulkSlot, OpNode
 
 
 class Bulk:
-    """One ``with engine.bulk(size):`` block. It leaves hints for executors, and adds no edge."""
+    """One ``with engine.bulk(size):`` block. It leaves hints for executors, and adds no edges."""
 
     def __init__(self, size: int, opened_in: OpNode | None) -> None:
         self.size = size

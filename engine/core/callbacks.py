@@ -1,4 +1,4 @@
-"""Runs the user's callbacks, after the unlock and inside the scope of their op."""
+"""Runs the user's callbacks after the lock is released, and inside the scope of their op."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ class Callback(Listener):
 
     def __init__(self, scheduler: Scheduler, fn: Callable[[], object]) -> None:
         self._scheduler = scheduler
-        self._fn = [fn]  # Whoever pops this calls it.
+        self._fn = [fn]  # The thread that pops the function calls it.
         self._scope: Scope | None = None
 
     def notify(self, op: OpNode | None) -> None:
-        # It holds the op's scope open, so that a wait for all covers it and what it pushes.
+        # The callback keeps the op's scope open, so a wait for all covers it and its pushes.
         lock = self._scheduler.lock
         inherited = lock.held_by().scope if op is None or op.scope is None else op.scope
         self._scope = self._scheduler.epochs.enter(inherited)

@@ -1,4 +1,4 @@
-"""Cancels ops that have not started, and asks running ones to stop. All of it needs the lock."""
+"""Cancels ops that have not started, and asks running ops to stop. All functions need the lock."""
 
 from __future__ import annotations
 
@@ -14,13 +14,17 @@ if TYPE_CHECKING:
 
 
 def cancel_op(op: OpNode, running: list[OpNode]) -> None:
-    """A running op is added to `running`, since it may have stopped before the caller can look."""
+    """Cancel `op`, or if it is running, ask it to stop and add it to `running`.
+
+    The caller needs that list, because the op may have stopped before the caller can read its
+    phase.
+    """
     scheduler = scheduler_of(op)
     if op.phase.is_running:
         running.append(op)
         _request_cancel(op)
     elif isinstance(op, BatchFence) and op.watched_batch.unfinished:
-        # A batch counts as cancelled only if none of it will have run.
+        # A batch counts as cancelled only if none of its ops has run or will run.
         ops = op.members(scheduler.graph.newest)
         unstarted = [member for member in ops if member.phase.is_pending]
         if sum([not member.spec.no_skip for member in unstarted]) == op.watched_batch.size:
@@ -32,7 +36,7 @@ def cancel_op(op: OpNode, running: list[OpNode]) -> None:
 
 
 def cancel_with_source(op: OpNode, source: OpNode, running: list[OpNode]) -> None:
-    """Cancel `op` only if `source`, which calls the user's function for it, has not started."""
+    """Cancel `source`, which calls the user's function, and `op` too if `source` is pending."""
     if source.phase.is_pending:
         cancel_op(op, running)
     cancel_op(source, running)
@@ -51,13 +55,13 @@ def cancel_pending(scheduler: Scheduler) -> None:
 
 
 def cancel_everything(scheduler: Scheduler) -> None:
-    """Cancel even what is pushed from now on."""
+    """Cancel all ops, including those that are pushed from now on."""
     scheduler.cancelling = True
     _cancel_many(scheduler, scheduler.graph.ops(), True)
 
 
 def _cancel_many(scheduler: Scheduler, ops: list[OpNode], running_too: bool) -> None:
-    """Clean-up is spared, which means ``no_skip`` ops and deletes."""
+    """Cancel these ops, except for ``no_skip`` ops and deletes, which may be cleaning up."""
     for op in ops:
         if op.spec.no_skip:
             continue
@@ -90,7 +94,7 @@ def remove_cancel_listeners(op: OpNode, listeners: list[Listener]) -> None:
 
 
 def finish_cancelled(op: OpNode) -> None:
-    """A running op has stopped, because it was asked to."""
+    """Mark a running op as cancelled, once it has stopped on request."""
     if not op.phase.has_ended:
         scheduler_of(op).retirement.cancel(op)
         scheduler_of(op).drain()

@@ -17,7 +17,7 @@ class Counters:
     def __init__(self) -> None:
         self.unfinished = self.running = 0
         self.succeeded = self.failed = self.skipped = self.cancelled = 0
-        self.pushes_since_start = 0  # This many pushes have come since an op last started.
+        self.pushes_since_start = 0  # This counts the pushes since an op last started.
 
     def count_done(self, phase: Phase) -> None:
         if phase is SUCCEEDED:
@@ -31,7 +31,7 @@ class Counters:
         self.unfinished -= 1
 
     def progress(self) -> int:
-        """A number that rises whenever an op finishes."""
+        """Return a number that rises whenever an op finishes."""
         return self.succeeded + self.failed + self.skipped + self.cancelled
 
     def by_state(self) -> dict[str, int]:
@@ -47,6 +47,8 @@ class Counters:
 
 
 class BackPressure:
+    """The pushers that wait until fewer ops are unfinished."""
+
     def __init__(self, counters: Counters, max_pending: int | None) -> None:
         self._counters = counters
         self.max_pending = min(max_pending or UNLIMITED, UNLIMITED)
@@ -60,7 +62,7 @@ class BackPressure:
         return self._counters.unfinished >= self.max_pending
 
     def add(self, waiter: Waiter) -> None:
-        """A thread waits for the low-water mark, and a task for any room at all."""
+        """Make a thread wait for the low-water mark, or an async task for any room at all."""
         if waiter.is_thread and self._counters.unfinished > self._low_water:
             self.threads.append(waiter)
         elif not waiter.is_thread and self.is_full():
@@ -74,7 +76,10 @@ class BackPressure:
         self.tasks.pop(waiter, None)
 
     def wake_pushers(self) -> None:
-        """Tasks are woken one at a time, and each calls this again once it has had its turn."""
+        """Wake the pushers that may go on.
+
+        Async tasks are woken one at a time, and each calls this again once it has had its turn.
+        """
         if self.threads and self._counters.unfinished <= self._low_water:
             for waiter in self.threads:
                 waiter.notify(None)

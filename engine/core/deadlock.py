@@ -1,4 +1,7 @@
-"""Finds what an op is stuck behind. Functions need the lock unless they say otherwise."""
+"""Finds the ops that an op is stuck behind, and any cycle among them.
+
+Functions need the lock unless they say otherwise.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ _FIRST_STEPS, _UNLIMITED = 32, 2**62
 
 
 class Budget:
-    """The steps that a search may still take. Below zero, the search has given up."""
+    """The number of steps that a search may still take. Below zero, the search has given up."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
@@ -33,9 +36,10 @@ class Budget:
 
 
 def upstream(graph: DependencyGraph, target: OpNode) -> Needs:
-    """Every unfinished op that `target` needs.
+    """Return every unfinished op that `target` needs.
 
-    An op needs its predecessors and whatever it is waiting for. A fence also needs its set.
+    An op needs its predecessors and whatever its function is waiting for. A fence also needs the
+    ops of the set that it watches.
     """
     return _search_upstream(graph, target, Budget(_UNLIMITED))
 
@@ -43,7 +47,7 @@ def upstream(graph: DependencyGraph, target: OpNode) -> Needs:
 def _search_upstream(graph: DependencyGraph, target: OpNode, budget: Budget) -> Needs:
     found: Needs = {target: None}
     fresh = [target]
-    widest = -1  # A fence for all covers the members of those that are older.
+    widest = -1  # The newest fence for all covers the members of all older such fences.
     while fresh and budget.spend(len(fresh)):
         reached = _with_ancestors(fresh, found, budget)
         fresh = []
@@ -66,8 +70,9 @@ def _awaited_by(op: OpNode) -> list[OpNode]:
 
 
 def _with_ancestors(ops: list[OpNode], found: Needs, budget: Budget) -> list[OpNode]:
-    # Ops do not list their predecessors, but they count them, and all are older. So go back in
-    # push order until the counts are used up, which is not far if an op waits for its children.
+    # Ops do not list their predecessors, but they count them, and every predecessor is older. So
+    # this goes back in push order until it has found that many. The search is short if an op waits
+    # for ops that it has just pushed.
     reached = dict.fromkeys(ops)
     missing = 0
     cursor: OpNode | None = ops[0]
@@ -90,12 +95,12 @@ def _with_ancestors(ops: list[OpNode], found: Needs, budget: Budget) -> list[OpN
 
 
 def is_shown(op: OpNode) -> bool:
-    """Messages leave out fences and joins, since the user did not push them."""
+    """Whether messages name `op`. They leave out fences and joins, which run no user code."""
     return not (isinstance(op, Fence) or op.spec.kind == "join")
 
 
 def path_to(found: Needs, start: OpNode) -> list[OpNode]:
-    """The ops that lead from the target of `found` to `start`."""
+    """Return the chain of ops from the target of `found` to `start`."""
     ops = []
     op: OpNode | None = start
     while op is not None:
@@ -120,10 +125,10 @@ def could_hold_up(epochs: Epochs, ops: list[OpNode], target: OpNode) -> bool:
 
 
 def _upstream_unless_apart(epochs: Epochs, sources: list[Any], target: OpNode) -> Needs:
-    """Return what `upstream` would, or nothing if `target` needs none of `sources`.
+    """Return what `upstream` would, or perhaps nothing if `target` needs none of `sources`.
 
-    Either side of the graph may be huge, so the searches from both take turns, with ever more
-    steps. The cost is then that of the smaller side.
+    The graph may be huge downstream of `sources` or upstream of `target`. The two searches
+    therefore take turns with a growing budget, and the cost is that of the smaller search.
     """
     steps = _FIRST_STEPS
     while True:
@@ -140,7 +145,10 @@ def _upstream_unless_apart(epochs: Epochs, sources: list[Any], target: OpNode) -
 
 
 def _leads_to(epochs: Epochs, sources: list[Any], target: OpNode, budget: Budget) -> bool:
-    """Search what needs `sources`, which are ops, or the scopes, groups and batches of ops."""
+    """Whether `target` needs one of `sources`, which are ops, scopes, groups or batches.
+
+    This also returns False if the budget runs out.
+    """
     fresh, seen = list(sources), set()
     while fresh:
         item = fresh.pop()
@@ -179,9 +187,10 @@ def _add_dependants(op: OpNode, fresh: list[Any], budget: Budget) -> None:
 def fence_in_cycle(
     graph: DependencyGraph, epochs: Epochs, op: OpNode
 ) -> tuple[Fence, list[OpNode]] | None:
-    """A new op joins its pusher's scope. Find a fence over that scope on which it also depends.
+    """Find a fence that the new `op` depends on, and that also waits for `op`.
 
-    Return the fence, and the ops that lead from `op` to it.
+    Such a cycle can form because an op joins the scope of its pusher, which a fence may already be
+    waiting for. Return the fence and the ops that lead from `op` to it, or None.
     """
     found = _upstream_unless_apart(epochs, [op.scope, op.batch], op)
     fences = [one for one in found if isinstance(one, Fence) and _waits_for(one, op)]

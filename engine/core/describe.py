@@ -1,4 +1,4 @@
-"""Says in words what is unfinished and why. Call these through `Lock.read`."""
+"""Describes the unfinished ops and what holds them up. Call these functions through `Lock.read`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,11 @@ def describe_all(scheduler: Scheduler, brief: bool = False) -> str:
 
 
 def describe_wait(target: OpNode, seconds: float | None = None) -> str:
-    """The search may cover the whole graph, so it is left out if it would outlast the wait."""
+    """Describe the ops that hold up a wait for `target`, which has lasted `seconds`.
+
+    Finding them may mean searching the whole graph, so the search is left out if it would take
+    longer than the wait did.
+    """
     scheduler = scheduler_of(target)
     unfinished = scheduler.counters.unfinished
     if seconds is not None and unfinished > _FREE_OPS + max(seconds, 0) * _OPS_PER_SECOND:

@@ -1,8 +1,9 @@
 """Divides an engine's ops into scopes, so that a wait for all has an end.
 
-An op joins the scope of the op that pushed it, or else the open scope. A fence for all seals the
-open scope and makes it a member of the next, so pushes from outside cannot prolong the wait. A
-scope's *epoch* is its number in that sequence. Every method needs the lock.
+An op joins the scope of the op that pushed it, or else the *open* scope. A fence for all *seals*
+the open scope, and opens a new scope that has the sealed scope as a member. Later pushes from
+outside any op join the new scope, so they cannot prolong the wait. A scope's *epoch* is its number
+in that sequence. Every method needs the lock.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ class Epochs:
         self._fences: dict[Scope, dict[OpNode, None]] = {}
 
     def enter(self, inherited: Scope | None) -> Scope:
-        """Count one more member of the inherited scope if that is unfinished, else of the open."""
+        """Add a member to `inherited` if that scope is unfinished, or else to the open scope."""
         scope = self.open
         if inherited is not None and inherited.owner is scope.owner and inherited.unfinished:
             scope = inherited
@@ -56,7 +57,8 @@ class Epochs:
 
     def watch(self, fence: OpNode) -> Scope | None:
         """Make `fence` wait for all, and return the scope that holds it up, if any."""
-        # The last seal is reused if nothing has joined since, or a polling wait would pile them up.
+        # The last sealed scope is reused if no op has been pushed since. Otherwise a wait that
+        # polls would pile up scopes.
         if self.open.unfinished > (1 if self._sealed.unfinished else 0):
             self._unlink_if_empty(self._sealed)
             sealed = self._sealed = self.open
@@ -74,11 +76,11 @@ class Epochs:
                 del self._fences[scope]
 
     def fences_of(self, scope: Scope) -> Collection[OpNode]:
-        """The fences that wait for this very scope, and not for one around it."""
+        """Return the fences that wait for this very scope, and not for an outer scope."""
         return self._fences.get(scope, ())
 
     def _unlink_if_empty(self, scope: Scope) -> None:
-        """Take a scope out of the chain if it only passes on the end of its inner scope."""
+        """Take a scope out of the chain if no fence watches it and its only member is a scope."""
         inner, outer = scope.inner, scope.outer
         if outer is None or inner is None or scope.unfinished != 1 or scope in self._fences:
             return
@@ -88,7 +90,10 @@ class Epochs:
 
 
 class AllFence(Fence):
-    """Waits for the ops before it and those that they push, and has their unreported failures."""
+    """A fence for all, which waits for the earlier ops and for the ops that they push.
+
+    Its failures are the unreported failures of those ops.
+    """
 
     def __init__(self, epochs: Epochs, unreported: UnreportedFailures) -> None:
         Fence.__init__(self, epochs.open.owner)
@@ -120,11 +125,11 @@ class AllFence(Fence):
         return self._epochs.graph.size
 
     def final_failures(self) -> tuple[Failure, ...]:
-        """Many fences may cover the same failures, so each keeps only the first few."""
+        """Return only the first few failures, since many fences may cover the same failures."""
         if self._is_withdrawn or not self._unreported.failures:
             return ()
         return self._unreported.before(self.seq, self._epoch, MOST_CAUSES)
 
     def unreported_failures(self) -> tuple[Failure, ...]:
-        """All that it covers, including those that it has not kept."""
+        """Return all the unreported failures that the fence covers, and not just the first few."""
         return self._unreported.before(self.seq, self._epoch, len(self._unreported.failures))

@@ -11,7 +11,7 @@ LOGGER = logging.getLogger("depengine")
 
 
 def log_to_stderr_too() -> None:
-    """After `logging.shutdown`, a handler may discard what it is given."""
+    """Send the log to stderr too, since a handler may discard it after `logging.shutdown`."""
     handlers: list[logging.Handler] = []
     logger: logging.Logger | None = LOGGER
     while logger is not None:
@@ -23,7 +23,7 @@ def log_to_stderr_too() -> None:
 
 
 class DependencyError(EngineError):
-    """What was waited for depends on a failure that has already been reported."""
+    """The target of a wait depends on a failure that has already been reported."""
 
     __module__ = "depengine"
 

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 _NEVER = 2**62
 
-# One variable remembers this many failures. The next wait for all meets any others.
+# One variable remembers this many failures. The next wait for all reports any others.
 MOST_CAUSES = 32
 
-# Many ops may raise one exception object, which stops getting their notes once it has this many.
+# Many ops may raise the same exception object. It gets no more notes once it has this many.
 _MOST_NOTES = 64
 
 by_push_order = attrgetter("seq")
@@ -34,23 +34,23 @@ class Failure:
         self.error: BaseException | None = None
         self.traceback: TracebackType | None = None
         self.interrupt: BaseException | None = None  # Ctrl-C came while `raised` made this.
-        self.reported_at = _NEVER  # This is the number of pushes before the report.
+        self.reported_at = _NEVER  # This many pushes came before the report.
 
         # The scheduler copies these from the op.
         self.seq = self.epoch = _NEVER
-        self.group: Any = None  # It is told when the failure is unreported, and when reported.
+        self.group: Any = None  # The op's group tracks whether the failure has been reported.
 
     def is_reported(self) -> bool:
         return self.reported_at != _NEVER
 
     def exception(self) -> BaseException:
-        """What the first wait raises."""
+        """Return the exception that the first wait raises."""
         if self.error is None:
             return self.dependency_error()
         return BaseException.with_traceback(self.error, self.traceback)
 
     def dependency_error(self) -> DependencyError:
-        """What later waits raise."""
+        """Return the exception that later waits raise."""
         root = self.cause or self
         skipped = "" if self.cause is None else f"op {self.spec.label()} was skipped: "
         return DependencyError(
@@ -66,10 +66,11 @@ class Failure:
 def raised(
     spec: OpSpec, error: BaseException, explain: Callable[[BaseException], object] | None = None
 ) -> Failure:
-    """Make the failure for `error`, to which `explain` may add notes.
+    """Make the failure for `error`. `explain` may add notes to the error.
 
     This calls methods of `error`, so under the lock it may be given only the engine's own errors.
-    Whatever they raise, the op must finish: a frozen exception, for one, takes no notes.
+    It ignores what those methods raise, because the op must still finish. For example, a frozen
+    exception refuses notes.
     """
     failure = Failure(spec, "failed")
     failure.error = error
@@ -132,9 +133,11 @@ class UnreportedFailures:
 
     def __init__(self) -> None:
         self.failures: dict[Failure, None] = {}
-        self._unsorted: dict[Failure, None] = {}  # These enter the heaps when a fence next asks.
+        # These failures enter the heaps when a fence next needs them.
+        self._unsorted: dict[Failure, None] = {}
         self._additions = 0
-        # These heaps spare a fence the failures that come after it. They may hold reported ones.
+        # With these heaps a fence need not look at later failures. They may still hold failures
+        # that have been reported.
         self._by_seq: list[_Entry] = []
         self._by_epoch: list[_Entry] = []
 
@@ -146,7 +149,7 @@ class UnreportedFailures:
                 failure.group.add_unreported(failure)
 
     def before(self, seq: int, epoch: int, most: int) -> tuple[Failure, ...]:
-        """At most this many of the failures that a fence for all covers, given its place."""
+        """Return up to `most` of the failures that a fence for all covers, given its place."""
         for failure in self._unsorted:
             self._additions += 1
             heappush(self._by_seq, (failure.seq, self._additions, failure))
@@ -173,7 +176,10 @@ class UnreportedFailures:
             heapify(heap)
 
     def mark_reported(self, failures: Iterable[Failure] | None, pushes: int) -> list[Failure]:
-        """Mark these, or with None all. Return those that were unreported, earliest first."""
+        """Mark `failures` as reported, or all failures if it is None.
+
+        Return those that were unreported until now, earliest first.
+        """
         candidates = self.failures if failures is None else failures
         fresh = sorted([f for f in candidates if f in self.failures], key=by_push_order)
         for failure in fresh:

@@ -1,6 +1,6 @@
-"""Fences: nodes that only watch other ops finish, and that nothing has to wait for.
+"""Fences, which are nodes that run nothing and only wait for other ops to finish.
 
-Every wait is a wait for a fence or an op. Methods need the lock.
+A wait for a variable, a group or all ops is a wait for a fence. Methods need the lock.
 """
 
 from __future__ import annotations
@@ -17,13 +17,16 @@ if TYPE_CHECKING:
 
 
 class Fence(OpNode):
-    """The base of all fences. One that waits for a set of ops has one blocker for that set."""
+    """The base of all fences. If a fence waits for a set of ops, the set is one blocker."""
 
     def __init__(self, owner: object, name: str = "fence") -> None:
         self.set_up(new_spec(owner, "fence", name))
         self.waits_for_readers = False
-        self.stands_for: VarNode | None = None  # Later fences may follow it instead of its readers.
-        # This maps each predecessor to the variables whose failures count once it has finished.
+        # A later fence may follow this fence in place of the readers of this variable.
+        self.stands_for: VarNode | None = None
+        # `watched` maps each predecessor to the variables whose failures are read when it finishes.
+        # `edges_before` maps it to its edge just before the edge to this fence, for a quick
+        # removal.
         self.watched: dict[OpNode, list[VarNode]] = {}
         # This maps each predecessor to its edge before the one to this fence, for a quick removal.
         self.edges_before: dict[OpNode, Edge | None] = {}
@@ -37,11 +40,11 @@ class Fence(OpNode):
         """Stop waiting for the set."""
 
     def members(self, newest: OpNode | None) -> list[OpNode]:
-        """The ops that the set still needs, given the newest op in the graph."""
+        """Return the unfinished ops of the set, given the newest op in the graph."""
         return []
 
     def cost_of_members(self) -> int:
-        """About how many steps `members` takes."""
+        """Return about how many steps `members` would take."""
         return 0
 
     def add_failures(self, failures: tuple[Failure, ...]) -> None:
@@ -69,7 +72,7 @@ class Batch(OpSet):
         self.size = size
         self.unfinished = 0
         self.failures: dict[Failure, None] = {}
-        self.fence: OpNode | None = None  # It is set only while the fence waits.
+        self.fence: OpNode | None = None  # This is set only while the fence waits.
 
     def admit(self, op: OpNode) -> bool:
         self.unfinished += 1
@@ -100,7 +103,7 @@ class BatchFence(Fence):
         self.watched_batch.fence = None
 
     def members(self, newest: OpNode | None) -> list[OpNode]:
-        """The batch was linked just before its fence, so the search starts there."""
+        """Search backwards from the fence, since the batch was linked just before it."""
         batch = self.watched_batch
         ops: list[OpNode] = []
         op = self.older if batch.fence is self else newest
@@ -119,7 +122,7 @@ class BatchFence(Fence):
 
 
 def ops_up_to(newest: OpNode | None, since: int = 0) -> list[OpNode]:
-    """The unfinished ops from the place `since` in push order up to `newest`, oldest first."""
+    """Return the unfinished ops from the seq `since` up to `newest`, oldest first."""
     ops = []
     while newest is not None and newest.seq >= since:
         ops.append(newest)

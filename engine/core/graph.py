@@ -1,6 +1,6 @@
-"""Who waits for whom. Edges always lead from an older op to a newer one.
+"""The graph of unfinished ops. Edges always lead from an older op to a newer op.
 
-Every method needs the lock. Ops that can move on are left in `unblocked`, for the scheduler.
+Every method needs the lock. An op that can move on is left in `unblocked`, for the scheduler.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class DependencyGraph:
         self._has_seen_failure = False  # Until this is set, no variable is failed.
 
     def ops(self) -> list[OpNode]:
-        """Everything unfinished, oldest first."""
+        """Return all the nodes that have not retired, oldest first."""
         return ops_up_to(self.newest)
 
     def link(self, op: OpNode) -> None:
@@ -47,7 +47,7 @@ class DependencyGraph:
             self.unblocked.append(op)
 
     def link_fence(self, fence: Fence) -> None:
-        """The variables are not told of a fence, which is why it delays nothing."""
+        """Link a fence. It stays out of its variables' histories, so it delays no later op."""
         self._append(fence)
         for var in fence.variables():
             if var.writer is None:
@@ -70,9 +70,10 @@ class DependencyGraph:
             self.unblocked.append(fence)
 
     def follow(self, op: OpNode, var: VarNode, mode: AccessMode, since: int) -> None:
-        """Put an op that is about to be linked after the users of a variable that it does not use.
+        """Make `op` follow the users of `var`, without making `op` a user itself.
 
-        Those that were pushed up to `since` are known to precede it anyway.
+        Call this just before `op` is linked. Users whose seq is at most `since` are left out,
+        because the caller knows that they precede `op` anyway.
         """
         before = op.predecessors
         self._follow(op, var, mode, since, None if var.is_on_host else var)
@@ -80,7 +81,10 @@ class DependencyGraph:
             self._join_readers(var)
 
     def limit_readers(self, var: VarNode) -> None:
-        """Call this for a fence that is about to watch the readers, since more such may come."""
+        """Replace a long list of readers with a join, before a fence watches them.
+
+        Many more fences may come to watch the same readers.
+        """
         use, count = var.readers, 0
         while use is not None and count <= MOST_EDGES:
             use, count = use.older, count + 1
@@ -88,7 +92,7 @@ class DependencyGraph:
             self._join_readers(var)
 
     def _join_readers(self, var: VarNode) -> None:
-        """Replace a variable's readers with one, since more ops may come to follow them all."""
+        """Replace a variable's readers with one join, so that each later op needs only one edge."""
         join = new_join(var.owner)
         self._follow(join, var, WRITE, -1, None)
         var.clear_readers()
@@ -101,7 +105,7 @@ class DependencyGraph:
             self._add_edge(before, op, var)
 
     def order(self, op: OpNode, other: OpNode) -> None:
-        """Put two linked ops in push order. The newer must still be blocked."""
+        """Make the newer of two linked ops follow the older. The newer must still be blocked."""
         if op.seq < other.seq:
             self._add_edge(op, other, None)
         else:
@@ -149,7 +153,7 @@ class DependencyGraph:
             edge = edge.next
 
     def retire(self, op: OpNode) -> None:
-        """Take a finished op out, and pass on what it did to its variables."""
+        """Remove a finished op, update the variables that it wrote, and release its successors."""
         if op.failures:
             self._has_seen_failure = True
         while op.uses is not None:
@@ -236,7 +240,7 @@ class DependencyGraph:
 
 
 def new_join(owner: object) -> OpNode:
-    """A node that runs nothing, and stands for its predecessors."""
+    """Make a node that runs nothing, and that ops can follow in place of its predecessors."""
     return new_node(new_spec(owner, "join", "join"))
 
 
@@ -253,7 +257,7 @@ def _add_leader(job: Any, leader: OpNode) -> None:
 
 
 def _fence_after(reader: OpNode, var: VarNode) -> Fence | None:
-    """A fence that waits for this reader of `var`, for all older ones, and for nothing else."""
+    """Find a fence that waits for this reader of `var`, all older readers, and nothing else."""
     last = None if reader.last_edge is None else reader.last_edge.successor
     fence = last if isinstance(last, Fence) else None
     return fence if fence is not None and fence.stands_for is var else None

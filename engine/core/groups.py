@@ -14,13 +14,14 @@ from .phases import SKIPPED
 if TYPE_CHECKING:
     from .failures import Failure
 
-# This is empty, or the last group entered paired with the value before, so that entering copies
-# nothing. An op runs in a copy of its pusher's context, so what it pushes joins the same groups.
+# This is a linked list of the entered groups: either (), or a pair of the innermost group and the
+# rest. Entering a group therefore copies nothing. An op runs in a copy of its pusher's context, so
+# the ops that it pushes join the same groups.
 ENTERED_GROUPS: ContextVar[tuple[Any, ...]] = ContextVar("depengine.groups", default=())
 
 
 def innermost_group(owner: object) -> GroupState | None:
-    """The open group of this scheduler that the caller is in. This does not need the lock."""
+    """Return the caller's innermost open group of this scheduler. This does not need the lock."""
     entered = ENTERED_GROUPS.get()
     while entered:
         group: GroupState = entered[0]
@@ -55,16 +56,19 @@ class GroupState(OpSet):
         # Python frees nested tuples without recursion, so a deep nest cannot overflow the C stack.
         self._outer: tuple[GroupState | None] = (None,) if outer is None else (outer,)
         self.depth: int = 0 if outer is None else outer.depth + 1
-        self.ops: dict[OpNode, None] = {}  # These are not done, and are in no inner group.
+        self.ops: dict[OpNode, None] = {}  # These members are not done, and are in no inner group.
         self.busy_inner: dict[GroupState, None] = {}
-        self.waiting: dict[OpNode, None] = {}  # These fences wait until it is idle.
+        self.waiting: dict[OpNode, None] = {}  # These fences wait until the group is idle.
         self.closed = False
-        self.cancelled_before = 0  # Its ops before this place in push order have been cancelled.
-        # All the groups under one outermost group share this set of the open, cancelled ones.
+        self.cancelled_before = 0  # The members with a lower seq have been cancelled.
+        # This is the set of groups that are open and cancelled. All the groups under one outermost
+        # group share it.
         self.cancelled: dict[GroupState, None] = {} if outer is None else outer.cancelled
         self.unreported: dict[Failure, None] = {}  # This includes those of inner groups.
-        self.outside: dict[Failure, None] = {}  # A member was skipped for each of these failures.
-        self.taken: dict[Failure, BaseException] = {}  # Another group reported these of its own.
+        # These failures from outside the group made it skip a member.
+        self.outside: dict[Failure, None] = {}
+        # These failures are the group's own, but a wait in an unrelated group reported them.
+        self.taken: dict[Failure, BaseException] = {}
 
     def outer(self) -> GroupState | None:
         return self._outer[0]
@@ -88,7 +92,7 @@ class GroupState(OpSet):
         return group is not None
 
     def remove(self, op: OpNode) -> list[OpNode] | None:
-        """A cancelled member leaves at once, though its predecessors may go on."""
+        """Remove a member that is done. A cancelled op is done before its predecessors are."""
         if op.phase is SKIPPED:
             self.outside.update({cause: None for cause in op.failures if not self.owns(cause)})
         if self.ops.pop(op, False) is not None:
@@ -108,7 +112,7 @@ class GroupState(OpSet):
         return list(self.waiting)
 
     def members(self, since: int = 0) -> list[OpNode]:
-        """The ops that are not done, here and in inner groups, from a place in push order on."""
+        """Return the members that are not done, with those of inner groups, from seq `since` on."""
         ops, groups = [], [self]
         for group in groups:  # The list grows during the loop.
             groups += group.busy_inner
@@ -125,7 +129,7 @@ class GroupState(OpSet):
         return self.closed
 
     def close(self) -> tuple[Failure, ...]:
-        """Return the failures that the group has to report. `Lock.read` may call this."""
+        """Close the group, and return the failures to report. `Lock.read` may call this."""
         self.closed = True
         self.cancelled.pop(self, None)
         return tuple(self.unreported)
@@ -152,7 +156,10 @@ class GroupState(OpSet):
             group = group.outer()
 
     def notice_report(self, failure: Failure) -> None:
-        """This thread is reporting a member's failure. This does not need the lock."""
+        """Keep a member's failure if an unrelated group is reporting it, so both can raise it.
+
+        This does not need the lock.
+        """
         reporter = innermost_group(self.owner)
         if reporter is not None and not (self.contains(reporter) or reporter.contains(self)):
             self.taken[failure] = failure.exception()

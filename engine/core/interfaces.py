@@ -1,7 +1,8 @@
-"""What a node may point to outside the core. Methods need the lock unless they say otherwise.
+"""The interfaces through which the core calls the other parts of the engine.
 
-A node names these classes and their methods take nodes, so this module and `node` import each
-other's types. That is the only import cycle in the package.
+Methods need the lock unless they say otherwise. A node's fields have these types, and their methods
+take nodes, so this module and `node` import each other's types. That is the only import cycle in
+the package.
 """
 
 from __future__ import annotations
@@ -29,76 +30,78 @@ class Executor:
         return False
 
     def describe(self) -> str:
-        """What traces call this executor."""
+        """Return the name of this executor in traces."""
         raise NotImplementedError
 
 
 class Job:
-    """What an executor keeps for an op whose work goes on after its function has returned.
+    """An executor's state for an op whose work goes on after its function has returned.
 
-    Ops of one *domain* are kept in order by whatever does that work. So when an op is *launched*,
-    meaning that its work is queued there, its successors in the domain can start.
+    A *domain* is something that keeps such work in order by itself, as CUDA does. An op is
+    *launched* once its work is queued in its domain. Its successors in the same domain can then
+    start.
     """
 
     domain: object = None
     forwards_writes = False  # The domain also hands host memory from one op to the next.
     leaders: list[OpNode] | None = None  # These predecessors release the op at their launch.
     is_timed = False
-    timing: tuple[str, int, int] | None = None  # Where the work ran, its start and its end.
+    # This says where the work ran, and when it began and ended.
+    timing: tuple[str, int, int] | None = None
 
     def run(self, op: OpNode, call: Call, op_ctx: object) -> None:
         """Call the op's function, without the lock."""
         raise NotImplementedError
 
     def hand_over(self, op: OpNode, failure: Failure | None) -> None:
-        """The host's part is over. Launch the op, and see that it is finished later."""
+        """Launch the op, whose function has returned, and arrange for it to be finished later."""
         raise NotImplementedError
 
     def release(self) -> None:
-        """The op is done."""
+        """Let go of what the job holds, since the op is done."""
 
     def where(self, op: OpNode) -> str:
-        """Where the op's work is while it is in flight, for messages."""
+        """Return a few words for messages, which say where the op's work is while in flight."""
         return str(op.spec.ctx)
 
 
 class Targets:
-    """Those targets of one op that are not variables."""
+    """An op's targets that are not variables, such as arrays."""
 
     def resolve(self, op: OpNode) -> None:
         """Turn the targets into uses of variables, just before the op is linked."""
         raise NotImplementedError
 
     def input_failures(self, op: OpNode) -> tuple[Failure, ...]:
-        """The failures of the targets that the op reads or, if it is a fence, waits for."""
+        """Return the failures of the targets that the op reads or, for a fence, waits for."""
         return ()
 
     def launch(self, op: OpNode) -> bool:
-        """Say whether the op may release its successors before it finishes."""
+        """Return whether the op may release its successors before it finishes."""
         return True
 
     def retire(self, op: OpNode) -> None:
-        """The op has its final failures, and is about to release its successors."""
+        """Update the targets. The op's failures are final, and it has yet to release successors."""
 
 
 class OpSet:
     """Ops that can be waited for together."""
 
     def admit(self, op: OpNode) -> bool:
-        """Take in an op that is being linked, and return whether the set is cancelled."""
+        """Add an op that is being linked, and return whether the set has been cancelled."""
         raise NotImplementedError
 
     def remove(self, op: OpNode) -> list[OpNode] | None:
-        """Let go of an op that is done, and return the fences that this unblocks."""
+        """Remove an op that is done, and return the fences that this unblocks."""
         raise NotImplementedError
 
     def fences(self) -> list[OpNode]:
-        """The fences that wait for this set."""
+        """Return the fences that wait for this set."""
         raise NotImplementedError
 
 
 class Listener:
-    """A waiter or callback."""
+    """A waiter or a callback, which is notified when an op is done or is asked to stop."""
 
     def notify(self, op: OpNode | None) -> None:
         raise NotImplementedError
@@ -108,7 +111,7 @@ class Listener:
 
 
 class Observer:
-    """Watches ops go by."""
+    """Is told of each stage in every op's life, as the recorder of a trace is."""
 
     def pushed(self, op: OpNode) -> None:
         """`op` has its variables, and is about to take the next place in push order."""

@@ -1,10 +1,10 @@
 """The engine's lock, the work that a thread defers until it unlocks, and the broken state.
 
-Nothing foreign runs under the lock. Code that holds it defers wake-ups, callbacks, inline ops and
-the dropping of the user's objects, and `release` does them.
+No user code runs under the lock. Code that holds the lock defers wake-ups, callbacks, inline ops
+and the dropping of the user's objects. `release` does that work after it has unlocked.
 
-An exception under the lock may leave the graph half changed, and one in deferred work may lose a
-wake-up. Either therefore *breaks* the engine. Errors that are meant for the user are raised
+An exception under the lock may leave the graph half changed, and an exception in deferred work may
+lose a wake-up. Either therefore *breaks* the engine. Errors that are meant for the user are raised
 outside the lock, and deferred work returns an interrupt instead of raising it.
 """
 
@@ -42,17 +42,17 @@ _MOST_NESTING = 4
 
 
 class BlockingHook(Protocol):
-    """Lets the owner of one of the engine's threads replace that thread while it waits."""
+    """Lets an executor replace one of its threads while that thread waits."""
 
     def mark_blocked(self) -> bool:
-        """This thread starts to wait. Return whether many such threads are waiting."""
+        """Note that this thread starts to wait. Return whether many such threads are waiting."""
 
     def mark_unblocked(self) -> None:
-        """This thread has stopped waiting."""
+        """Note that this thread has stopped waiting."""
 
 
 class ThreadState:
-    """What one thread is doing for any engine. Only that thread touches it."""
+    """What one thread is doing, for all engines. Only that thread touches its state."""
 
     def __init__(self) -> None:
         self.number = -1
@@ -62,20 +62,25 @@ class ThreadState:
         # A thread takes one lock at most, so no finaliser can take two in the wrong order.
         self.lock: Lock | None = None
         self.op: OpNode | None = None
-        self.task: OpNode | None = None  # This is `op` too, while a task's function runs.
-        self.op_context: object = None  # It is kept here if `current_op` could not make it again.
-        self.scope: Scope | None = None  # Its pushes join this, inside an op or a callback.
-        self.holds: list[Scope] = []  # It keeps these open for user code that outlasts its op.
-        self.blocking_hook: BlockingHook | None = None  # Only the engine's threads have one.
-        self.user_code: object = None  # Its last push came from this code, which is not ours.
+        self.task: OpNode | None = None  # This is the same as `op` while a task's function runs.
+        # This is the running op's `OpContext`, if `current_op` could not make an equal one.
+        self.op_context: object = None
+        # Inside an op or a callback, the thread's pushes join this scope.
+        self.scope: Scope | None = None
+        # The thread keeps these scopes open for user code that may run on after its op is done.
+        self.holds: list[Scope] = []
+        self.blocking_hook: BlockingHook | None = None  # Only the engine's own threads have a hook.
+        # The thread's last push came from this code object, which is outside the library.
+        self.user_code: object = None
         self.waits = 0
-        self.is_blocked = False  # Its pool counts it as blocked.
+        self.is_blocked = False  # The thread's pool counts it as blocked.
         self.in_callback = False
-        self.is_guarded = False  # It is inside `Lock.guard`, so what it raises reaches no user.
+        # The thread is inside `Lock.guard`, so its exceptions reach no user.
+        self.is_guarded = False
 
         # Deferred work is done in this order.
         self.has_deferred = False
-        self.nesting = 0  # It is inside this many pieces of deferred work.
+        self.nesting = 0  # The thread is inside this many pieces of deferred work.
         self.garbage: list[object] = []
         self.actions: deque[tuple[Lock, Deferred]] = deque()
         self.callbacks: deque[tuple[Lock, Deferred]] = deque()
@@ -101,7 +106,8 @@ class ThreadState:
             if not queue:
                 return interrupt
             lock, work = queue.popleft()
-            self.has_deferred = True  # Work that takes a lock goes on with the rest as it unlocks.
+            # If `work` takes a lock, its unlock then does the remaining work.
+            self.has_deferred = True
             try:
                 self.nesting = nesting + 1
                 returned = work() if nesting < _MOST_NESTING else self._run_alone(work)
@@ -114,7 +120,11 @@ class ThreadState:
                 self.nesting = nesting
 
     def _run_alone(self, work: Deferred) -> BaseException | None:
-        """Hide the rest from `work`, or a long queue of such work would overflow the stack."""
+        """Run `work` with the other deferred work hidden from it.
+
+        Otherwise each piece that takes a lock would run the next piece as it unlocks, and a long
+        queue would overflow the stack.
+        """
         actions, inline = self.actions, self.inline
         self.actions, self.inline = deque(), deque()
         try:
@@ -138,7 +148,7 @@ def _look_up_thread() -> ThreadState:
     global _latest
     state: ThreadState | None = thread_locals().get("depengine")
     if state is None:
-        # A finaliser that runs while this one is being made may make a state first.
+        # A finaliser that runs while the new state is being made may store a state first.
         state = thread_locals().setdefault("depengine", ThreadState())
     if IS_ATOMIC:
         state.number = thread_number()
@@ -174,16 +184,18 @@ class Lock:
         if INTERPRETED:
             # Compiled, this is a C mutex. An RLock knows its owner, which `_unlock` relies on.
             self._mutex = threading.RLock()
-        # Where the GIL makes counting atomic, a thread touches the mutex only if it is not alone.
-        # The mutex then stays locked, except to hand over to a thread that is waiting.
+        # Where the GIL makes counting atomic, a thread touches the mutex only if another thread
+        # wants the lock too. The mutex then stays locked, and is released only to let in a waiting
+        # thread.
         self._contenders = 0
         if IS_ATOMIC:
             self._mutex.acquire()
         self.holder: ThreadState | None = None
         self.error: BaseException | None = None  # This broke the engine.
-        self.is_break_reported = False  # The program has been told so by an exception.
-        self._unlogged: list[BaseException] = []  # Whoever pops the error logs it.
-        # A break must reach these even if the graph is torn. They are changed without the lock.
+        self.is_break_reported = False  # An exception has told the program of the break.
+        self._unlogged: list[BaseException] = []  # The thread that pops the error logs it.
+        # A break must reach these listeners even if the graph is half changed. Threads add and
+        # remove them without the lock.
         self.listeners: dict[Listener, None] = {}
         self._has_paused_collector = False
 
@@ -263,21 +275,25 @@ class Lock:
         return None
 
     def _update_late(self, fn: Callable[..., object], args: tuple[Any, ...]) -> None:
-        """One collection may defer thousands of calls, so each leaves the rest to its caller."""
+        """Do a deferred `update`, and leave any other deferred work to the caller.
+
+        One garbage collection may defer thousands of calls, which must not nest.
+        """
         thread = this_thread()
         if self.acquire(thread):
             fn(*args)
             self._unlock(thread)
 
     def call_soon(self, fn: Callable[..., object], *args: Any) -> None:
-        """As `update`, but raise the interrupt."""
+        """Do the same as `update`, but raise any interrupt."""
         require_stack_for_lock()
         raise_if_any(self.update(fn, *args))
 
     def read(self, fn: Callable[..., T], *args: Any) -> T:
-        """Call an `fn` that leaves all in order wherever it raises, and so may be interpreted.
+        """Call `fn` under the lock, and do not break the engine if it raises.
 
-        This works on a broken engine too, and in the middle of an interrupted call.
+        `fn` must leave everything consistent wherever it raises, so it may be interpreted code.
+        This works on a broken engine too, and in a finaliser that has interrupted the engine.
         """
         thread = this_thread()
         if thread.lock is not None:
@@ -346,7 +362,7 @@ class Lock:
         self.log_break()
 
     def log_break(self) -> None:
-        """What broke the engine may defeat logging too, so later callers try again."""
+        """Log the error that broke the engine, once. If logging fails, a later call tries again."""
         try:
             error = self._unlogged.pop()
         except IndexError:
@@ -357,7 +373,10 @@ class Lock:
             self._unlogged += (error,)
 
     def guard(self, fn: Callable[..., object], *args: Any) -> None:
-        """Run the body of one of the engine's threads, whose death would leave waits hanging."""
+        """Run the body of one of the engine's threads, and break the engine if it raises.
+
+        Otherwise the thread's death would leave waits hanging.
+        """
         global _latest
         try:
             thread = this_thread()
@@ -366,7 +385,7 @@ class Lock:
         except BaseException as error:
             self.fail(error)
             thread = this_thread()
-        thread.is_guarded = False  # The program's own trio loop comes here too.
+        thread.is_guarded = False  # The thread goes on if it runs the program's own trio loop.
         if IS_ATOMIC:
             _latest = _NOBODY  # Otherwise the thread's state would keep its engine alive.
 
@@ -379,12 +398,16 @@ class Lock:
             raise broken_error(self.error)
 
     def hold_across_fork(self, thread: ThreadState) -> None:
-        """Unlike any other caller, a forking thread holds the locks of all engines."""
+        """Take the lock for a fork. Only a forking thread holds the locks of several engines."""
         thread.lock = None
         self._lock(thread)
 
     def release_after_fork(self, thread: ThreadState) -> None:
-        """A child still counts the parent's waiting threads, which only makes it use the mutex."""
+        """Unlock after a fork.
+
+        A child still counts the parent's waiting threads as contenders. That is harmless, and only
+        makes the child use the mutex.
+        """
         self._unlock(thread)
 
 

@@ -1,11 +1,11 @@
-"""The graph's records of ops. Those of variables are in `access`.
+"""The graph's records of ops. The records of variables are in `access`.
 
-Users hold an `Op` or a `Var`, never a node. A finished node keeps none of their objects, so the
-engine may leave one in a queue or a frame without keeping data alive.
+Users hold an `Op` or a `Var`, never a node. A finished node keeps none of the user's objects, so
+the engine may leave it in a queue or a frame without keeping data alive.
 
-Compiled, these records are hidden from the garbage collector, which would otherwise walk all
-pending ops again and again. So the core breaks each cycle among them when the op finishes. They
-are made with ``__new__``, which starts every field at the default that its class gives.
+In the compiled build these records are hidden from the garbage collector, which would otherwise
+walk all pending ops again and again. The core must therefore break each cycle among them when the
+op finishes. They are made with ``__new__``, which starts every field at its class's default.
 """
 
 from __future__ import annotations
@@ -31,11 +31,14 @@ if TYPE_CHECKING:
 
 
 class Edge:
-    """Keeps a successor from finishing before its predecessor, and at first from starting."""
+    """Keeps a successor from finishing before its predecessor.
+
+    While `blocks` is true, the edge also keeps the successor from starting.
+    """
 
     successor: OpNode
     at_launch: bool  # The predecessor's launch lets the successor start.
-    blocks: bool  # It still counts among the successor's blockers.
+    blocks: bool  # The edge still counts among the successor's blockers.
     next: Edge | None = None  # This is the same predecessor's next edge.
 
 
@@ -55,7 +58,7 @@ def _new_edge() -> Edge:
 
 
 def recycle_edge(edge: Edge) -> None:
-    """Keep an edge that is in no chain, as it is quicker to fill than a new one."""
+    """Keep an edge that nothing refers to, since refilling it is quicker than making a new one."""
     global _spare, _spares
     if IS_ATOMIC and _spares < _MOST_SPARES:
         edge.successor = None  # type: ignore[assignment]
@@ -65,15 +68,18 @@ def recycle_edge(edge: Edge) -> None:
 
 
 class RunState:
-    """What only some ops need. `OpNode.run_state` makes it on first use."""
+    """The fields that only some ops need. `OpNode.run_state` makes this on first use."""
 
     def __init__(self) -> None:
         self.resources: tuple[Resource, ...] = ()
         self.failure: Failure | None = None  # This is the op's own failure.
-        self.input_error: BaseException | Failure | None = None  # A no_skip op runs despite it.
+        # A no_skip op runs despite this failure of an input.
+        self.input_error: BaseException | Failure | None = None
         self.is_urgent = False  # A blocked worker needs the op.
-        self.outer: OpNode | None = None  # This op is below it on its thread's stack.
-        self.awaiting: dict[Listener, OpNode] = {}  # This has the target of each of its waits.
+        # This op was running on the same thread when the op started.
+        self.outer: OpNode | None = None
+        # This maps each of the op's waits to its target.
+        self.awaiting: dict[Listener, OpNode] = {}
         self.child_seeds: SeedSequence | None = None
         self.cancel_requested = False
         self.cancel_listeners: list[Listener] = []
@@ -85,18 +91,20 @@ class BulkSlot:
 
     def __init__(self, join: Callable[[OpNode], None] | None) -> None:
         self.join = join  # The scheduler calls this as it links the op.
-        self.run: list[Executor] = []  # The ops of one run share this, to note where they went.
+        # The ops of one run share this list, which says where the first op was sent.
+        self.run: list[Executor] = []
         self.next: OpNode | None = None
 
 
 class OpNode:
-    """An op. Only the core assigns its fields, and after the push only under the lock.
+    """The graph's record of an op.
 
-    `blockers` never exceeds `predecessors`, except in a fence. An op is dispatched when `blockers`
-    reaches zero, and retires once it has ended and `predecessors` is zero.
+    Only the core assigns its fields, and after the push only under the lock. `blockers` never
+    exceeds `predecessors`, except in a fence. An op is dispatched when `blockers` reaches zero, and
+    retires once it has ended and `predecessors` is zero.
     """
 
-    # What to run, and where.
+    # These fields say what to run, and where.
     spec: OpSpec
     call: Call | None = None  # The thread that starts the op takes this, without the lock.
     executor: Executor | None = None
@@ -105,13 +113,13 @@ class OpNode:
     seeds: SeedSequence | None = None
     seed_index = 0
 
-    # What it touches.
+    # These say what the op reads and writes.
     uses: Use | None = None
     targets: Targets | None = None
     kept: list[object] | None = None  # These targets hold data, and must outlive the op.
     result_var: VarNode | None = None
 
-    # Its place in push order, and the sets that it belongs to.
+    # These give its place in push order, which is `seq`, and the sets that it belongs to.
     seq: int
     generation = 0  # This many calls of ``clear_failure()`` without targets precede it.
     older: OpNode | None = None
@@ -120,15 +128,15 @@ class OpNode:
     group: OpSet | None = None
     batch: OpSet | None = None
 
-    # Its edges.
+    # These count the edges that lead to the op, and list those that lead from it.
     blockers = 0
     predecessors = 0
     first_edge: Edge | None = None
     last_edge: Edge | None = None
 
-    # How far it has come, and who wants to know.
+    # These say how far the op has come, and who is told when it is done.
     phase: Phase
-    failures: tuple[Failure, ...]  # It passes these on to what it writes.
+    failures: tuple[Failure, ...]  # The op passes these on to what it writes.
     run: RunState | None = None
     outcome: Outcome | None = None
     listeners: dict[Listener, None] | None = None
@@ -159,7 +167,7 @@ class OpNode:
         self.uses = new_use(var, mode, self.uses)
 
     def share_uses(self, ordered: Use | None) -> None:
-        """Start from a chain of ordered uses, which other ops may have too."""
+        """Start the op's uses with a chain of planned uses, which other replays share."""
         self.uses = ordered
 
     def set_targets(self, targets: Targets) -> None:
@@ -190,7 +198,7 @@ class OpNode:
         if self.result_var is not None:
             self.result_var.clear()
 
-    # These methods serve at any time.
+    # These methods may be called before or after the op is linked.
 
     def move_to(self, phase: Phase) -> None:
         if INTERPRETED:
@@ -224,7 +232,7 @@ class OpNode:
         return None if self.run is None else self.run.failure
 
     def awaited(self) -> list[OpNode]:
-        """The ops that this one's function is waiting for."""
+        """Return the ops that this op's function is waiting for."""
         return [] if self.run is None else list(self.run.awaiting.values())
 
     def take_call(self) -> Call:
@@ -270,12 +278,12 @@ def new_node(spec: OpSpec) -> OpNode:
 
 
 def as_node(thing: Any) -> OpNode:
-    """Compiled, this skips the type check that an assignment would make."""
+    """Return `thing`, typed as a node, without the check that Cython would otherwise make."""
     return cast_to_node(thing) if COMPILED else thing  # type: ignore[name-defined,no-any-return]  # noqa: F821
 
 
 class Outcome:
-    """The base of `Op`: what an op leaves to its handle. The node holds it until the op is done."""
+    """The base of `Op`, which stores the result or error. A node holds it until the op is done."""
 
     _node: OpNode
     _value: Any = None
@@ -283,8 +291,10 @@ class Outcome:
     _error: BaseException | None = None
     _traceback: TracebackType | None = None
     _inspectors: list[Callable[[Any], object]] | None = None
-    _changes: Any = None  # Once a task may change the result, its users must follow this too.
-    _source: OpNode | None = None  # This earlier op calls the user's function, if any does.
+    # This is set once a task may change the result. Users of the result then follow that task.
+    _changes: Any = None
+    # If this op only passes on a result, `_source` is the op that calls the user's function.
+    _source: OpNode | None = None
 
     def _add_inspector(self, inspector: Callable[[Any], object]) -> None:
         """This needs the lock."""
@@ -295,9 +305,10 @@ class Outcome:
 
 
 def set_result(outcome: Outcome, value: object) -> None:
-    """Call this without the lock, before the op finishes, since inspectors look into `value`.
+    """Store the op's result and show it to the inspectors, before the op finishes.
 
-    Whoever adds an inspector reads `_has_value` afterwards, so one side always sees the other.
+    Inspectors look into `value`, so call this without the lock. A thread that adds an inspector
+    reads `_has_value` afterwards, so at least one of the two threads sees what the other did.
     """
     outcome._value, outcome._has_value = value, True
     memory_barrier()

@@ -14,7 +14,7 @@ class Phase:
 
     def __init__(self, name: str, state: State, *flags: str) -> None:
         self.name = name
-        self.state = state  # What ``Op.state`` says.
+        self.state = state  # ``Op.state`` returns this.
         self.is_pending = state == "pending"
         self.is_running = state == "running"
         self.is_done = not (self.is_pending or self.is_running)

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
     from .scheduler import Scheduler
 
-# This is held during one-time set-up, such as a late import, and across a fork. So no child
-# inherits set-up that is half done by a thread which the child does not have.
+# This is held during one-time set-up, such as a late import, and across a fork. A child therefore
+# never inherits set-up that another thread has left half done.
 SETUP_LOCK = threading.RLock()
 
 
@@ -44,7 +44,10 @@ _has_exit_hooks = _has_exited = False
 
 
 def _import_pool(name: str) -> None:
-    """Let a pool register its exit hook. Later hooks run first, and pending ops may need pools."""
+    """Import a pool of `concurrent.futures`, so that it registers its exit hook before ours.
+
+    Later hooks run first, so pending ops can then still use such pools at exit.
+    """
     with suppress(RuntimeError):  # The exit has begun, so the pool can no longer be used anyway.
         import_module(f"concurrent.futures.{name}")
 
@@ -64,7 +67,7 @@ def is_interrupt(error: BaseException | None, kind: type[BaseException] = BaseEx
 
 
 def is_too_late_for_workers() -> bool:
-    """Whether a new worker could not start, or would be stopped before its op ends."""
+    """Whether the exit has gone so far that a new worker could not start or finish its op."""
     main = threading.main_thread()
     is_in_exit_hook = threading.current_thread() is main and not main.is_alive()
     return _has_exited or sys.is_finalizing() or (is_in_exit_hook and sys.version_info >= (3, 12))
@@ -77,8 +80,9 @@ def _finish_ops() -> list[OpenEngine]:
     engines = dict.fromkeys(_open_engines())
     active: set[OpenEngine] = set()
     try:
-        # One engine's ops may push to another, but a daemon thread must not keep this going. So
-        # there is one more round for each engine that has been seen at work.
+        # One engine's ops may push to another engine, so one round is not enough. But a daemon
+        # thread that keeps pushing must not delay the exit for ever. So there is at most one more
+        # round for each engine that has been seen at work.
         for rounds in count(1):
             engines.update(dict.fromkeys(_open_engines()))
             before = {engine: engine.scheduler.counters.by_state() for engine in engines}
@@ -104,7 +108,10 @@ def _before_threads_are_joined() -> None:
 
 
 class _ExitHook:
-    """Python drops its atexit hooks after it has called them all, so `__del__` comes last."""
+    """Finishes the ops at exit, and closes the engines after all other atexit hooks.
+
+    Python drops its atexit hooks only after it has called them all, so `__del__` comes last.
+    """
 
     def __call__(self) -> None:
         for engine in _finish_ops():

@@ -1,4 +1,4 @@
-"""Tells the user about failures: one is raised, and the rest are noted on it and logged."""
+"""Reports failures. The earliest is raised, and the rest are logged and named in its notes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ _NAMED_IN_NOTES = 3
 
 
 def report(scheduler: Scheduler, failures: tuple[Failure, ...] | None) -> BaseException | None:
-    """Report these failures, or with None all. Return the error to raise, if any was unreported."""
+    """Report `failures`, or all failures if it is None.
+
+    Return the error to raise, or None if every failure had already been reported.
+    """
     return _tell(scheduler, failures, _choose_error)
 
 
@@ -44,7 +47,7 @@ def raise_unreported(scheduler: Scheduler) -> None:
 
 
 def error_of(op: OpNode) -> BaseException | None:
-    """What a wait that has met `op` should raise."""
+    """Report the failures of `op`, and return the error that a wait for it should raise."""
     if not op.failures:
         return None
     scheduler, failures = scheduler_of(op), op.failures
@@ -57,7 +60,7 @@ def error_of(op: OpNode) -> BaseException | None:
 
 
 def _call_locked(scheduler: Scheduler, fn: Callable[..., T], *args: object) -> T:
-    """A broken engine still reports the failures that it has."""
+    """Call `fn` under the lock even if the engine is broken, so its failures are still reported."""
     lock = scheduler.lock
     return lock.call(fn, *args) if lock.error is None else lock.read(fn, *args)
 
@@ -72,7 +75,7 @@ def _tell(
         return None
     try:
         error = tell(fresh)
-    except BaseException:  # After Ctrl-C while logging, the next wait tells instead.
+    except BaseException:  # After Ctrl-C during logging, the next wait reports them.
         _call_locked(scheduler, scheduler.unreported.mark_unreported, fresh)
         raise
     for failure in fresh:
@@ -83,7 +86,7 @@ def _tell(
 
 
 def _choose_error(failures: list[Failure]) -> BaseException:
-    """The error to raise for these failures, which are in push order."""
+    """Return the error to raise for these failures, which are in push order."""
     first, *others = failures
     error = first.exception()
     if others:
@@ -115,7 +118,7 @@ def _log_failures(failures: list[Failure], why: str) -> None:
 
 
 def _origin(traceback: TracebackType | None, known: dict[TracebackType, Hashable]) -> Hashable:
-    """The line where a traceback ends.
+    """Return the line where a traceback ends.
 
     Raising an exception again extends its traceback, so the answer for each entry goes in `known`.
     """

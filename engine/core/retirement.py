@@ -74,14 +74,14 @@ class Retirement:
         return failures
 
     def record_failure(self, op: OpNode, failure: Failure, scope: Scope | None) -> None:
-        """Give a failure the place of its op, and keep it until a wait reports it."""
+        """Give a failure its op's seq, group and epoch, and keep it until a wait reports it."""
         failure.seq, failure.group = op.seq, op.group
         if scope is not None:
             failure.epoch = scope.epoch
         self._unreported.add(failure)
 
     def _final_phase(self, op: OpNode) -> Phase:
-        """Work out the failures that the op passes on, and with them how it ends."""
+        """Work out the failures that the op passes on, and return its final phase."""
         failure = op.own_failure()
         if not op.spec.is_op and isinstance(op, Fence):
             fence = op
@@ -92,7 +92,7 @@ class Retirement:
         elif op.phase.is_done:
             op.failures = merge(self.input_failures(op), op.failures)
         elif op.job is not None and op.job.leaders is not None and not op.spec.no_skip:
-            # It started at its leaders' launch, and they may have failed since.
+            # The op started when its predecessors were launched, and they may have failed since.
             op.failures = self.input_failures(op)
         if op.phase.is_done:
             return CANCELLED
@@ -106,9 +106,10 @@ class Retirement:
         return SUCCEEDED
 
     def _skip_causes(self, op: OpNode, causes: tuple[Failure, ...]) -> tuple[Failure, ...]:
-        """If all causes were reported before the push, the skip is a failure of its own.
+        """Return the failures that a skipped op passes on.
 
-        Otherwise no report to come would reveal it.
+        If all the causes were reported before the op was pushed, the skip becomes a new failure.
+        Otherwise no later report would reveal the skip.
         """
         for cause in causes:
             if cause.reported_at > op.seq:

@@ -57,7 +57,7 @@ class FenceHook(Protocol):
     """Knows where data lives, and fetches what a wait must find in this process."""
 
     def intercept(self, fence: Fence) -> bool:
-        """Say whether the hook will call `finish` for this ready fence. The lock is held."""
+        """Return whether the hook will call `finish` for this ready fence. The lock is held."""
 
 
 class Scheduler:
@@ -76,7 +76,7 @@ class Scheduler:
         self.closed = False
         self._has_deleted = False  # Until this is set, no variable is deleted.
         self.cancelling = False  # After Ctrl-C, new ops are cancelled as they come.
-        self.cancelled_before = 0  # `cancel_pending` has seen the ops before this place.
+        self.cancelled_before = 0  # `cancel_pending` has seen the ops with a lower seq.
 
         # Other parts of the engine plug in here.
         self.engine_ref: Callable[[], Any] = lambda: None
@@ -85,7 +85,7 @@ class Scheduler:
         self.observer: Observer | None = None
         self.nonblocking_threads: list[ThreadState] = []  # Ops may need these threads to run.
 
-    # From the push to the executor
+    # These methods take an op from its push to its executor.
 
     def accept(self, op: OpNode, thread: ThreadState) -> bool:
         """Take the lock and link `op`, or return False if the pusher must first wait for room."""
@@ -113,7 +113,7 @@ class Scheduler:
         return self.back_pressure.is_full() and op.spec.is_op and self.may_block(thread)
 
     def may_block(self, thread: ThreadState) -> bool:
-        """Whether a push may wait on this thread, which it must not if ops could need that."""
+        """Whether a push may block this thread. It may not if ops could need the thread."""
         is_outside = thread.scope is None and thread.blocking_hook is None
         return is_outside and thread not in self.nonblocking_threads
 
@@ -134,7 +134,10 @@ class Scheduler:
         return (self.closed or (self.closing and thread.scope is None)) and op.spec.is_counted
 
     def _link_late(self, op: OpNode) -> None:
-        """Link a push that interrupted the engine. Its caller is gone, so a refusal fails it."""
+        """Link an op that a finaliser or signal handler pushed while its thread held a lock.
+
+        That push has already returned, so if the engine refuses the op, the op fails.
+        """
         if self.is_refused(op, self.lock.held_by()):
             error: Exception = closed_error()
             if deleted_use(op.uses) is not None:  # Formatting its name would run signal handlers.
@@ -165,7 +168,7 @@ class Scheduler:
         self.drain()
 
     def _admit(self, op: OpNode, thread: ThreadState) -> bool:
-        """Count the op in, and return whether it comes into a cancelled group or engine."""
+        """Count the op and add it to its sets. Return whether it must be cancelled."""
         op.scope = self.epochs.enter(thread.scope)
         gc_untrack(op.outcome)
         if op.call is not None:
@@ -245,7 +248,7 @@ class Scheduler:
         assert executor is not None
         executor.submit(op)
 
-    # What executors report
+    # Executors call these methods to say how far an op has come.
 
     def start(self, op: OpNode) -> None:
         if INTERPRETED:
@@ -257,19 +260,22 @@ class Scheduler:
             self.observer.started(op)
 
     def await_completion(self, op: OpNode) -> None:
-        """The function of a ``push_async`` op has returned, perhaps after completing the op."""
+        """Note that a ``push_async`` function has returned, perhaps after completing its op."""
         if op.phase is IN_FUNCTION:
             op.move_to(AWAITING_COMPLETION)
 
     def complete(self, op: OpNode, failure: Failure | None) -> None:
-        """The op's function has returned or, after ``push_async``, the op has been completed."""
+        """Finish the op, or hand it to its job.
+
+        Call this when the function has returned or, after ``push_async``, when the op is completed.
+        """
         if op.job is None:
             self.finish(op, failure)
         elif not op.phase.has_ended:
             op.job.hand_over(op, failure)
 
     def launch(self, op: OpNode, may_release: bool) -> None:
-        """The op's work is queued in its domain, where its successors can queue behind it."""
+        """Note that the op's work is queued in its domain, where successors can queue behind it."""
         op.move_to(IN_FLIGHT)
         # An op clears the failure of what it overwrites only as it finishes.
         may_release = may_release and not self.graph.writes_failed_variable(op)
@@ -279,7 +285,7 @@ class Scheduler:
             self.drain()
 
     def finish(self, op: OpNode, failure: Failure | None) -> None:
-        """The op's work is over. It retires as soon as its predecessors have."""
+        """Note that the op's work is over. The op retires as soon as its predecessors have."""
         if op.phase.has_ended:
             return  # Its device has failed, or it has run on in a forked child.
         self.end(op, failure)
@@ -296,7 +302,7 @@ class Scheduler:
             op.move_to(NOT_RUN)
 
     def finish_unrun(self, op: OpNode, failure: Failure | None) -> None:
-        """The op has started, but then found that it cannot run, perhaps as a target has failed."""
+        """Finish an op that started but could not run, perhaps because a target has failed."""
         if op.targets is not None and not op.phase.has_ended:
             op.failures = op.targets.input_failures(op)
         self.finish(op, failure)
@@ -307,7 +313,7 @@ class Scheduler:
             op.outcome._error = failure.error
             op.outcome._traceback = failure.traceback
 
-    # Other changes
+    # These methods serve waits and the other parts of the engine.
 
     def withdraw(self, fence: Fence) -> None:
         """Drop the fence of a wait that has given up."""
@@ -320,7 +326,7 @@ class Scheduler:
         self.drain()
 
     def clear_all_failures(self, listener: Listener) -> None:
-        """Start a new generation. `listener` hears when no op of an older one is left."""
+        """Start a new generation, and notify `listener` when all the older ops have finished."""
         self.graph.generation += 1
         fence = self.fence_for_all()
         fence.listeners = {listener: None}
@@ -338,13 +344,13 @@ class Scheduler:
         return not self.epochs.open.unfinished
 
     def result_var(self, op: OpNode) -> VarNode:
-        """The variable that stands for `op` as a target. `Lock.read` may call this."""
+        """Return the variable that stands for `op` as a target. `Lock.read` may call this."""
         return op.result_var or self._new_result_var(op)
 
     def _new_result_var(self, op: OpNode) -> VarNode:
         var = new_var_node(self, op.spec.name, True)
         var.is_result, var.version_seq = True, op.seq
-        var.deleted = op.phase.is_captured  # So only its own capture accepts it.
+        var.deleted = op.phase.is_captured  # Only the op's own capture then accepts the variable.
         self._has_deleted |= var.deleted
         if op.phase.is_retired:
             var.failures = op.failures
@@ -357,7 +363,10 @@ class Scheduler:
         return self.unreported.mark_reported(failures, self.graph.pushes)
 
     def swap_outcome(self, op: OpNode, outcome: Outcome | None) -> Outcome | None:
-        """Take the op's handle away or give it back, to find out if anyone else holds it."""
+        """Replace the node's reference to its handle, and return the old handle.
+
+        A caller takes the handle away and gives it back to find out whether anyone else holds it.
+        """
         old, op.outcome = op.outcome, None if op.phase.is_done else outcome
         gc_track(old)
         return old
@@ -372,7 +381,7 @@ def _join_set(members: OpSet | None, op: OpNode) -> bool:
 
 
 def deleted_use(use: Use | None) -> Use | None:
-    """The first use of a deleted variable, or of a captured Op, in a chain of uses."""
+    """Return the first use of a deleted variable, or of a captured Op, in a chain of uses."""
     while use is not None and not use.var.deleted:
         use = use.next
     return use

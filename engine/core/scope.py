@@ -1,4 +1,4 @@
-"""The ops that were pushed between two waits for all. `Epochs` drives these records."""
+"""A scope is the set of ops that were pushed between two waits for all. See `epochs`."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ _RANDOM = ResourceRequest.RANDOM
 
 
 class SeedSequence:
-    """Numbers the pushes of one pusher, which is an op or the program since its last seed."""
+    """Numbers the pushes of one op, or those of the program since it last called ``seed``."""
 
     def __init__(self, key: int) -> None:
         self.key = key
@@ -18,9 +18,10 @@ class SeedSequence:
         self.draws = 0
 
     def number(self, resources: tuple[Resource, ...]) -> int:
-        """Seed a push's random resources, and return the index from which its own pushes spawn.
+        """Seed a new op's random resources, and return the index to give `spawn` for its pushes.
 
-        The index is the number of a draw if the push has one, so that other pushes do not shift it.
+        If the op has a random resource, the index is the number of that draw. Ops without random
+        resources then do not shift it.
         """
         self.pushes += 1
         index = -self.pushes

@@ -1,4 +1,4 @@
-"""What to run: the parts of an op that are fixed at its push."""
+"""The parts of an op that are fixed at its push: its settings, function and arguments."""
 
 from __future__ import annotations
 
@@ -22,17 +22,18 @@ class OpSpec:
     A spec holds none of the user's data, so failures and traces may keep it.
     """
 
-    owner: object  # The scheduler, which `scheduler_of` returns with its type.
+    owner: object  # This is the scheduler. `scheduler_of` returns it with its type.
     kind: Kind
     name: str
     is_op: bool  # The kind is "op". This flag and the next are quicker to test than the kind.
     is_counted: bool  # The kind is "op" or "delete", which ``stats()`` counts.
 
-    code: CodeType | None = None  # The push site is kept in this form, as a line is slow to find.
+    # `code` and `lasti` give the push site. Its line is slow to find, so `site` does that later.
+    code: CodeType | None = None
     lasti = 0
     ctx: Context | None = None
     priority = 0
-    needs_completion = False  # It comes from ``push_async``.
+    needs_completion = False  # The op comes from ``push_async``.
     is_coroutine = False
     is_task = False
     is_train = False
@@ -43,7 +44,7 @@ class OpSpec:
         return site_of(self.code, self.lasti)
 
     def label(self) -> str:
-        """How messages name the op."""
+        """Return the op's name and push site, for messages."""
         return repr(self.name) if self.code is None else f"{self.name!r} pushed at {self.site()}"
 
 
@@ -80,7 +81,7 @@ def site_of(code: CodeType | None, lasti: int) -> str | None:
 
 
 def plain_name(name: object) -> str:
-    """A subclass of `str` could run the user's code wherever the name is used."""
+    """Return `name` as an exact `str`, since a subclass could run user code under the lock."""
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, not {name!r}")
     return name if type(name) is str else str.__str__(name)

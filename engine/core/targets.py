@@ -22,12 +22,12 @@ class Var:
 
     @property
     def name(self) -> str | None:
-        """The name that messages use for it."""
+        """The variable's name in messages and traces, or None."""
         return self._node.name
 
     @property
     def version(self) -> int:
-        """How many writes have succeeded."""
+        """The number of ops that have written the variable successfully."""
         return self._node.version
 
     def __reduce__(self) -> NoReturn:
@@ -45,7 +45,7 @@ def make_var(owner: object, name: str | None, carries_failure: bool) -> Var:
 
 
 class Resolver:
-    """Knows a kind of target that the core does not."""
+    """Declares a kind of target that the core knows nothing about, such as an array."""
 
     def declare(self, op: OpNode, target: object, argument: str, mode: AccessMode) -> bool:
         """Add `target` to the op's `Targets`, or return False if it is not of this kind."""
@@ -53,14 +53,14 @@ class Resolver:
 
 
 class Declaration:
-    """What listing a target under one argument means."""
+    """Adds the targets of one argument, such as ``reads``, to an op with that argument's mode."""
 
     def __init__(self, argument: str, mode: AccessMode) -> None:
         self._argument = argument
         self._mode = mode
 
     def add(self, op: OpNode, resolver: Resolver, targets: Any) -> None:
-        """`targets` is one target or an iterable of them."""
+        """Add `targets`, which is one target or an iterable of targets."""
         if type(targets) is list:  # This case compiles to a faster loop.
             listed = targets
             for target in listed:
@@ -117,7 +117,7 @@ class Declaration:
 
 
 def _is_iterable(value: object) -> bool:
-    # An array's rows are not what its user meant, and an empty array would pass unnoticed.
+    # An array must not be taken for a list of its rows, and an empty array would declare nothing.
     if isinstance(value, (str, bytes)) or hasattr(value, "__array_interface__"):
         return False
     return hasattr(value, "__iter__") or hasattr(value, "__getitem__")

@@ -13,17 +13,21 @@ if TYPE_CHECKING:
 
 
 class Waiter(Listener):
-    """Waits for an op or, with no target, for room to push."""
+    """Waits for the op `target` or, if `target` is None, for room to push."""
 
     def __init__(self, lock: Lock, target: OpNode | None, wake: Deferred, is_thread: bool) -> None:
         self._lock = lock
         self.target = target
-        self.wake = wake  # This makes it look again. Any thread may call it, any number of times.
+        # This makes the waiter check again. Any thread may call it, any number of times.
+        self.wake = wake
         self.is_thread = is_thread
         self.is_over = False
-        self.is_stalled = not is_thread  # A task has no timer to find that out.
+        # A thread sets this after a pause without a wake-up. A task has no timer, so it starts
+        # stalled.
+        self.is_stalled = not is_thread
         self.is_known_to_runner = False
-        self.ops: list[OpNode] = []  # These ops of the same engine cannot go on until it does.
+        # These ops of the same engine are waiting on the waiter's thread.
+        self.ops: list[OpNode] = []
 
     def notify(self, op: OpNode | None) -> None:
         self.is_over = True
@@ -37,10 +41,10 @@ class InlineRunner(Protocol):
     """An executor without threads, which runs its ops on the threads that wait."""
 
     def run_for(self, waiter: Waiter, thread: ThreadState) -> bool:
-        """Run one op if there is one, and say so. The lock is not held."""
+        """Run one ready op, and return whether there was any. The lock is not held."""
 
     def remove_waiter(self, waiter: Waiter) -> None:
-        """`waiter` has stopped waiting. The lock is held."""
+        """Forget `waiter`, which has stopped waiting. The lock is held."""
 
     def drain_on_drop(self) -> None:
-        """The engine was dropped, so no wait will come to run its ops. The lock is held."""
+        """Run the remaining ops, since a dropped engine gets no more waits. The lock is held."""

@@ -22,7 +22,7 @@ from .scheduler import Scheduler, scheduler_of
 from .waiter import Waiter
 
 PAUSE_SECONDS = 1.0  # After this long without progress, a wait tries another way.
-STALL_SECONDS = 10.0  # After this long, it suspects that something is wrong.
+STALL_SECONDS = 10.0  # After this long, a wait looks for lost callbacks or warns.
 _SPIN_SECONDS = 30e-6  # Waking a thread that sleeps would take longer than a small op.
 _SHORT_SLEEP_SECONDS = 0.02
 
@@ -61,13 +61,13 @@ def wait_for_fence(fence: Fence, timeout: float | None) -> None:
 
 
 def record_wait(op: OpNode) -> None:
-    """A wait has found `op` done, which with other timing it might not have been."""
+    """Tell the observer of a wait that found `op` done, since another run might have blocked."""
     if (observer := scheduler_of(op).observer) is not None:
         observer.waited(op, perf_counter_ns())
 
 
 def wait_for_room(scheduler: Scheduler) -> None:
-    """Wait for the low-water mark or, if the ops above it are stuck, for any room at all."""
+    """Wait until half of ``max_pending`` is free or, if the ops stall, for any room at all."""
     stalled = 0.0
     while True:
         progress = scheduler.counters.progress()
@@ -90,7 +90,7 @@ def wait_for_room(scheduler: Scheduler) -> None:
 
 
 def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) -> bool:
-    """Wait for `target`, or with None for the low-water mark. Return False on a timeout."""
+    """Wait for `target` or, if it is None, for room to push. Return False on a timeout."""
     thread = this_thread()
     limit = FOR_EVER if timeout is None else float(min(timeout, FOR_EVER))
     deadline = monotonic() + limit
@@ -114,7 +114,8 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
             if remaining <= 0:
                 break
             if ran:
-                # If the op has forked, the child has lost the waiter that it would have told.
+                # If the op has forked, the child's graph no longer lists this waiter, and cannot
+                # notify it.
                 waiter.is_over |= target is not None and target.phase.is_done
                 patience = PAUSE_SECONDS
                 continue
@@ -136,7 +137,11 @@ def block(scheduler: Scheduler, target: OpNode | None, timeout: float | None) ->
 
 
 def _sleep(waker: Waker, seconds: float) -> bool:
-    """Only a signal that comes during a sleep interrupts it, so the one after the spin is short."""
+    """Sleep for up to `seconds`, and return whether a wake-up came.
+
+    A signal that arrives during the spin does not interrupt the sleep that follows. That first
+    sleep is therefore short, and signal handlers run after it.
+    """
     run_signal_handlers()
     if waker.wait(_SPIN_SECONDS, min(seconds, _SHORT_SLEEP_SECONDS)):
         return True
@@ -153,9 +158,10 @@ def _refuse_to_block_executor(scheduler: Scheduler, target: OpNode, thread: Thre
 
 
 def collect_lost_callbacks(scheduler: Scheduler) -> bool:
-    """Collect if an op's ``async_on_complete`` may have been dropped into a cycle, and say so.
+    """Collect garbage if an op awaits ``async_on_complete``, and return whether any does.
 
-    That fails the op only once it is collected, and a stalled program starts no collection.
+    An op fails if that callback is freed without being called. If the callback is in a reference
+    cycle, only a collection frees it, and a stalled program starts no collection.
     """
     for op in scheduler.lock.read(scheduler.graph.ops) if is_collector_enabled() else ():
         if op.spec.needs_completion and op.phase.is_running and not op.phase.is_in_function:
@@ -170,7 +176,7 @@ def begin_wait(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> Non
     scheduler.lock.listeners[waiter] = None
     hook = thread.blocking_hook
     many_are_blocked = thread.waits == 1 and hook is not None and hook.mark_blocked()
-    # What this thread still owes must not be left to wait for the wait.
+    # The target may depend on this thread's deferred callbacks or its holds on scopes.
     if thread.callbacks:
         raise_if_any(thread.run_deferred(True))
     while thread.holds:
@@ -182,7 +188,10 @@ def begin_wait(scheduler: Scheduler, waiter: Waiter, thread: ThreadState) -> Non
 
 
 def _register(scheduler: Scheduler, waiter: Waiter, many_are_blocked: bool) -> list[OpNode] | None:
-    """This needs the lock. If the wait would close a cycle, it returns the ops of that instead."""
+    """Add the waiter to its target's listeners. This needs the lock.
+
+    If the wait would close a cycle, return the ops of that cycle and add nothing.
+    """
     target = waiter.target
     if target is None:
         scheduler.back_pressure.add(waiter)
@@ -196,7 +205,8 @@ def _register(scheduler: Scheduler, waiter: Waiter, many_are_blocked: bool) -> l
         for op in stack:
             if op in found and not op.phase.is_done:
                 return path_to(found, op)
-        # Otherwise each replacement worker would start one more op that waits, and need its own.
+        # If many workers are blocked, the ops that the target needs go first. Otherwise each new
+        # worker would start one more op that waits, and would need a replacement in turn.
         for op in sorted(found, key=by_push_order, reverse=True) if many_are_blocked else ():
             if op.executor is not None and op.phase.is_pending:
                 op.run_state().is_urgent = True

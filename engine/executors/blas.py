@@ -8,12 +8,12 @@ from typing import Any
 from ..core.lock import this_thread
 from ..core.process import SETUP_LOCK
 
-# BLAS limits belong to the process, and engines may close in any order: the lowest open cap holds.
-# The caps are filed under their numbers of threads, of which there are few.
+# BLAS limits belong to the process, and engines may close in any order. So the lowest cap of any
+# open engine applies. The caps are filed under their numbers of threads, of which there are few.
 _caps: dict[int, set[BlasCap]] = {}
-_kept_caps: dict[int, set[BlasCap]] = {}  # The engines of these have not been dropped.
-_originals: dict[str, int] = {}  # The keys are the libraries' paths.
-_this_thread = threading.local()  # It holds the same for OpenMP, whose limit is per thread.
+_kept_caps: dict[int, set[BlasCap]] = {}  # These caps belong to engines that have not been dropped.
+_originals: dict[str, int] = {}  # This maps each library's path to its original limit.
+_this_thread = threading.local()  # This holds OpenMP's original limits, which are per thread.
 
 
 def _libraries() -> list[Any]:
@@ -24,7 +24,7 @@ def _libraries() -> list[Any]:
 
 
 def blas_threads() -> int:
-    """The most threads that a call of a loaded library may use."""
+    """Return the most threads that one call of any loaded library may use."""
     return max([library.num_threads for library in _libraries()], default=1)
 
 
@@ -52,7 +52,7 @@ def _apply() -> None:
 
 
 class BlasCap:
-    """One engine's cap. With None it does nothing."""
+    """One engine's cap. If `threads` is None, it does nothing."""
 
     def __init__(self, threads: int | None) -> None:
         self._threads = threads
@@ -63,13 +63,13 @@ class BlasCap:
                 _apply()
 
     def apply_to_this_thread(self) -> None:
-        """OpenMP's limit is per thread. This also catches libraries loaded since the start."""
+        """Apply the cap to this thread's OpenMP limit, and to any newly loaded library."""
         if self._threads is not None:
             with SETUP_LOCK:
                 _apply()
 
     def keep_only_for_workers(self) -> None:
-        """Restore this thread's OpenMP limit, which the worker that calls `lift` later cannot."""
+        """Restore this thread's OpenMP limit now, since a worker will be the caller of `lift`."""
         if (threads := self._threads) is not None:
             _kept_caps[threads].discard(self)
         self.apply_to_this_thread()

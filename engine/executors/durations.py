@@ -1,7 +1,7 @@
 """Remembers which ops are too short to gain from a second worker.
 
 Ops with the same name and push site share a score, which short runs raise and long runs lower.
-Unrelated ops may share one too. A wrong score costs only time.
+Unrelated ops may happen to share a score too. A wrong score costs only time.
 """
 
 from __future__ import annotations
@@ -11,7 +11,8 @@ import sysconfig
 from ..core.spec import OpSpec
 from ..runtime.cpython import identity
 
-# Two workers that share shorter ops lose more time in passing the GIL, or else the engine's lock.
+# With shorter ops, two workers lose more time than they gain in passing the GIL, or on
+# free-threaded Python the engine's lock.
 _SHORT_NS = 2_000 if sysconfig.get_config_var("Py_GIL_DISABLED") else 11_000
 _NS_PER_POINT = 32_000  # An op seems up to this much longer if it has to wait for the GIL.
 _SLOTS = 1024
@@ -19,7 +20,7 @@ _SHORT_FROM, _BEST = 32, 48
 
 
 class Durations:
-    """Every method needs the lock."""
+    """A small hash table of scores. Every method needs the lock."""
 
     def __init__(self) -> None:
         self._scores = bytearray([_SHORT_FROM - 8]) * _SLOTS
@@ -29,7 +30,7 @@ class Durations:
         return self._scores[_slot_of(spec)] >= _SHORT_FROM
 
     def needs_timing(self, spec: OpSpec) -> bool:
-        """Reading the clock is not free, so only a few of the ops with the best score are timed."""
+        """Whether to time this op. The clock is slow to read, so few very short ops are timed."""
         slot = _slot_of(spec)
         if self._scores[slot] == _BEST and self._untimed[slot] < 10:
             self._untimed[slot] += 1
@@ -38,7 +39,11 @@ class Durations:
         return True
 
     def record(self, spec: OpSpec, ns: int, was_alone: bool) -> None:
-        """Unless `was_alone`, a thread pushed meanwhile, and may have kept the GIL for long."""
+        """Update the score of an op that took `ns` nanoseconds.
+
+        If `was_alone` is false, another thread pushed while the op ran. That thread may have kept
+        the GIL for a long time, so a long run then lowers the score only a little.
+        """
         slot = _slot_of(spec)
         score = self._scores[slot]
         if ns < _SHORT_NS:

@@ -1,1 +1,1 @@
-# Compiled so that Ctrl-C cannot split what runs under the lock.
+# This module is compiled so that Ctrl-C cannot interrupt what runs under the lock.

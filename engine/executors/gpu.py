@@ -47,7 +47,10 @@ _MEMORY_ADVICE = (
 
 
 class Gpu:
-    """What one device's streams share. With `inline`, that executor runs one op at a time."""
+    """The state that one device's streams share.
+
+    In the serial and shuffle modes, `inline` is the executor, and it runs one op at a time.
+    """
 
     def __init__(
         self, scheduler: Scheduler, device: Device, compute_streams: int, inline: Executor | None
@@ -58,7 +61,8 @@ class Gpu:
         self.resource_pool = ResourcePool(device.cupy, device.selected)
         self.fault: str | None = None
         self._awaiting_memory: set[OpNode | None] = set()
-        self.started: dict[GpuJob, OpNode] = {}  # These have been called, and not handed over.
+        # These ops have started, and have not yet been handed over.
+        self.started: dict[GpuJob, OpNode] = {}
         compute = [
             StreamPair.borrow(device, f"compute {index}") for index in range(compute_streams)
         ]
@@ -75,13 +79,13 @@ class Gpu:
         self._pairs = [stream.pair for stream in self.streams]
 
     def release(self) -> None:
-        """The engine has closed, so its scratch memory and its streams are free for others."""
+        """Free the scratch memory and give back the streams, since the engine has closed."""
         self.resource_pool.clear()
         while self._pairs and self.fault is None and self.scheduler.lock.error is None:
             self._pairs.pop().retire()
 
     def place(self, op: OpNode, prop: FnProperty) -> GpuJob:
-        """The pusher calls this, without the lock."""
+        """Give `op` its job and executor. The pusher calls this, without the lock."""
         if self.fault is not None:
             raise DeviceError(self.fault)
         job, executor = GpuJob(self, prop), self._executors[prop]
@@ -94,7 +98,10 @@ class Gpu:
         return job
 
     def allocate_when_short(self, allocate: Callable[[], Any]) -> Any:
-        """Wait, without the lock, for the memory that a sequential program would have freed."""
+        """Retry an allocation while earlier ops finish and free memory. Call this without the lock.
+
+        A sequential program would already have freed that memory.
+        """
         me = this_thread().op
         # A step that is being compiled occupies no stream, so every assigned op can still finish.
         is_on_stream = me in self.started.copy().values()
@@ -117,8 +124,9 @@ class Gpu:
                         break
                 time.sleep(pause)  # Nothing signals that a running function has dropped an array.
                 pause = min(2 * pause, 0.1)  # Each try that fails runs the garbage collector.
-            # This frees dead cycles, and what a free-threaded Python leaves to a sleeping thread.
-            # There, what the first pass lets go of and cannot see needs a second.
+            # A collection frees dead cycles. On free-threaded Python it also frees objects that
+            # were left for a sleeping thread to free. That can make more garbage, so there is a
+            # second pass.
             gc.collect()
             gc.collect()
             try:
@@ -143,7 +151,7 @@ class Gpu:
         return [op for op in ops if isinstance(op.job, GpuJob) and op.job.gpu is self]
 
     def diagnose(self, error: Exception) -> Diagnosis:
-        """Look into the error of one of the engine's own CUDA calls, without the lock."""
+        """Classify the error of one of the engine's own CUDA calls. Call this without the lock."""
         is_fatal = self.device.is_fatal(error)
         if is_fatal:
             self.fault = f"{self.device.ctx} has failed, and needs a new process: {error}"
@@ -151,7 +159,7 @@ class Gpu:
         return Diagnosis(message, error, is_fatal)
 
     def fail(self, ops: list[OpNode], diagnosis: Diagnosis) -> None:
-        """Fail `ops`, and after a fatal error all of this device's. This needs the lock."""
+        """Fail `ops`, or after a fatal error all the ops of this device. This needs the lock."""
         self.scheduler.lock.drop(diagnosis)
         if diagnosis.is_fatal:
             ops = [
@@ -174,7 +182,7 @@ class Diagnosis:
 
 
 class GpuExecutor(Executor):
-    """Deals ready ops to the streams for one kind of work."""
+    """Distributes ready ops among the streams for one `FnProperty`."""
 
     def __init__(self, streams: list[StreamPool]) -> None:
         self.streams = streams
@@ -196,7 +204,7 @@ class GpuExecutor(Executor):
         stream.submit(op)
 
     def _choose(self, leaders: list[GpuJob]) -> StreamPool:
-        """An op's first successor stays on its stream, and all else goes to the least busy."""
+        """Keep an op's first successor on its stream. Send other ops to the least busy stream."""
         for leader in leaders:
             if not leader.is_continued and leader.stream in self.streams:
                 leader.is_continued = True
@@ -209,7 +217,10 @@ class GpuExecutor(Executor):
 
 
 class StreamPool(ThreadPool):
-    """Each stream has one thread, since CuPy's library handles and FFT plans are per thread."""
+    """Calls the functions of one stream's ops.
+
+    The pool has one thread, because CuPy's library handles and FFT plans are per thread.
+    """
 
     def __init__(self, gpu: Gpu, pair: StreamPair) -> None:
         self.gpu = gpu
@@ -258,12 +269,13 @@ class GpuJob(StreamJob):
         self.is_continued = False  # A successor has taken its stream.
         self.failure: Failure | None = None
         self.foreign_events: list[object] = []  # These are on streams that are not the engine's.
-        self.foreign_end: Any = None  # An async op also ends behind this event.
+        # A push_async op also waits for this event before it finishes.
+        self.foreign_end: Any = None
         self._diagnosis: Diagnosis | None = None
         self._timer: GpuTimer | None = None
 
     def follow_pusher(self, gpu: Gpu) -> None:
-        """Start after what this thread has queued on that device."""
+        """Make the op start after the work that this thread has queued on `gpu`."""
         try:
             event = gpu.device.record_if_busy()
         except RuntimeError as error:
@@ -313,7 +325,10 @@ class GpuJob(StreamJob):
             pair.release(self)
 
     def record_end(self, op: OpNode, stream: object) -> None:
-        """Any thread may call this, while another op is using the pair."""
+        """Record the end of a ``push_async`` op, from any thread.
+
+        Another op may be using the op's streams by now.
+        """
         assert self.gpu_call is not None
         pair = self.gpu_call.pair
         with relaxed_capture_mode():
@@ -345,7 +360,7 @@ class GpuJob(StreamJob):
             self._diagnosis = self.gpu.diagnose(error)
 
     def wait_for_rest(self) -> None:
-        """Call this once the op's own stream has reached its end."""
+        """Wait for any foreign stream and read the timer, once the op's own stream has finished."""
         if (event := self.foreign_end) is not None:
             event.synchronize()
         if self._timer is not None:
@@ -366,7 +381,8 @@ class GpuJob(StreamJob):
 
     def release(self) -> None:
         self.gpu.started.pop(self, None)
-        # Their finalisers make the events reusable, and nothing waits for a finished op's.
+        # Dropping these lets their events be reused, since nothing waits for a finished op's
+        # events.
         self.gpu.scheduler.lock.drop((self.end, self.after, self.foreign_end))
         self.end, self.after, self.foreign_end = None, [], None
         if self.gpu_call is not None:

@@ -18,7 +18,7 @@ from .op_context import AsyncOpContext, OpContext, new_op_context
 
 
 class TaskFunction:
-    """The function of a task's op. It has no use for an `OpContext`, so a worker makes none."""
+    """The function of a task's op. A task takes no `OpContext`, so a worker need not make one."""
 
     def __call__(self, op_ctx: object, *values: Any) -> Any:
         return self.call(values, this_thread())
@@ -28,13 +28,16 @@ class TaskFunction:
 
 
 class HostExecutor(Executor):
-    """A subclass decides which thread runs which op, and calls `begin`, `run` and `end` there."""
+    """The base of executors that call an op's function on a thread of this process.
+
+    A subclass decides which thread runs which op, and calls `begin`, `run` and `end` there.
+    """
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
 
     def begin(self, op: OpNode, thread: ThreadState) -> None:
-        """This needs the lock."""
+        """Mark `op` as running on `thread`. This needs the lock."""
         self.scheduler.start(op)
         if thread.op is not None or op.spec.needs_completion:
             op.run_state().outer = thread.op
@@ -44,7 +47,7 @@ class HostExecutor(Executor):
             thread.holds.append(self.scheduler.epochs.enter(op.scope))
 
     def run(self, op: OpNode, thread: ThreadState) -> Failure | None:
-        """Call this without the lock."""
+        """Call the op's function without the lock, and return its failure if it raises."""
         outer_scope, thread.scope = thread.scope, op.scope
         call: Call = op.take_call()
         op_ctx: OpContext | None = None
@@ -74,14 +77,14 @@ class HostExecutor(Executor):
         """Add notes to what an op has raised."""
         if type(error) is TypeError:
             frames = list(islice(walk_tb(error.__traceback__), 3))
-            is_at_call = len(frames) <= 2  # These are run and run_in.
+            is_at_call = len(frames) <= 2  # These frames are those of `run` and `run_in`.
             if (is_at_call and "argument" in str(error)) or "OpContext" in str(error):
                 error.add_note(
                     "an op is called as fn(op_ctx, *args), so give it a first parameter op_ctx"
                 )
 
     def end(self, op: OpNode, failure: Failure | None, thread: ThreadState) -> None:
-        """This needs the lock."""
+        """Tell the scheduler that the op's function has ended. This needs the lock."""
         scheduler, run = self.scheduler, op.run
         thread.op = None
         if run is not None:

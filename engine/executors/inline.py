@@ -1,4 +1,4 @@
-"""What the serial and shuffle modes share: they have no threads, and run ops on the caller's."""
+"""The base of the serial and shuffle modes, which run ops on the threads that call the engine."""
 
 from __future__ import annotations
 
@@ -24,24 +24,30 @@ class OpQueue(Protocol):
 
 
 class TaskWaiter(Waiter):
-    """A task that waits. The tasks of one loop can run the same ops, so waking one is enough."""
+    """An async task that waits.
+
+    All the tasks of one event loop can run the same ops, so it is enough to wake one of them.
+    """
 
     def __init__(self, lock: Lock, target: OpNode | None, wake: Deferred, loop: int) -> None:
         Waiter.__init__(self, lock, target, wake, False)
-        self.loop = loop  # This is its id.
+        self.loop = loop  # This is the id of the task's event loop.
 
 
 class WaitPlan:
-    """The ops that a wait inside an op needs to have run."""
+    """The ops that must run before a wait inside an op can end."""
 
     def __init__(self, ready: OpQueue, pushes: int) -> None:
         self.ready = ready
         self.blocked: list[OpNode] = []  # These were not ready when the plan was made.
-        self.pushes = pushes  # There had been this many by then.
+        self.pushes = pushes  # The engine had had this many pushes when the plan was made.
 
 
 class InlineExecutor(HostExecutor):
-    """It is also an `InlineRunner` and a `Service`. Its other methods need the lock."""
+    """An executor without threads, which is also an `InlineRunner` and a `Service`.
+
+    Methods that belong to neither of those two interfaces need the lock, unless they say otherwise.
+    """
 
     def __init__(self, scheduler: Scheduler) -> None:
         HostExecutor.__init__(self, scheduler)
@@ -49,9 +55,11 @@ class InlineExecutor(HostExecutor):
 
     def after_fork(self) -> None:
         self._plans: dict[Waiter, WaitPlan] = {}
-        self._needed_by: dict[OpNode, dict[Waiter, None]] = {}  # This has the plans' blocked ops.
-        self._sleepers: dict[Waiter, None] = {}  # These are threads.
-        self._sleeping_tasks: dict[int, dict[Waiter, None]] = {}  # They are filed by loop.
+        # This maps each blocked op in a plan to the waiters that need it.
+        self._needed_by: dict[OpNode, dict[Waiter, None]] = {}
+        self._sleepers: dict[Waiter, None] = {}  # These waiters are threads.
+        # The keys are the ids of event loops.
+        self._sleeping_tasks: dict[int, dict[Waiter, None]] = {}
 
     def stop(self) -> None:
         """There is no thread to stop."""
@@ -82,7 +90,7 @@ class InlineExecutor(HostExecutor):
         return True
 
     def set_running(self, thread: ThreadState, is_running: bool) -> None:
-        """`thread` enters or leaves an op."""
+        """Note that `thread` enters or leaves an op."""
 
     def submit(self, op: OpNode) -> None:
         self.offer(op)
@@ -111,7 +119,8 @@ class InlineExecutor(HostExecutor):
         self._sleepers.pop(waiter, None)
         if isinstance(waiter, TaskWaiter):
             self._sleeping_tasks.get(waiter.loop, {}).pop(waiter, None)
-            self._wake_one_task(waiter.loop)  # This one may have been woken for ops that are left.
+            # This task may have been woken for ops that it has left unrun.
+            self._wake_one_task(waiter.loop)
 
     def run_for(self, waiter: Waiter, thread: ThreadState) -> bool:
         interrupts: list[BaseException | None] = []
@@ -180,10 +189,12 @@ class InlineExecutor(HostExecutor):
         return op
 
     def _choose_inside_op(self, waiter: Waiter, thread: ThreadState) -> OpNode | None:
-        """An op run now sits on top of the waiting op, and would deadlock by waiting for that.
+        """Choose an op to run during a wait inside another op.
 
-        So run what the wait needs. If it hangs on a ``push_async`` op, any other op might be the
-        one to complete that. Those are tried too, but only after a pause.
+        The chosen op runs on the same stack, so it would deadlock if it waited for the op below it.
+        This therefore prefers the ops that the wait needs. But the wait may depend on a
+        ``push_async`` op, which any other op might complete. So once the wait has stalled, other
+        ops are run too.
         """
         plan = self._plans.get(waiter)
         op = None if plan is None else plan.ready.take()

@@ -35,29 +35,29 @@ class StreamJob(Job):
     gpu_call: GpuCall | None = None
 
     def record_end(self, op: OpNode, stream: object) -> None:
-        """The op has queued all its work, some of it perhaps on `stream`. The lock is not held."""
+        """Note, without the lock, that the op has queued all its work, perhaps on `stream` too."""
         raise NotImplementedError
 
 
 class OpContext:
-    """The running op's view of itself."""
+    """What a running op knows about itself. Its function gets this as the first argument."""
 
     def __init__(self, op: OpNode) -> None:
         self._op = op
 
     @property
     def need_grad(self) -> bool:
-        """As given at the push."""
+        """The `need_grad` argument of the push."""
         return self._op.spec.need_grad
 
     @property
     def is_train(self) -> bool:
-        """As given at the push."""
+        """The `is_train` argument of the push."""
         return self._op.spec.is_train
 
     @property
     def run_ctx(self) -> RunContext:
-        """Where the op is running."""
+        """The `RunContext`, which says where the op is running."""
         ctx, job, is_bulk = self._op.spec.ctx, self._op.job, self._op.bulk is not None
         assert ctx is not None
         if ctx is HOST and not is_bulk:
@@ -76,20 +76,20 @@ class OpContext:
 
     @property
     def input_error(self) -> BaseException | None:
-        """The failure that a ``no_skip`` op is running in spite of."""
+        """For a ``no_skip`` op, the exception of an input that has failed. Otherwise None."""
         error = None if self._op.run is None else self._op.run.input_error
         return error.dependency_error() if isinstance(error, Failure) else error
 
     def get_stream(self) -> Any:
-        """The op's CuPy stream, or None on a CPU context."""
+        """Return the op's CuPy stream, or None on a CPU context."""
         return self.run_ctx.get_stream()
 
     def get_gpu_aux_stream(self) -> SyncedGPUAuxStream:
-        """A context manager for work that may overlap the op's own stream."""
+        """Return a context manager for work that may overlap the op's own stream."""
         return self.run_ctx.get_gpu_aux_stream()
 
     def on_cancel(self, fn: Callable[[], object]) -> None:
-        """Call ``fn()`` once if cancellation is, or already has been, requested."""
+        """Call ``fn()`` once when the op is asked to stop, or at once if it already has been."""
         if not callable(fn):
             raise TypeError(f"fn must be callable, not {fn!r}")
         self._listen(Callback(scheduler_of(self._op), fn))
@@ -100,9 +100,12 @@ class OpContext:
     def async_on_complete(
         self, error: BaseException | None = None, *, result: Any = None, stream: Any = None
     ) -> None:
-        """Finish an op pushed with ``push_async``. Call it once, from any thread.
+        """Finish an op that was pushed with ``push_async``. Call this once, from any thread.
 
-        A GPU op finishes after what has been queued on its own stream, and on `stream`.
+        The op fails with `error` if that is given, and otherwise succeeds with `result`. A GPU op
+        finishes after the work that has been queued on its own stream and on `stream`.
+
+        Raise `EngineError` if the op has already completed, or was not pushed with ``push_async``.
         """
         raise EngineError(
             "async_on_complete is for ops pushed with push_async; this one finishes by returning"
@@ -113,11 +116,16 @@ class OpContext:
 
 
 class AsyncOpContext(OpContext):
-    """The engine does not keep this context, so it is freed once nobody can complete the op."""
+    """The context of a ``push_async`` op.
+
+    The engine does not keep a reference to it, so it is freed once nobody can complete the op. Its
+    finaliser then fails the op.
+    """
 
     def __init__(self, op: OpNode) -> None:
         self._op = op
-        # Whoever ends the op takes this. Unlike the engine's lock, a finaliser can always try it.
+        # The thread that ends the op takes this lock. Unlike with the engine's lock, a finaliser
+        # can always try to take it.
         self._ending = threading.Lock()
 
     def async_on_complete(
@@ -185,7 +193,10 @@ def new_op_context(op: OpNode) -> OpContext:
 
 
 def current_op() -> OpContext:
-    """The `OpContext` of the op that is running on this thread."""
+    """Return the `OpContext` of the op that is running on this thread.
+
+    Raise `EngineError` outside an op or a task.
+    """
     thread = this_thread()
     op = thread.op
     if op is None:

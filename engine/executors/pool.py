@@ -30,17 +30,20 @@ _CATCH_UP_SECONDS = 0.005  # A thread may have to wait as long for the GIL in an
 
 
 class Worker:
-    """What one worker is doing in its current turn. Only its own thread touches this."""
+    """What one worker is doing in its current *turn*, which is one pass of `ThreadPool._loop`.
+
+    Only the worker's own thread touches this.
+    """
 
     def __init__(self, thread: ThreadState) -> None:
         self.thread = thread
         self.waker = Waker()
-        self.is_searching = True  # It is counted as such, or will be once it is woken.
+        self.is_searching = True  # The worker is counted as searching, or will be once it is woken.
         self.op: OpNode | None = None
         self.failure: Failure | None = None
         self.is_timed = False
         self.duration = 0  # The op took this many nanoseconds, if it was timed.
-        self.pushes = 0  # The engine had had this many when the op began.
+        self.pushes = 0  # The engine had had this many pushes when the op began.
         self.team: Team | None = None
         self.seat = 0
         self.napping: Waker | None = None
@@ -48,7 +51,7 @@ class Worker:
 
 
 class ThreadPool(HostExecutor):
-    """It is also a `Service`, and its workers' `BlockingHook`."""
+    """An executor with worker threads. It is also a `Service`, and its workers' `BlockingHook`."""
 
     def __init__(
         self, scheduler: Scheduler, limit: int, name: str, on_start: Callable[[], object]
@@ -59,10 +62,10 @@ class ThreadPool(HostExecutor):
         self._ready = ReadyQueue()
         self._urgent: list[OpNode] = []  # The newest goes first, so recursion goes depth first.
         self._is_stopping = self._is_paused = False
-        self._teams: Teams | None = None  # It exists only while there are any.
+        self._teams: Teams | None = None  # This is None while the pool has no team.
         self._durations = Durations()
         self._started = 0
-        self._pushers: list[Waker] = []  # These wait for the primary.
+        self._pushers: list[Waker] = []  # These pushers wait for the primary to catch up.
         self.workers = Workers(limit)
         self._threads = ThreadSet(name)
 
@@ -79,9 +82,9 @@ class ThreadPool(HostExecutor):
         self._urgent.append(op)
 
     def offer(self, team: Team, place: int) -> None:
-        """Give workers to an open team, whose op has this place in push order. This needs the lock.
+        """Give workers to an open team, whose op has the seq `place`. This needs the lock.
 
-        The caller is a worker that is ending the op's function, and will wake the others.
+        The caller must be a worker that is ending the op's function. `_loop` then wakes the others.
         """
         if self._teams is None:
             self._teams = Teams()
@@ -94,9 +97,9 @@ class ThreadPool(HostExecutor):
         self._wake_workers()
 
     def let_catch_up(self, thread: ThreadState) -> None:
-        """Pause a pusher while short ops run, so that they run while still in the cache.
+        """Pause a pusher while short ops run, so that their records are still in the CPU's cache.
 
-        Under the GIL they could not run beside the pusher anyway. Call this without the lock.
+        Under the GIL the ops could not run beside the pusher anyway. Call this without the lock.
         """
         if not (self.workers.searching or self.workers.has_primary):
             return
@@ -131,7 +134,8 @@ class ThreadPool(HostExecutor):
         return self.workers.blocked >= _MANY_BLOCKED
 
     def mark_unblocked(self) -> None:
-        # It goes on even over the limit, as its replacement's op may be waiting for it to.
+        # The worker goes on even if that exceeds the limit, since its replacement's op may be
+        # waiting for this worker's op.
         self.scheduler.lock.call_soon(self._set_blocked, False)
 
     def _set_blocked(self, is_blocked: bool) -> None:
@@ -246,7 +250,8 @@ class ThreadPool(HostExecutor):
         if worker.thread.is_blocked:  # An error has cut the end of a wait short.
             self._set_blocked(False)
         if not worker.is_searching:
-            workers.searching += 1  # So the op's first successor wakes nobody.
+            # This worker will take the op's first successor, so no other is woken.
+            workers.searching += 1
         if worker.op is not None:
             if worker.duration:
                 was_alone = self.scheduler.graph.pushes == worker.pushes
@@ -260,14 +265,14 @@ class ThreadPool(HostExecutor):
             workers.end_nap(worker.napping)
             worker.napping = None
             if self._started == worker.started:
-                workers.set_primary(None)  # Its op is not short after all.
+                workers.set_primary(None)  # The primary's op is not short after all.
         if workers.primary is worker.thread:
             workers.set_primary(None)
         workers.searching -= 1
         worker.is_searching = False
 
     def _begin_turn(self, worker: Worker, next_in_bulk: OpNode | None) -> bool:
-        """Give the worker a seat in a team or an op, if there is one that it should take."""
+        """Give the worker a seat in a team or an op, and return whether there was either."""
         if self._teams is not None and (team := self._choose_team()) is not None:
             worker.team, worker.seat = team, self._teams.join(team, worker.thread)
             return True
@@ -291,7 +296,7 @@ class ThreadPool(HostExecutor):
         return first is not None and self._durations.is_short(first.spec)
 
     def _rest(self, worker: Worker) -> None:
-        """Make a worker that has taken nothing the standby, or else idle."""
+        """Make a worker that has found no work the standby, or else make it idle."""
         if self._is_left_to_primary() and self.workers.active <= self.workers.limit:
             worker.napping, worker.started = self.workers.become_standby(), self._started
         if worker.napping is None:

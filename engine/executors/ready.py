@@ -11,10 +11,11 @@ _MOST_IDLE_SLOTS = 4096
 
 
 class ReadyQueue:
-    """Every method needs the lock.
+    """A priority queue of ready ops. Every method needs the lock.
 
-    Most ops arrive in the right order and go through a plain queue; only the rest pay for the heap.
-    An op that is no longer queued counts as removed, and is dropped on reaching the front.
+    Most ops arrive in the right order and go through a plain queue, so only the rest pay for the
+    heap. An op that has left the queued phase counts as removed, and is dropped when it reaches the
+    front.
     """
 
     def __init__(self) -> None:

@@ -63,7 +63,7 @@ class Router:
         return services
 
     def place(self, op: OpNode, ctx: Context, prop: FnProperty) -> None:
-        """An ``async def`` op has its executor already."""
+        """Choose the executor of `op`. An ``async def`` op has one already, and is only checked."""
         if ctx.device_type is not DeviceType.GPU:
             if not op.spec.is_coroutine:
                 op.route(self._prioritized if prop is FnProperty.PRIORITIZED else self.normal, None)
@@ -88,7 +88,7 @@ class Router:
             gpu.release()
 
     def after_fork(self) -> object:
-        """Return the parent's GPUs, to be kept alive, as the child must not close them."""
+        """Reset the services in a child. Return the parent's GPUs, which must never be freed."""
         for service in self.services():
             service.after_fork()
         inherited, self._gpus = self._gpus, {}

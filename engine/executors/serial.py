@@ -13,7 +13,7 @@ class SerialExecutor(InlineExecutor):
     def after_fork(self) -> None:
         InlineExecutor.after_fork(self)
         self._queues: dict[ThreadState, ReadyQueue] = {}  # Each thread that is draining has one.
-        self._leftovers = ReadyQueue()  # These come from drains that Ctrl-C cut short.
+        self._leftovers = ReadyQueue()  # These ops were left when Ctrl-C cut `_drain` short.
 
     def new_queue(self) -> ReadyQueue:
         return ReadyQueue()
@@ -52,7 +52,7 @@ class SerialExecutor(InlineExecutor):
     def _end_drain(self, thread: ThreadState, carry_on: bool) -> None:
         queue = self._queues.pop(thread, None)
         while queue is not None and (op := queue.take()) is not None:
-            if carry_on:  # A finaliser has pushed since the last look.
+            if carry_on:  # A finaliser pushed this op after `_drain` found the queue empty.
                 self.offer(op)
             else:
                 self._leftovers.add(op)

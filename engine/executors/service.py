@@ -1,13 +1,13 @@
-"""The interface of whatever has threads or state to look after when an engine ends or forks."""
+"""The interface of anything with threads or state to clean up when an engine ends or forks."""
 
 from typing import Protocol
 
 
 class Service(Protocol):
-    """No method is called with the lock."""
+    """The caller holds the lock for `after_fork` and `count_threads`, but not for the others."""
 
     def stop(self) -> None:
-        """All ops have finished, or the engine is broken. Tell the threads to end.
+        """Tell the threads to end, since all ops have finished or the engine is broken.
 
         This must be safe to repeat.
         """

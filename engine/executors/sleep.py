@@ -58,13 +58,14 @@ class Workers:
             if self._idle:
                 waker: Waker = self._idle[-1]
                 waker.wake()
-                del self._idle[-1]  # Only now, so that `wake_all` finds it after an error.
+                # This comes last, so that `wake_all` still finds the worker after an error.
+                del self._idle[-1]
             else:
                 missing += 1
         return missing
 
     def wake_all(self) -> None:
-        """The standby needs no waking, as its nap ends by itself."""
+        """Wake every idle worker. The standby needs no waking, since its nap ends by itself."""
         for waker in self._idle:
             waker.wake()
         self.active += len(self._idle)
@@ -72,20 +73,21 @@ class Workers:
         self._idle = []
 
     def become_idle(self, waker: Waker) -> bool:
-        """Return False if enough workers are idle already, so that this one should end."""
+        """List a worker as idle, or return False if enough are idle and the worker should end."""
         if len(self._idle) >= self.limit:
             return False
         self._idle.append(waker)
         return True
 
     def sleep(self, waker: Waker) -> None:
-        """Call this without the lock. Whoever wakes the worker has counted it as searching."""
+        """Sleep, without the lock. The thread that wakes the worker counts it as searching."""
         waker.wait(_SPIN_SECONDS, FOR_EVER)
 
     def become_standby(self) -> Waker | None:
         """Return a waker to nap on, or None if there is a standby already.
 
-        It is a new waker, because a wake-up that comes just after the nap must not end a sleep.
+        The waker is new each time. Otherwise a wake-up that came just after the nap would end the
+        worker's next sleep.
         """
         if self._standby is not None:
             return None
@@ -94,7 +96,7 @@ class Workers:
         return self._standby
 
     def nap(self, waker: Waker) -> None:
-        """Call this without the lock, and `end_nap` with it."""
+        """Nap, without the lock. Afterwards, call `end_nap` with the lock."""
         waker.wait(0, _NAP_SECONDS)
 
     def end_nap(self, waker: Waker) -> None:

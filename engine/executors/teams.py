@@ -12,7 +12,8 @@ from time import perf_counter
 from ..core.lock import ThreadState
 from ..core.node import OpNode
 
-# After a turn, ready ops go first for this long. A turn lasts as long, so neither side starves.
+# After a team's turn, ready ops go first for this long. A turn lasts about as long while other work
+# waits, so neither side starves.
 _YIELD_SECONDS = 0.001
 
 
@@ -20,10 +21,10 @@ class Team:
     def __init__(self, size: int) -> None:
         self.seats: list[ThreadState | None] = [None] * size
         self.free_seats = size
-        self.offered_at = 0  # Ready ops that were pushed before this place go first.
+        self.offered_at = 0  # Ready ops with a lower seq go before the team.
 
     def is_open(self) -> bool:
-        """Whether it can use more workers. Without the lock, this may change only to False."""
+        """Whether the team can use more workers. Only code with the lock may make this true."""
         raise NotImplementedError
 
     def work(self, seat: int, thread: ThreadState) -> None:
@@ -31,7 +32,7 @@ class Team:
         raise NotImplementedError
 
     def end_turn(self, seat: int) -> None:
-        """The worker is about to leave its seat."""
+        """Note that the worker is about to leave its seat."""
         raise NotImplementedError
 
     def set_wanted(self, is_wanted: bool) -> None:
@@ -56,7 +57,7 @@ class Teams:
             self.members.append(team)
 
     def choose(self, first_ready: OpNode | None) -> Team | None:
-        """The team that a worker should join, unless the first ready op goes before it."""
+        """Return the team that a worker should join, or None if the first ready op goes first."""
         for team in self.members:
             if _vacancies_of(team):
                 return team if first_ready is None or self._precedes(team, first_ready) else None
@@ -93,7 +94,10 @@ class Teams:
         return total
 
     def share_out(self, unserved: int) -> None:
-        """This many ops and seats have no worker coming. A team ignores its own seats."""
+        """Tell each team whether other work is waiting for a worker.
+
+        `unserved` counts the ops and seats that have no worker coming, including the team's own.
+        """
         for team in self.members:
             team.set_wanted(unserved > _vacancies_of(team))
 

@@ -1,4 +1,4 @@
-"""The one thread that blocks on a stream's events, to finish its ops in order."""
+"""Each GPU stream has a thread that blocks on its events, and finishes its ops in order."""
 
 from __future__ import annotations
 
@@ -17,11 +17,14 @@ if TYPE_CHECKING:
     from ..core.lock import Lock
     from ..core.node import OpNode
 
-_CHECK_SECONDS = 1.0  # A wait for the watcher looks this often whether the engine is broken.
+_CHECK_SECONDS = 1.0  # `catch_up` checks this often whether the engine is broken.
 
 
 class Watcher:
-    """It is a `Service`, and a `BlockingHook`, so that callbacks on its thread may wait."""
+    """One stream's watching thread.
+
+    It is a `Service`. It is also a `BlockingHook`, so that callbacks on its thread may wait.
+    """
 
     def __init__(
         self,
@@ -53,14 +56,15 @@ class Watcher:
         self._inbox.put((op, event))
 
     def catch_up(self) -> None:
-        """Wait until the ops that it has been given so far have finished."""
+        """Wait until the ops that have been passed to `watch` so far have finished."""
         if self._is_started:
             self.mark_blocked()  # The caller may be a callback on the watching thread.
             caught_up = threading.Event()
             self._inbox.put(caught_up)
             while not caught_up.wait(_CHECK_SECONDS):
                 self._lock.refuse_if_broken()
-                if self._is_behind_capture:  # The caller may be the one who has to end it.
+                # The caller may be the thread that must end the capture.
+                if self._is_behind_capture:
                     return
 
     def mark_blocked(self) -> bool:
@@ -74,7 +78,7 @@ class Watcher:
         return False
 
     def mark_unblocked(self) -> None:
-        """The thread has been replaced, so it ends after its callback."""
+        """Do nothing. The thread has been replaced, and ends after its callback."""
 
     def stop(self) -> None:
         self._inbox.put(None)
@@ -106,7 +110,7 @@ class Watcher:
         first = line.popleft()
         assert isinstance(first, tuple)
         ops, reached = [first[0]], first[1]
-        # A bulk records only at its end, which may be in sight already.
+        # A bulk records an event only for its last op, which may already be in the queue.
         for entry in line:
             if reached.event is not None or not isinstance(entry, tuple):
                 break

@@ -1,4 +1,4 @@
-"""What ``engine.executor()`` returns."""
+"""The executor that ``engine.executor()`` returns."""
 
 from __future__ import annotations
 
@@ -36,12 +36,15 @@ class EngineExecutor(Executor):
         self._engine = engine
         self._max_workers = settings.workers  # Dask reads this from any executor.
         self._background = BackgroundWaiter() if settings.mode == "shuffle" else None
-        self._changed = threading.Condition()  # It guards the next two fields.
+        self._changed = threading.Condition()  # This guards the next two fields.
         self._unfinished: dict[JobFuture[Any], None] = {}
         self._is_shut_down = False
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        """Run ``fn(*args, **kwargs)`` as an op, and return its future."""
+        """Run ``fn(*args, **kwargs)`` as an op, and return its future.
+
+        Raise `RuntimeError` after `shutdown`, and `EngineError` if the engine is closed or broken.
+        """
         name, engine = _name_of_job(fn), self._engine
         if engine._find_sink is not None and engine._find_sink(engine._scheduler) is not None:
             raise EngineError("a job cannot be captured, since its future holds only one result")
@@ -70,7 +73,10 @@ class EngineExecutor(Executor):
             del future  # A job that ran inside the push has this frame in its traceback.
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Refuse new jobs, and wait for those of this executor. The engine stays open."""
+        """Refuse new jobs and, with `wait`, wait for this executor's jobs. The engine stays open.
+
+        With `cancel_futures`, first cancel the jobs that have not started.
+        """
         with self._changed:
             self._is_shut_down = True
             futures = list(self._unfinished)
@@ -115,7 +121,7 @@ class EngineExecutor(Executor):
 
 
 def _name_of_job(fn: object) -> str:
-    """This also refuses what cannot be a job."""
+    """Return the name for the job's op, or raise `TypeError` if `fn` cannot be a job."""
     if not callable(fn):
         raise TypeError(f"fn must be callable, not {fn!r}; write submit(f, x), not submit(f(x))")
     while isinstance(fn, partial):
@@ -138,7 +144,10 @@ def _is_on_loop() -> bool:
 
 @contextmanager
 def _without_back_pressure(scheduler: Scheduler) -> Iterator[None]:
-    """``run_in_executor`` cannot await room, and blocking would stop every task of its loop."""
+    """Let this thread's pushes exceed ``max_pending``.
+
+    ``run_in_executor`` cannot await room, and blocking would stop every task of its loop.
+    """
     thread, threads = this_thread(), scheduler.nonblocking_threads
     scheduler.lock.read(threads.append, thread)
     try:

@@ -29,10 +29,10 @@ T = TypeVar("T")
 
 
 class Submission:
-    """What a job's op shares with its future.
+    """The state that a job's op shares with its future.
 
-    The op keeps the job's error here and succeeds. If it failed instead, a wait for all on another
-    thread could raise the error before the future had taken it.
+    If the job raises, the op stores the error here and succeeds. If the op failed instead, a wait
+    for all on another thread could raise the error before the future had taken it.
     """
 
     def __init__(self, call: Callable[[], Any]) -> None:
@@ -94,12 +94,12 @@ class Submission:
         future.set_exception(error)
 
     def forget(self) -> None:
-        """The error's traceback holds this object, which must not hold the error in turn."""
+        """Drop all references, to avoid a cycle through the traceback of the job's error."""
         self.call = self.future = self.op = self.node = self.value = self.error = None
 
 
 class JobFuture(EngineFuture[T]):
-    """It waits through the job's op, so that a worker which waits for it is replaced."""
+    """The future of a job. It uses the engine's wait, so that a waiting worker is replaced."""
 
     def __init__(self, submission: Submission, background: BackgroundWaiter | None) -> None:
         self._unseen: tuple[str, BaseException] | None = None  # Nobody has asked for this error.
@@ -109,7 +109,8 @@ class JobFuture(EngineFuture[T]):
         replace_wait_events(self, submission.choose_event)
 
     def cancel(self) -> bool:
-        # As in asyncio, the caller has no more use for an error. `map` gives up its jobs this way.
+        # As in asyncio, a caller that cancels does not want an error to be logged. `map` gives up
+        # its jobs in this way.
         self._is_given_up = True
         return self._cancel()
 
@@ -143,9 +144,8 @@ class JobFuture(EngineFuture[T]):
                 if scheduler_of(node).lock.error is None:
                     wait_for_op(node, timeout)
                 run_owed_callbacks()
-                if (
-                    timeout is not None
-                ):  # Another thread may run other callbacks before it sets this.
+                # Another thread may run other callbacks before it sets this future.
+                if timeout is not None:
                     timeout = min(float(timeout) - (monotonic() - began), TIMEOUT_MAX)
             return super().exception(timeout)
         finally:

@@ -21,16 +21,17 @@ _POLL_SECONDS = 0.01
 
 
 def run_owed_callbacks() -> None:
-    """Inside a callback, later callbacks are deferred, and one of them may be to set a future."""
+    """Run this thread's deferred callbacks, since one of them may set the awaited future."""
     thread = this_thread()
     if thread.callbacks:
         raise_if_any(thread.run_deferred(True))
 
 
 class JobEvent(threading.Event):
-    """What `concurrent.futures.wait` and `as_completed` block on when they are given jobs.
+    """The event that `concurrent.futures.wait` and `as_completed` block on, when given jobs.
 
-    A worker that waits here is replaced. In serial and shuffle modes the waiter runs the jobs.
+    A worker that waits here is replaced. In the serial and shuffle modes, the waiting thread runs
+    the jobs.
     """
 
     def __init__(self) -> None:
@@ -44,7 +45,8 @@ class JobEvent(threading.Event):
 
     def wait(self, timeout: float | None = None) -> bool:
         deadline = None if timeout is None else monotonic() + timeout
-        # The jobs come in the order of a set, which would keep a shuffled run from repeating.
+        # The jobs come in the order of a set. They are sorted so that a shuffled run can be
+        # repeated.
         self._to_run += sorted(self._added, key=by_push_order)
         self._added.clear()
         run_owed_callbacks()

@@ -1,4 +1,4 @@
-"""One state of the bar, as text and as something that rich can draw."""
+"""One state of the progress bar, as text and as something that rich can draw."""
 
 from __future__ import annotations
 

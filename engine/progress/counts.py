@@ -1,4 +1,4 @@
-"""How far a wait has come. The counts are polled, so an op pays nothing for them."""
+"""Counts how far a wait has come. The counts are polled, so they cost an op nothing."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class Count(Protocol):
     def poll(self) -> tuple[int, int]:
-        """How many ops have finished since the wait began, and how many are left."""
+        """Return how many ops have finished since the wait began, and how many are left."""
 
 
 class AllOps:

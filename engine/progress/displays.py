@@ -1,4 +1,4 @@
-"""Where a bar goes: a notebook, a terminal or a log."""
+"""Shows a progress bar in a notebook, a terminal or a log."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Display:
         """Show the first state."""
 
     def update(self, bar: Bar) -> None:
-        """Replace the state on show."""
+        """Replace the state that is being shown."""
 
     def close(self, bar: Bar) -> None:
         # A stream that is missing, closed or full must not change how the wait ends.
@@ -38,7 +38,10 @@ class Display:
 
 
 class TerminalDisplay(Display):
-    """rich's own live display is not used, as it rewraps what ops print and sends it to stderr."""
+    """Keeps the bar on the terminal's last line.
+
+    rich's own live display is not used, because it rewraps what ops print and sends it to stderr.
+    """
 
     is_live = True
 

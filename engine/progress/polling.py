@@ -22,7 +22,7 @@ _REST_PER_WORK = 50  # Drawing holds the GIL, so slow draws are spaced further a
 
 @contextmanager
 def showing_progress(count: Count) -> Iterator[None]:
-    """Show a bar while the block waits, and leave its last state on show."""
+    """Show a bar while the block waits, and leave its last state visible."""
     refuse_if_locked(this_thread())
     began = monotonic()  # The ops that finish during the import are counted, so its time is too.
     with SETUP_LOCK:  # Most programs need not import rich.

@@ -22,9 +22,10 @@ def is_terminal(stream: Any) -> bool:
 
 
 class LastLine:
-    """The line that one bar at a time owns. Other bars show only their last state.
+    """The terminal's last line, which one bar at a time owns.
 
-    A bar fills the line, so output that bypasses `sys.stdout` and `sys.stderr` wraps to the next.
+    Other bars show only their last state. A bar fills the line, so output that bypasses
+    `sys.stdout` and `sys.stderr` wraps to the next line.
     """
 
     def __init__(self) -> None:
@@ -44,13 +45,14 @@ class LastLine:
             if self._owner is None:
                 self._take(owner)
             if self._owner is owner and not self._is_mid_line:
-                # A line of spaces wraps only if the cursor's line has text, which is so kept.
+                # A full line of spaces wraps only if the cursor's line already has text. The bar
+                # then goes below that text, and does not erase it.
                 start = "\r" if self._is_drawn else " " * columns + "\r"
                 self._is_drawn = True
                 _send(self._terminal, start + text)
 
     def release(self, owner: object, text: str) -> None:
-        """Leave `text` as an ordinary line."""
+        """Write `text` as an ordinary line, and give up the last line if `owner` has it."""
         with self._lock:
             try:
                 self.write(sys.stderr, "\n" * self._is_mid_line + text + "\n")
@@ -115,7 +117,6 @@ def _send(stream: TextIO | None, text: str) -> None:
 
 
 LAST_LINE = LastLine()
-if hasattr(
-    os, "register_at_fork"
-):  # A child must not inherit the lock from a thread that it lacks.
+# A forked child must not inherit the lock while a thread of the parent holds it.
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=LAST_LINE.reset)

@@ -22,7 +22,11 @@ ENTERED_CAPTURES: ContextVar[tuple[Capture, ...]] = ContextVar("depengine.captur
 
 
 def open_capture(scheduler: Scheduler) -> Capture | None:
-    """Other threads, tasks, ops and finalisers push for real, even inside the block's context."""
+    """Return the capture that takes the caller's pushes, or None.
+
+    Only the code that opened a capture pushes into it. Other threads, async tasks, ops and
+    finalisers push as usual, even if they have inherited the block's context.
+    """
     for capture in ENTERED_CAPTURES.get():
         if capture.opened_by == _caller(scheduler):
             return None if is_collecting() else capture
@@ -35,15 +39,17 @@ def _caller(scheduler: Scheduler) -> tuple[object, ...]:
 
 
 class Capture:
-    """This is the pusher's `Sink`."""
+    """The `Sink` that records the pushes of one block."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.opened_by = _caller(scheduler)
-        self.ops: dict[OpNode, int] = {}  # Each has its place.
+        self.ops: dict[OpNode, int] = {}  # This maps each op to its index.
         self.params = ParamSet()
-        self._containers: dict[int, tuple[object, bool]] = {}  # Each says whether it is written.
+        # This maps each container's id to the container and whether a task writes it.
+        self._containers: dict[int, tuple[object, bool]] = {}
         self.written: set[int] = set()  # Captured tasks write the objects with these ids whole.
-        self.consumers: dict[VarNode, list[OpNode]] = {}  # The keys stand for results.
+        # This maps the variable of each Op's result to the ops that use the result.
+        self.consumers: dict[VarNode, list[OpNode]] = {}
         watch_collections()
 
     def accept(self, op: OpNode, thread: ThreadState) -> bool:
@@ -67,7 +73,7 @@ class Capture:
         return True
 
     def note_container(self, container: object, writes: bool, argument: str) -> bool:
-        """Return whether a captured task changes it. Otherwise tasks get a copy."""
+        """Return whether a captured task changes `container`. If none does, tasks get a copy."""
         is_written = self._containers.setdefault(id(container), (container, writes))[1]
         if writes and not is_written:
             raise EngineError(
@@ -77,7 +83,10 @@ class Capture:
         return is_written or id(container) in self.written
 
     def close(self) -> None:
-        """Contexts keep a capture for long, and the collector cannot see the cycles in its ops."""
+        """Close the capture, and break the cycles in its ops, which the collector cannot see.
+
+        The capture is emptied too, since copies of the block's context may keep it for a long time.
+        """
         self.opened_by = ()  # This comes first, so that Ctrl-C in the loop leaves no capture open.
         for op in self.ops:
             op.discard()

@@ -31,7 +31,7 @@ class Replay:
     def __init__(self, pusher: Pusher, places: dict[OpNode, int], params: ParamSet) -> None:
         self.pusher, self.places, self.params = pusher, places, params
         self.steps = plan(places)
-        # This node stands for all the ops, to check their variables at one go.
+        # This node stands for all the ops, so that one call can check their variables.
         self._all = new_node(new_spec(pusher._scheduler, "op", "launch"))
         for use in {use.var: use for step in self.steps for use in step.linked}.values():
             self._all.add_use(use.var, use.mode)
@@ -80,7 +80,7 @@ class Replay:
         values: dict[str, Number],
         thread: ThreadState,
     ) -> list[OpNode]:
-        """Push the steps once, with nothing between them, and then any fence."""
+        """Push the steps once, with no other push between them, and then the fence if given."""
         scheduler: Scheduler = self.pusher._scheduler
         while scheduler.lock.call(self._must_wait, thread):
             wait_for_room(scheduler)
@@ -117,7 +117,7 @@ class Replay:
                 pusher._push_hook(op)
 
     def _join_groups(self, op: OpNode) -> None:
-        """The op, and what it pushes, join the groups of the launch and not of the capture."""
+        """Make the op and its pushes join the launch's groups, and not the capture's."""
         if op.call is not None:
             self.pusher._join_group(op)
             if op.call.context_vars.get(ENTERED_GROUPS, ()) != ENTERED_GROUPS.get():

@@ -1,8 +1,9 @@
 """Works out once what every replay of a captured graph has in common.
 
-Between a graph's first and last write of a variable nothing else can use it, since a replay is
-linked under one hold of the lock. So the uses in between get their edges here, and are marked as
-*ordered*. The variable never hears of an ordered use, and all replays share its record.
+A replay is linked under one hold of the lock, so no other op can use a variable between the
+replay's first and last writes of it. The edges of the uses between those writes are therefore the
+same in every replay, and are worked out here. Such a use is marked as *ordered*. It never enters
+its variable's history, and all replays share one record of it.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Step:
-    """One captured push. Unlike a node it is seen by the collector, so it holds the user's data."""
+    """One captured push. It holds the user's data, since the collector cannot see into a node."""
 
     def __init__(self, op: OpNode, places: dict[OpNode, int]) -> None:
         self.model = op
@@ -46,12 +47,14 @@ class Step:
         self.consumed_modes = tuple([mode for _, mode in consumed])
         self.ordered: Use | None = None
         self.linked: tuple[Use, ...] = ()
-        self.through: VarNode | None = None  # Any variable of those edges, as all release alike.
+        # This is the variable of any edge in `after`. They all release the op at the same time.
+        self.through: VarNode | None = None
         self.needs_handle = False
-        # These have the places of earlier steps.
+        # These four hold the indices of earlier steps.
         self.after: tuple[int, ...] = ()
         self.reads_results: tuple[int, ...] = ()
-        self.given = _steps_in(self.args, op, places)  # Their Ops are among its arguments.
+        # The Ops of these steps are among the arguments.
+        self.given = _steps_in(self.args, op, places)
         self.mentions = self.given + _steps_in(self.kept, op, places)
 
     def __dealloc__(self) -> None:
@@ -60,7 +63,7 @@ class Step:
             self.ordered = self.ordered.next
 
     def uses(self) -> list[Use]:
-        """Its uses of variables, except those for the results of other steps."""
+        """Return the step's uses of variables, except those for the results of other steps."""
         uses, use = list(self.linked), self.ordered
         while use is not None:
             uses.append(use)
@@ -110,7 +113,7 @@ class Step:
 
 
 def _steps_in(values: tuple[Any, ...], op: OpNode, places: dict[OpNode, int]) -> tuple[int, ...]:
-    """The places of the steps before `op` whose Ops are among `values`, however deep."""
+    """Return the indices of the steps before `op` whose Ops are in `values`, at any depth."""
     found = []
     for value in values:
         for part in leaves_of(value, False) if is_container(value) else (value,):

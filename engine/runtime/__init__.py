@@ -1,1 +1,1 @@
-"""All that depends on CPython's insides: its C API, private names, signals and thread start-up."""
+"""Code that depends on the internals of CPython, or on the private names of other packages."""

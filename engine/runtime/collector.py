@@ -1,4 +1,4 @@
-"""Works with Python's own freeing of objects. This module must stay interpreted."""
+"""Cooperates with Python's garbage collector. This module must stay interpreted."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ def free_dropped_objects() -> None:
 
 
 def watch_collections() -> None:
-    # The hook stays for good, since removing one during a collection makes Python skip the next.
+    # The hook is never removed. Removing a hook during a collection makes Python skip the next
+    # hook.
     if _note_phase not in gc.callbacks:
         gc.callbacks.insert(0, _note_phase)
 

@@ -1,4 +1,4 @@
-"""What each op asks of the interpreter. Compiled, that goes straight to its C API."""
+"""Calls into the interpreter that every op makes. The compiled build uses the C API for them."""
 
 # mypy: disable-error-code="name-defined"
 # ruff: noqa: F821
@@ -23,10 +23,11 @@ if TYPE_CHECKING:
 # A compiled function has a type of its own.
 COMPILED: bool = type(lambda: None) is not FunctionType
 INTERPRETED = not COMPILED  # The interpreted build also asserts the core's rules.
-# Whether no other thread can run between two statements of compiled code that call nothing.
+# This is true if no other thread can run between two compiled statements that call nothing.
 IS_ATOMIC: bool = HAS_GIL_BUILD if COMPILED else False
 
-# The engine's own calls go less deep than these. The first includes an inline op or a callback.
+# The engine's own calls need fewer frames than these. The first number also leaves room for an
+# inline op or a callback.
 _FRAMES_FOR_OPS, _FRAMES_FOR_LOCK = 64, 20
 
 _local = threading.local()
@@ -41,12 +42,12 @@ def name_of_function(function: Callable[..., Any]) -> str:
 
 
 def has_weak_references(thing: object) -> bool:
-    """The class of `thing` must declare ``__weakref__`` in its .pxd file."""
+    """Whether `thing` has weak references. Its class's .pxd must declare ``__weakref__``."""
     return weak_list(thing) if COMPILED else getweakrefcount(thing) > 0
 
 
 def class_defines(cls: type, name: str) -> bool:
-    """Unlike `hasattr`, this raises nothing inside and asks no metaclass."""
+    """Whether `cls` or a base defines `name`. Unlike `hasattr`, this never asks a metaclass."""
     if COMPILED:
         return type_has(cls, name)  # type: ignore[no-any-return]
     for base in cls.__mro__:  # noqa: SIM110, as a C function cannot hold a generator.
@@ -56,12 +57,12 @@ def class_defines(cls: type, name: str) -> bool:
 
 
 def value_of(variable: ContextVar[T]) -> T:
-    """`variable` must have a default."""
+    """Return the value of `variable`, which must have a default."""
     return context_value(variable) if COMPILED else variable.get()
 
 
 def thread_locals() -> dict[str, Any]:
-    """A dict that lives as long as this thread. Other extensions may use it too."""
+    """Return a dict that lives as long as this thread. Other extensions may use it too."""
     return thread_state_dict() if COMPILED else _local.__dict__
 
 
@@ -70,7 +71,10 @@ def flags_of_code(code: CodeType) -> int:
 
 
 def innermost_frame() -> FrameType | None:
-    """None when called straight from C, as an atexit hook or a thread's target may be."""
+    """Return the innermost Python frame.
+
+    Return None if there is none, as when an atexit hook or a thread's target is compiled.
+    """
     return current_frame() if COMPILED else sys._getframe(1)
 
 
@@ -95,7 +99,7 @@ def identity(thing: object) -> int:
 
 
 def thread_number() -> int:
-    """No two threads of a process ever have the same number. Only compiled code may ask."""
+    """Return a number that is unique to this thread for ever. Only compiled code may ask."""
     number: int = thread_state_id()
     return number
 
@@ -121,7 +125,7 @@ def call_in(context: Context, fn: Callable[..., Any], args: tuple[Any, ...]) -> 
 
 
 def enter_context(context: Context) -> None:
-    """Only compiled code can do this, and it must call `exit_context` afterwards."""
+    """Enter `context`. Only compiled code can do this, and it must call `exit_context` later."""
     PyContext_Enter(context)
 
 
@@ -130,23 +134,26 @@ def exit_context(context: Context) -> None:
 
 
 def call_unpacking(fn: Callable[..., Any], args: list[Any]) -> Any:
-    """`fn` must have no way to reach the list."""
+    """Return ``fn(*args)``. The list is not copied, so `fn` must have no way to reach it."""
     return call_with_list(fn, args) if COMPILED else fn(*args)
 
 
 def run_signal_handlers() -> None:
-    """The interpreter runs them between statements, but compiled code has to ask."""
+    """Run pending signal handlers. Compiled code, unlike interpreted code, has to ask for that."""
     if COMPILED:
         PyErr_CheckSignals()
 
 
 def require_stack() -> int:
-    """Make a RecursionError come now, before a call from the user has changed anything."""
+    """Raise RecursionError if little stack is left, before the user's call changes anything."""
     return 0 if COMPILED and has_frames_left(_FRAMES_FOR_OPS) else _descend(_FRAMES_FOR_OPS)
 
 
 def require_stack_for_lock() -> int:
-    """As `require_stack`, but for so little that the steps of a call which passed that pass too."""
+    """Do the same as `require_stack`, but ask for fewer frames.
+
+    A call that has passed `require_stack` therefore passes this check in its inner steps too.
+    """
     return 0 if COMPILED and has_frames_left(_FRAMES_FOR_LOCK) else _descend(_FRAMES_FOR_LOCK)
 
 
@@ -191,7 +198,7 @@ def end_collector_pause() -> None:
 
 
 def is_collector_enabled() -> bool:
-    """What the program has chosen, though another thread may have paused the collector."""
+    """Whether the program has the collector enabled, ignoring any pause by the engine."""
     return is_enabled_outside_pauses() if COMPILED else gc.isenabled()
 
 
@@ -206,9 +213,9 @@ def make_immortal(thing: object) -> None:
 
 
 def gc_untrack(thing: object) -> None:
-    """Spare the collector an object that a pending op keeps alive anyway.
+    """Hide an object from the collector, while a pending op keeps it alive anyway.
 
-    Call `gc_track` before the op lets go of the object. An untracked list may be freed as it is.
+    Call `gc_track` before the op lets go of the object. Only a list may be freed while untracked.
     """
     if COMPILED and thing is not None:
         PyObject_GC_UnTrack(thing)

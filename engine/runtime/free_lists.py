@@ -1,6 +1,6 @@
-"""Keeps the memory of freed records for the next ones, which is a third of malloc's work.
+"""Reuses the memory of freed records, which takes a third of the work of malloc.
 
-Cython's own free lists serve no class that has a base.
+Cython's own free lists do not serve a class that has a base class.
 """
 
 # mypy: disable-error-code="name-defined"
@@ -12,10 +12,11 @@ from .cpython import COMPILED
 
 
 def use_free_lists(*classes: type) -> None:
-    """Each is a compiled class that is hidden from the collector, or else a Python class.
+    """Give free lists to these classes, which are Python classes or compiled ``no_gc`` classes.
 
-    A compiled subclass inherits this, so it must be small and hidden too. An instance of a Python
-    class may begin untracked, so its maker must see that `gc_track` is called.
+    A compiled subclass inherits the free list, so it must also be small and ``no_gc``. An instance
+    of a Python class may begin untracked, so whoever makes it must make sure that `gc_track` is
+    called.
     """
     if COMPILED:
         for cls in classes:

@@ -1,7 +1,8 @@
-"""Hears when `concurrent.futures.wait` or `as_completed` is about to block on a future.
+"""Finds out when `concurrent.futures.wait` or `as_completed` is about to block on a future.
 
-Neither calls a public method of the future. Each adds a waiter to its private list ``_waiters``,
-and then blocks on the waiter's ``event``. If Python changes that, both just block as usual.
+Neither function calls a public method of the future. Each adds a waiter to the future's private
+list ``_waiters``, and then blocks on the waiter's ``event``. If Python changes that, both functions
+just block as usual.
 """
 
 from __future__ import annotations

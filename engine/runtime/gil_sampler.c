@@ -2,8 +2,12 @@
  *
  * The sampler is a thread without a Python thread state, so it never takes the GIL. It reads the
  * states of the threads in `listed`. A capsule in each state's dict takes the thread off that list,
- * under the mutex, and CPython clears that dict before it frees the state. The result of
- * gc.get_objects() can keep the dict alive for longer, so a thread's exit also drops its state.
+ * under the mutex, and CPython releases that dict before it frees the state.
+ *
+ * A result of gc.get_objects() can keep the dict alive for longer, so the exit of the system thread
+ * also takes its state off the list. From Python 3.12, a sample that falls between the freeing of
+ * the state and that exit still reads one word of freed memory. CPython has no public hook that
+ * would close this gap. On Python 3.11 the sampler only compares addresses, and reads no state.
  */
 
 #include <pthread.h>

@@ -18,7 +18,7 @@ def start_sampling() -> None:
 
 
 def stop_sampling() -> None:
-    """The sampler ends once every start has had its stop."""
+    """Undo one call of `start_sampling`. The sampling thread ends once all have been undone."""
     sampler_remove_user()
 
 
@@ -27,12 +27,12 @@ def samples_taken() -> int:
 
 
 def samples_held() -> int:
-    """Count the samples in which this thread held the GIL. Its first call starts the count."""
+    """Return in how many samples this thread has held the GIL since it first called this."""
     return sampler_held()
 
 
 def samples_recording() -> int:
-    """Count the samples that `samples_held` leaves out because of `set_recording`."""
+    """Return how many samples `samples_held` has left out because of `set_recording`."""
     return sampler_recording()
 
 

@@ -1,1 +1,1 @@
-# Compiled so that no signal handler runs between its statements.
+# This module is compiled so that no signal handler runs between its statements.

@@ -1,4 +1,4 @@
-"""Protection from Ctrl-C, for interpreted code that the engine must see through.
+"""Protection from Ctrl-C, for calls of interpreted code that the engine must complete.
 
 An *interrupt* is whatever a signal handler raises. Handlers run between the statements of
 interpreted code, on the main thread, but never inside compiled code such as this. The functions
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_TRIES = 8  # An error that comes back this often is no interrupt.
 
-# Asking `threading` each time would be an interpreted call, in which the next handler could run.
+# Asking `threading` each time would be an interpreted call, in which another handler could run.
 _main_thread = threading.main_thread().ident
 
 
@@ -63,7 +63,8 @@ class ThreadSet:
         """Start a thread, without the caller's context variables, and return any interrupt.
 
         Ctrl-C inside `Thread.start` can turn into a RuntimeError, or leave a lock held that every
-        thread needs. So the main thread has a bare, short-lived thread make that call.
+        thread needs. The main thread therefore starts a short-lived helper with `_thread`, and the
+        helper makes that call. Raise `NoThreadError` if the system refuses a thread.
         """
         errors: list[BaseException | None] = []
         signal: SimpleQueue[None] = SimpleQueue()

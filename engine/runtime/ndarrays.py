@@ -1,4 +1,4 @@
-"""What each task asks of a NumPy array. Compiled, that goes straight to the array's C fields."""
+"""Reads the properties of a NumPy array. The compiled build reads the array's C fields."""
 
 # mypy: disable-error-code="name-defined,no-any-return"
 # ruff: noqa: F821
@@ -16,7 +16,7 @@ _NDARRAY, _VIEW = numpy.ndarray, numpy.ndarray.view
 
 
 def address_of_array(array: Any) -> int:
-    """The address of the array's first item."""
+    """Return the address of the array's first item."""
     return ndarray_address(array) if COMPILED else array.__array_interface__["data"][0]
 
 
@@ -25,7 +25,10 @@ def itemsize_of_array(array: Any) -> int:
 
 
 def simple_owner_of_array(array: Any) -> object:
-    """The plain array that owns this one's memory. None for records, or if that takes a search."""
+    """Return the plain ndarray that owns this array's memory, if that is quick to find.
+
+    Return None for a structured array, if finding the owner takes a search, or if interpreted.
+    """
     return ndarray_owner(array, _NDARRAY) if COMPILED else None
 
 
@@ -34,7 +37,7 @@ def hash_of_axes(array: Any) -> int:
 
 
 def axes_of(array: Any) -> bytes:
-    """The array's shape and strides, in the form that `has_axes` takes."""
+    """Return the array's shape and strides, in the form that `has_axes` takes."""
     return struct.pack(f"{2 * array.ndim}n", *array.shape, *array.strides)
 
 
@@ -51,7 +54,7 @@ def is_writable(array: Any) -> bool:
 
 
 def allow_writes(array: Any) -> int:
-    """The caller must know that the array's memory can be written."""
+    """Make the array writable. The caller must know that its memory can be written."""
     if COMPILED:
         ndarray_allow_writes(array)
     else:

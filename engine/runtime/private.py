@@ -1,4 +1,7 @@
-"""Every private name of another package that the engine uses. Each may be missing."""
+"""Uses of other packages' private names, each of which may be missing.
+
+docs/architecture.md lists these, and the few that are used elsewhere.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def call_before_threads_are_joined(fn: Callable[[], object]) -> None:
-    """Without this hook, pending ops finish in the atexit hook, where no thread may start."""
+    """Call `fn` at exit, while threads can still start.
+
+    Without this hook, pending ops finish in the atexit hook, where Python 3.12 starts no thread.
+    """
     with suppress(AttributeError, RuntimeError):  # RuntimeError means that the exit has begun.
         threading._register_atexit(fn)  # type: ignore[attr-defined]
 
@@ -28,7 +34,7 @@ def holds_threading_lock() -> bool:
 
 
 def release_trio_entry_lock(token: Any) -> None:
-    """On Python 3.14, Ctrl-C in ``run_sync_soon`` can leave this lock held for good."""
+    """Release a lock that Ctrl-C in ``run_sync_soon`` can leave held for ever on Python 3.14."""
     with suppress(AttributeError, RuntimeError):
         token._reentry_queue.lock.release()
 
@@ -39,7 +45,7 @@ def is_ctypes_owner(thing: Any) -> bool:
 
 
 def graph_of_dask_task(task: Any) -> tuple[dict[Any, Any], Any, dict[Any, Any]] | None:
-    """The graph inside a fused task, its output's key, and the argument for each input's key.
+    """Return a fused task's graph, the key of its output, and the argument for each input key.
 
     Dask does not document how a fused task's arguments are laid out. For any other task, or any
     other layout, this returns None.

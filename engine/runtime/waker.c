@@ -1,8 +1,8 @@
 /* The compiled half of waker.py.
  *
  * A thread that finds the GIL taken sleeps in the kernel, which would undo what spinning gains.
- * Whoever wakes a thread still holds the GIL, but is often about to wait in turn. So a woken thread
- * spins on until some waker has released the GIL, or until a short grace period is over.
+ * The waking thread still holds the GIL, but is often about to wait in turn. So a woken thread
+ * spins on until some thread has released the GIL to wait, or until a short grace period is over.
  */
 
 #include <sched.h>

@@ -28,7 +28,7 @@ class Waker:
         waker_close(self._state)
 
     def wake(self) -> None:
-        """Any thread may call this, any number of times."""
+        """Wake the waiting thread. Any thread may call this, any number of times."""
         if COMPILED:
             waker_wake(self._state)
         else:
@@ -41,7 +41,10 @@ class Waker:
         self.wake()
 
     def wait(self, spin: float, timeout: float) -> bool:
-        """Return whether a wake-up came. Compiled, stay awake for the first `spin` seconds."""
+        """Wait for up to `timeout` seconds, and return whether a wake-up came.
+
+        The compiled build first spins for `spin` seconds.
+        """
         if INTERPRETED:
             return self._lock.acquire(True, timeout)
         deadline = clock_ns() * 1e-9 + timeout

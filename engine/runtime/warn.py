@@ -17,7 +17,7 @@ def warn_caller(message: str) -> None:
 
 
 def warn_at(site: str, message: str) -> None:
-    """`site` is a file name, a colon and a line number."""
+    """Warn at `site`, which is a file name, a colon and a line number."""
     file, _, line = site.rpartition(":")
     warnings.warn_explicit(message, RuntimeWarning, file, int(line))
 

@@ -24,7 +24,7 @@ class _Handler(ctypes.Structure):
 
 
 def zero_new_arrays() -> None:
-    """This applies to the calling thread and to later threads. It does nothing if it cannot."""
+    """Zero the new arrays of this thread and of later threads, or do nothing if NumPy differs."""
     with suppress(AttributeError, KeyError):
         _install(sys.modules["numpy._core._multiarray_umath"]._ARRAY_API)
 

@@ -12,6 +12,7 @@ from ..core.scheduler import scheduler_of
 from ..core.spec import new_spec
 from ..core.targets import Declaration
 from ..runtime.cpython import require_stack
+from .binding import bind
 from .definition import submit
 from .task import task
 
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 _CLEARED = Declaration("target", OVERWRITE)
 
 # Only a task can overwrite an Op's result, since the result may not exist yet.
-_clear_result = task(lambda result: None, overwrites=0).options(name="clear_failure", local=True)
+_TASK = task(lambda result: None, overwrites=0).options(name="clear_failure")._definition
+_BINDING = bind(_TASK.fn, _TASK.parameters, count=1, keywords=(), protect=True, is_local=True)
 
 
 def clear_failures(pusher: Pusher, targets: tuple[Any, ...]) -> None:
@@ -48,9 +50,8 @@ def clear_failures(pusher: Pusher, targets: tuple[Any, ...]) -> None:
         op = _new_clear(pusher)
         _CLEARED.add_one(op, regions, claim)
         submit(pusher, op)
-    definition = _clear_result._definition
     for handle in handles:
-        submit(pusher, definition.new_op(pusher, *definition.bind_call((handle,), {})))
+        submit(pusher, _TASK.new_op(pusher, _BINDING, (handle,)))
 
 
 def _new_clear(pusher: Pusher) -> OpNode:

@@ -114,7 +114,7 @@ class GpuCall:
         self._forks -= 1
         if not self._forks:
             self._kept_until_join.clear()
-            self.pair.do_chores(is_user=True)
+            self.pair.run_deferred(is_user=True)
 
     def take_back(self, block: Block, is_temporary: bool) -> None:
         """Free a block that was dropped during this call, or keep it while work may be using it.
@@ -130,14 +130,14 @@ class GpuCall:
             block.pointer = None
         else:
             block.free()
-            self.pair.do_chores(is_user=True)
+            self.pair.run_deferred(is_user=True)
 
     def _lease(self, size: int) -> Any:
         device = self.pair.device
-        self.pair.do_chores(is_user=True)
+        self.pair.run_deferred(is_user=True)
         pointer = self._allocate(size)
-        # A chore may make the stream wait for the previous users of this very block.
-        self.pair.do_chores(is_user=True, may_block=True)
+        # A deferred action may make the stream wait for the previous users of this very block.
+        self.pair.run_deferred(is_user=True, may_block=True)
         if not size or pointer.device_id != device.ctx.device_id:
             return pointer
         cuda = device.cupy.cuda
@@ -209,7 +209,7 @@ class GpuCall:
         def try_once() -> Any:
             for reference in list(pair.device.pairs):
                 if (other := reference()) is not None:
-                    other.do_chores(is_user=other is pair)
+                    other.run_deferred(is_user=other is pair)
             return allocate()
 
         outer, _this_thread.call = _this_thread.call, call

@@ -2,7 +2,7 @@
 
 An op's function may begin to capture its streams at any moment, and a wait for outside work would
 invalidate that capture. So while the function runs, no other thread makes its streams wait. Such a
-wait is queued as a *chore*, which is done once it is safe. A thread that needs an event on those
+wait is queued as a *deferred action*, which runs once it is safe. A thread that needs an event on those
 streams gets it from `StreamPair.event_after`.
 """
 
@@ -77,7 +77,7 @@ class StreamPair:
         self.stream, self.aux_stream = self._new_stream(), self._new_stream()
         self._spare: StreamPair | None = None
         self._users: list[object] = []  # These jobs have acquired the pair.
-        self._chores: deque[Callable[[], bool]] = deque()
+        self._deferred: deque[Callable[[], bool]] = deque()
         self._positions = count()
         # For each other pair's serial number, this has the last position that was waited for.
         self._followed: dict[int, int] = {}
@@ -100,7 +100,7 @@ class StreamPair:
 
     def retire(self) -> None:
         """Leave the pair to the next engine."""
-        self.do_chores()
+        self.run_deferred()
         self.device.idle[self._role].append(self)
 
     def _new_stream(self) -> Any:
@@ -145,7 +145,7 @@ class StreamPair:
 
     def release(self, user: object) -> None:
         self._users.remove(user)
-        self.do_chores()
+        self.run_deferred()
 
     def abandon_captures(self) -> bool:
         """End the captures that this thread's function left open. Return whether there were any."""
@@ -160,38 +160,38 @@ class StreamPair:
                 stream.before_capture = None
         return found
 
-    def when_free(self, chore: Callable[[], bool]) -> None:
-        """Call `chore` when it may make these streams wait, and again later if it returns False."""
-        self._chores.append(chore)
-        self.do_chores()
+    def when_free(self, action: Callable[[], bool]) -> None:
+        """Call `action` when it may make these streams wait, and again later if it returns False."""
+        self._deferred.append(action)
+        self.run_deferred()
 
-    def do_chores(self, is_user: bool = False, may_block: bool = False) -> None:
-        """Do the queued chores, unless a capture or another function is using the streams.
+    def run_deferred(self, is_user: bool = False, may_block: bool = False) -> None:
+        """Run the deferred actions, unless a capture or another function is using the streams.
 
         `is_user` says that the caller has acquired the pair. By default this does not wait for the
-        pair's lock, since a finaliser may be calling. A later call does any chores that are left.
+        pair's lock, since a finaliser may be calling. A later call runs the rest.
         """
-        if not self._chores:
+        if not self._deferred:
             return
         try:
             if self._lock.acquire(may_block) and len(self._users) <= is_user:
                 with relaxed_capture_mode():
-                    self._do_chores()
+                    self._run_deferred()
         finally:
             with suppress(RuntimeError):  # It was not acquired.
                 self._lock.release()
 
-    def _do_chores(self) -> None:
+    def _run_deferred(self) -> None:
         with suppress(RuntimeError):
             if self.is_capturing():
                 return
         postponed = []
-        while self._chores:
-            # A wait will report a failed device. A finaliser may have taken the last chore.
+        while self._deferred:
+            # A wait will report a failed device. A finaliser may have taken the last action.
             with suppress(RuntimeError, IndexError):
-                if not (chore := self._chores.popleft())():
-                    postponed.append(chore)
-        self._chores += postponed
+                if not (action := self._deferred.popleft())():
+                    postponed.append(action)
+        self._deferred += postponed
 
     def wait_on_both(self, event: Any) -> bool:
         self.stream.wait_event(event)

@@ -301,7 +301,7 @@ class GpuJob(StreamJob):
         try:
             gpu_call = self.gpu_call = GpuCall(pair, self.gpu.allocate_when_short)
             gpu_call.keep(call.fn, call.args, op.kept or ())
-            pair.do_chores(True)
+            pair.run_deferred(True)
             pair.follow(self.after)
             for event in self.foreign_events:
                 pair.stream.wait_event(event)

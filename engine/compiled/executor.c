@@ -242,6 +242,9 @@ static void adjust_patience(Worker *worker, int64_t now) {
 
 /* Return false if the worker should go back to its pool. It waits a little for the next run too. */
 static bool wait_for_work(StepExecutor *ex, Worker *worker) {
+    /* A worker with a step of its own would not steal, so waking must not be left to it. */
+    Deque *own = &worker->ready[NATIVE];
+    if (peek(own->top) < peek(own->bottom) && (ex->gate & OPEN)) return true;
     int64_t idle_since = now_ns(), now = idle_since;
     bool has_slept = false, should_look;
     adjust_patience(worker, now);
@@ -477,7 +480,8 @@ static void executor_open(StepExecutor *ex) {
 static void executor_set_wanted(StepExecutor *ex, bool is_wanted) {
     if (is_wanted == !!(peek(ex->signals) & WANTED)) return;
     ex->signals ^= WANTED;
-    if (is_wanted) wake_all(ex);
+    /* A worker that `sleepers` no longer counts may sleep on, if a later nap takes its signal. */
+    if (is_wanted) wake(ex, true);
 }
 
 static inline bool executor_is_open(StepExecutor *ex) { return ex->gate & OPEN; }

@@ -9,8 +9,8 @@ SOURCE := setup.cfg setup.py pyproject.toml \
 	$(sort $(shell find api buildsystem ctx engine operators tools -type f ! -path '*/__pycache__/*'))
 
 .PHONY: demo test test-interpreted test-3.13 test-3.14t test-pythons test-wheel test-packages \
-	test-peers test-dask test-viewers test-tsan test-cupy test-gpu soak lint check-all bench \
-	bench-compiled bench-report bench-gpu clean FORCE
+	test-peers test-dask test-viewers test-tsan test-models test-cupy test-gpu soak lint \
+	check-all bench bench-compiled bench-report bench-gpu clean FORCE
 
 # The wheels share setuptools' folders, and each build already uses every core.
 ifndef ONE_WHEEL
@@ -52,6 +52,10 @@ test-tsan:
 	mkdir -p build
 	$(CC) -O1 -g -fsanitize=thread -pthread -Iengine/compiled -o build/races tests/engine/compiled/races.c
 	TSAN_OPTIONS=halt_on_error=1 timeout 300 build/races
+
+# The models of sleeping and waking, whole and without each wake-up. Needs spin.
+test-models:
+	$(PYTHON) tests/models/check.py
 
 # The suite on other Pythons, which micromamba fetches.
 test-pythons: test-3.13 test-3.14t

@@ -23,6 +23,7 @@ cdef class Claim(Footprint):
     @cython.locals(claim=Claim)
     cpdef Claim repeat(self, holder)
     cpdef only_order(self)
+    cpdef anchor(self)
 
 @cython.locals(claim=Claim)
 cdef inline Claim _new_claim(holder, long long address, Layout layout)

@@ -5,6 +5,9 @@ from .attributes cimport Storage, storage_of
 
 cdef dict _kinds
 
+cdef class Untracked:
+    pass
+
 @cython.final
 cdef class Kind:
     cdef readonly Storage storage

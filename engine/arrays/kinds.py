@@ -10,6 +10,7 @@ import os
 import random
 import sys
 import sysconfig
+import threading
 import types
 import weakref
 from typing import Any
@@ -42,6 +43,7 @@ _GENERATORS = {
     for name in ("Generator", "RandomState")
 }
 _ARRAYS: Any = (numpy.ndarray, numpy.void, *weakref.ProxyTypes)  # A proxy may stand for an array.
+_LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition)
 _COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque)
 # These keep their items in attributes.
 _WRAPPERS = (
@@ -172,6 +174,11 @@ def is_function(thing: object, kind: Kind) -> bool:
     return kind.may_be_function and (
         class_defines(type(thing), "__code__") or "__wrapped__" in kind.storage.own_dict(thing)
     )
+
+
+def has_lock(attributes: dict[Any, Any]) -> bool:
+    """Say whether an object with these attributes has a lock, and so is meant to be shared."""
+    return any(issubclass(type(value), _LOCKS) for value in attributes.values())
 
 
 def has_var(thing: object) -> bool:

@@ -84,7 +84,7 @@ class Declarer(Walk):
             enter = partial(self._declare_container, argument)
             value = replace_leaves(value, partial(self._declare_item, argument), {}, enter)
             if self._has_changed_op:
-                return WithOps((replace_leaves(value, _same, {}, _enter_and_copy),))
+                return WithOps((replace_leaves(value, _same, {}, _copy_if_it_may_hold_ops),))
         return value
 
     def is_being_written(self, thing: object) -> bool:
@@ -183,7 +183,8 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _enter_and_copy(container: Any) -> tuple[list[Any], bool]:
+def _copy_if_it_may_hold_ops(container: Any) -> tuple[list[Any], bool]:
+    """A container stays itself if it is empty, is too long to scan or has a variable."""
     items = [] if has_var(container) else items_of(container)
     return items, len(items) >= max(size_of(container), 1)
 

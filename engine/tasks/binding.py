@@ -59,7 +59,7 @@ class CallBinding(TaskFunction):
     def declare(self, pusher: Pusher, op: OpNode, values: tuple[Any, ...]) -> None:
         """Give the op its targets and its call."""
         if self.fields is not None:
-            capture = _capture_of(pusher)
+            capture = capture_of(pusher)
             values = self.fields.take(values, pusher._regions, op, capture, pusher._is_checking)
         binding = self._with_modes() if _may_have_modes() else self
         for index in range(len(values)):
@@ -75,7 +75,7 @@ class CallBinding(TaskFunction):
     def _declare_rest(
         self, pusher: Pusher, op: OpNode, values: tuple[Any, ...], first: int
     ) -> None:
-        capture = _capture_of(pusher)
+        capture = capture_of(pusher)
         declarer = new_declarer(pusher._regions, op, capture)
         copies: list[Any] | None = None
         for writes in (True, False):
@@ -246,5 +246,5 @@ def _may_have_modes() -> bool:
     return False
 
 
-def _capture_of(pusher: Pusher) -> Any:
+def capture_of(pusher: Pusher) -> Any:
     return None if pusher._find_sink is None else pusher._find_sink(pusher._scheduler)

@@ -16,8 +16,12 @@ cdef class TaskDefinition:
     cdef public dict bound_keywords, bindings
     cdef public bint no_skip, local
 
+    @cython.locals(twin=TaskDefinition)
+    cpdef TaskDefinition copy(self)
     @cython.locals(binding=CallBinding)
     cpdef call(self, tuple values, dict keywords)
+    @cython.locals(binding=CallBinding)
+    cdef tuple bind_call(self, tuple values, dict keywords)
     @cython.locals(thread=ThreadState, pusher=Pusher)
     cpdef push(self, CallBinding binding, tuple values)
     @cython.locals(op=OpNode)

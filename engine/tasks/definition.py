@@ -65,7 +65,7 @@ class TaskDefinition:
         self.no_skip = self.local = False
         self.selections = selections
 
-    def __copy__(self) -> TaskDefinition:
+    def copy(self) -> TaskDefinition:
         twin: TaskDefinition = TaskDefinition.__new__(TaskDefinition)
         twin.fn, twin.name, twin.parameters = self.fn, self.name, self.parameters
         twin.bound, twin.bound_keywords, twin.bindings = (
@@ -88,7 +88,8 @@ class TaskDefinition:
         self, values: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[CallBinding, tuple[Any, ...]]:
         """Return what `call` would give to `push`."""
-        keywords = {**self.bound_keywords, **keywords}
+        if self.bound_keywords:
+            keywords = {**self.bound_keywords, **keywords}
         binding = self._bind(len(self.bound) + len(values), keywords)
         return binding, self._all_values(values, keywords)
 

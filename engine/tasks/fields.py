@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ...ctx.errors import EngineError
 from ..arrays.attributes import attributes_of, set_attributes, shallow_copy
 from ..arrays.claims import claim_against_writers, claim_field, claim_object
+from ..arrays.contents import is_op
 from ..arrays.kinds import Untracked, has_var, is_value
 from ..arrays.parts import claims_of
 from ..core.access import READ
-from ..core.node import Outcome
 from .arguments import Argument, wait_for_writers
 from .rebinding import first_rebound
 
@@ -69,7 +69,7 @@ class FieldPlan:
 
 def _has_fields(thing: object) -> bool:
     """Otherwise it is declared whole."""
-    return not (is_value(thing) or issubclass(type(thing), Outcome) or has_var(thing))
+    return not (is_value(thing) or is_op(thing) or has_var(thing))
 
 
 class _Call:

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import sys
-import threading
 from typing import Any
 
 import numpy
 
 from ...ctx.errors import EngineError
 from ..arrays.attributes import storage_of
-from ..arrays.kinds import is_value
+from ..arrays.kinds import has_lock, is_value
 from ..arrays.parts import Visit
 from ..core.spec import OpSpec
 from ..runtime.cpython import class_defines
 from ..runtime.warn import warn_at
 
 _ABSENT = object()
-_LOCKS = {type(threading.Lock()), type(threading.RLock()), threading.Condition}
 _COMPARABLE = (int, float, complex, str, bytes, numpy.number)
 
 
@@ -55,8 +53,7 @@ def first_rebound(thing: object, before: dict[Any, Any], is_strict: bool) -> Any
 def _changes_by_itself(visit: Visit) -> bool:
     """An object with a lock is meant to be shared, and a library's may have threads of its own."""
     file = getattr(sys.modules.get(type(visit.thing).__module__), "__file__", None) or ""
-    has_lock = not _LOCKS.isdisjoint(map(type, (visit.attributes or {}).values()))
-    return has_lock or (visit.is_inner and "-packages" in file)
+    return has_lock(visit.attributes or {}) or (visit.is_inner and "-packages" in file)
 
 
 def _may_be_cache(cls: type, name: str, old: object, new: object) -> bool:

@@ -1,7 +1,7 @@
 """Limits how many private arrays exist, by making each reduction wait for an earlier one.
 
 A *ring* has a few variables, called slots, which reductions take in turn. The op that makes a
-private array reads its slot, and the op that combines and frees that array writes it. Each pusher
+private array reads its slot, and the op that combines and frees that array writes it. Each caller
 has two rings, so that a target which is held up does not hold up the reductions into another.
 """
 
@@ -9,14 +9,12 @@ from __future__ import annotations
 
 import threading
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..core.access import VarNode, new_internal_var
 from ..core.lock import this_thread
-
-if TYPE_CHECKING:
-    from ..core.node import OpNode
+from ..core.node import OpNode
 
 _SLOTS_PER_WORKER = 2
 
@@ -25,7 +23,7 @@ class Ring:
     def __init__(self, scheduler: object, size: int) -> None:
         slots = [new_internal_var(scheduler, "room for a private array") for _ in range(size)]
         for slot in slots:
-            slot.is_on_host = True  # The array lives until its op finishes, and not just launches.
+            slot.is_on_host = True  # A GPU op holds its slot until its work has finished.
         self._slots = cycle(slots)
         self.owner_id = 0  # This identifies the memory that the latest reduction went into.
         self.latest: OpNode | None = None
@@ -38,7 +36,10 @@ class Ring:
 
 
 class _Rings(threading.local):
-    """An op that waits for its own reductions must not share slots with those that wait for it."""
+    """For each engine, the rings of this thread and those of its latest op or capture.
+
+    An op that waits for its own reductions must not share slots with reductions that wait for it.
+    """
 
     def __init__(self) -> None:
         self.by_engine: WeakKeyDictionary[Any, dict[bool, tuple[object, list[Ring]]]]
@@ -49,9 +50,14 @@ _rings = _Rings()
 
 
 def ring_for(engine: Any, owner_id: int, capture: object) -> Ring:
-    """Choose among the rings of the caller, which is the host's thread, an op or a capture."""
+    """Choose a ring of the caller, which is the host's thread, an op or a capture.
+
+    `owner_id` identifies the memory that the reduction goes into.
+    """
     caller = capture or this_thread().op
-    known = _rings.by_engine.setdefault(engine, {})
+    known = _rings.by_engine.get(engine)
+    if known is None:
+        known = _rings.by_engine[engine] = {}
     is_host = caller is None
     if is_host not in known or known[is_host][0] is not caller:
         size = _SLOTS_PER_WORKER * engine._settings.workers
@@ -60,5 +66,6 @@ def ring_for(engine: Any, owner_id: int, capture: object) -> Ring:
     latest, other = rings
     if latest.owner_id != owner_id and (other.owner_id == owner_id or other.is_idle()):
         rings.reverse()
-    rings[0].owner_id = owner_id
-    return rings[0]
+    chosen = rings[0]
+    chosen.owner_id = owner_id
+    return chosen

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from types import MethodType
@@ -81,7 +80,7 @@ class Task(TaskCaller, SelfPushing, Generic[T_co]):
 
     def _copy(self) -> Self:
         twin = type(self).__new__(type(self))
-        twin.__dict__.update(self.__dict__, _definition=copy.copy(self._definition))
+        twin.__dict__.update(self.__dict__, _definition=self._definition.copy())
         return twin
 
     def __repr__(self) -> str:

@@ -1,31 +1,38 @@
-"""The functions that ops call in place of the user's, for reductions and for several results."""
+"""The functions that ops call in place of the user's, for reductions and for several results.
+
+A wrapper may be sent to a cluster. Compiled classes have no ``__dict__``, so each wrapper says how
+it is pickled.
+"""
 
 from __future__ import annotations
 
 from itertools import islice
 from typing import Any
 
-from ...ctx.errors import EngineError
-from ..arrays.check import passes_results_on
 from ..arrays.kinds import Untracked
-from .binding import CallBinding, explain_read_only, may_hold_arrays
-from .marks import In, InOut
-from .private_arrays import Blank, PrivateArrays, arrays_in
+from .binding import explain_read_only, may_hold_arrays
+from .private_arrays import PrivateArrays, arrays_in, template_of
+
+Reduced = list[tuple[int, str, Any]]  # Each item has an argument's position, name and ufunc.
 
 
 class Wrapper:
-    """A subclass changes the arguments of a binding's function, or its result."""
+    """Calls `fn`. A subclass changes the arguments, the result or what becomes of an error."""
 
-    catches = False  # Whether an error of the function goes to `fail`.
+    catches = False  # If this is set, an error of the function goes to `fail`.
 
-    def __init__(self, binding: CallBinding) -> None:
-        self.fn, self._is_coroutine = binding.fn, binding.is_coroutine
+    def __init__(self, fn: Any, is_coroutine: bool) -> None:
+        self.fn, self._is_coroutine = fn, is_coroutine
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        values = [*args, *keywords.values()]
+        return self._call(args, keywords)
+
+    def _call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        values = [*args, *keywords.values()] if keywords else list(args)
         state = self.start(values)
+        if keywords:
+            keywords = dict(zip(keywords, values[len(args) :], strict=True))
         args = tuple(values[: len(args)])
-        keywords = dict(zip(keywords, values[len(args) :], strict=True))
         if self._is_coroutine:
             return self._call_async(state, values, args, keywords)
         try:
@@ -46,21 +53,26 @@ class Wrapper:
             return self.fail(error, values)
 
     def start(self, values: list[Any]) -> Any:
-        """Change `values` in place, and return what `finish` needs."""
+        """Change the arguments in `values` in place, and return the state that `finish` needs."""
 
     def finish(self, state: Any, result: Any) -> Any:
+        """Return the op's result, given the function's."""
         raise NotImplementedError
 
     def fail(self, error: Exception, values: list[Any]) -> Any:
+        """Return the op's result, given the function's error."""
         raise NotImplementedError
 
 
 class Unpack(Wrapper):
     """Makes the result a tuple of `count` items."""
 
-    def __init__(self, binding: CallBinding, name: str, count: int) -> None:
-        super().__init__(binding)
+    def __init__(self, fn: Any, is_coroutine: bool, name: str, count: int) -> None:
+        Wrapper.__init__(self, fn, is_coroutine)
         self._name, self._count = name, count
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unpack, (self.fn, self._is_coroutine, self._name, self._count)
 
     def finish(self, state: None, result: Any) -> tuple[Any, ...]:
         problem = f"{self._name} has returns={self._count}, but returned"
@@ -75,25 +87,22 @@ class Unpack(Wrapper):
         return items
 
 
-@passes_results_on
-def pick(results: In[tuple[Any, ...]], index: int) -> Any:
-    return results[index]
-
-
 class ReduceAtOnce(Wrapper):
-    """Runs the function on private arrays, and combines them with the targets."""
+    """Runs the function on private arrays, and combines them with the targets in the same op."""
 
-    def __init__(self, binding: CallBinding, places: list[int]) -> None:
-        super().__init__(binding)
-        self._marks = [
-            (at, binding.arguments[at].name, binding.arguments[at].mark) for at in places
-        ]
+    def __init__(self, fn: Any, is_coroutine: bool, reduced: Reduced) -> None:
+        Wrapper.__init__(self, fn, is_coroutine)
+        self._reduced = reduced
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReduceAtOnce, (self.fn, self._is_coroutine, self._reduced)
 
     def start(self, values: list[Any]) -> tuple[PrivateArrays, list[Any]]:
-        privates, targets = PrivateArrays(), list[Any]()
-        for place, name, ufunc in self._marks:
+        privates = PrivateArrays()
+        targets: list[Any] = []
+        for place, name, ufunc in self._reduced:
             targets += arrays_in(values[place])
-            values[place] = privates.add(Blank(values[place], name, ufunc))
+            values[place] = privates.add(template_of(values[place], name, ufunc))
         return privates, targets
 
     def finish(self, state: tuple[PrivateArrays, list[Any]], result: Any) -> Any:
@@ -103,49 +112,43 @@ class ReduceAtOnce(Wrapper):
 
 
 class Raised(Untracked):
-    """Carries the function's error to the op that combines."""
+    """Carries the function's error from the part to the combination."""
 
     def __init__(self, error: Exception) -> None:
-        self.errors = [error]  # Whoever raises it pops it, so the traceback forms no cycle.
+        self.errors = [error]  # The combination pops the error, so its traceback forms no cycle.
 
 
 class ComputePart(Wrapper):
-    """Runs the function on private arrays, and returns those along with its result.
+    """Runs the function on private arrays, which it makes from the templates among its arguments.
 
-    An error is raised only by `combine`. If the target has failed meanwhile, the call is thus
-    skipped as it would be in order.
+    It returns the `PrivateArrays`, paired with the function's result unless that is None. If the
+    function raises, it returns a `Raised`, and the combination raises the error. So if the target
+    has failed meanwhile, the call is skipped, as it would be if the calls ran in order.
     """
 
-    catches = True
+    def __init__(
+        self, fn: Any, is_coroutine: bool, reduced: Reduced, protected: dict[int, str]
+    ) -> None:
+        """`protected` has the names of the arguments that arrive read-only, by position."""
+        Wrapper.__init__(self, fn, is_coroutine)
+        self._reduced, self._protected, self.catches = reduced, protected, True
 
-    def __init__(self, binding: CallBinding, places: list[int]) -> None:
-        super().__init__(binding)
-        self._places = places
-        self._protected = [
-            (place, one.name) for place, one in enumerate(binding.arguments) if one.is_protected
-        ]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ComputePart, (self.fn, self._is_coroutine, self._reduced, self._protected)
 
     def start(self, values: list[Any]) -> PrivateArrays:
         privates = PrivateArrays()
-        for place in self._places:
+        for place, _, _ in self._reduced:
             values[place] = privates.add(values[place])
         return privates
 
-    def finish(self, state: PrivateArrays, result: Any) -> tuple[PrivateArrays, Any]:
-        state.check_containers()
-        return state, result
+    def finish(self, state: PrivateArrays, result: Any) -> Any:
+        privates = state
+        privates.check_containers()
+        # The engine has to search a pair for arrays, which the common case can do without.
+        return privates if result is None else (privates, result)
 
-    def fail(self, error: Exception, values: list[Any]) -> tuple[Raised, None]:
-        given = [(values[at], name) for at, name in self._protected if at < len(values)]
+    def fail(self, error: Exception, values: list[Any]) -> Raised:
+        given = [(values[at], name) for at, name in self._protected.items() if at < len(values)]
         explain_read_only(error, [name for value, name in given if may_hold_arrays(value)])
-        return Raised(error), None
-
-
-@passes_results_on
-def combine(part: In[tuple[Any, Any] | None], *targets: InOut[Any]) -> Any:
-    if part is None:
-        raise EngineError("the reduction has nothing to add, as its function did not finish")
-    privates, result = part
-    if isinstance(privates, Raised):
-        raise privates.errors.pop()
-    return privates.combine_into(targets, result)
+        return Raised(error)

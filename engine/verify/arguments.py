@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from contextlib import suppress
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -11,8 +10,7 @@ import numpy
 
 from ..arrays.attributes import attributes_of
 from ..arrays.contents import is_container, is_op, replace_leaves
-from ..arrays.kinds import has_var, is_changed_by_use, is_value, kind_of
-from ..core.node import Outcome
+from ..arrays.kinds import has_lock, has_var, is_changed_by_use, is_value, kind_of
 from ..runtime.cpython import class_defines
 from ..tasks.arguments import WithOps
 from ..tasks.binding import CallBinding
@@ -30,7 +28,6 @@ Part = tuple[str, Role, Any]
 
 _MOST_PARTS = 256  # Beyond this many, an object is digested as a whole.
 _UNDECLARED_STEPS = 8192  # Many ops may share a large argument that they do not declare.
-_LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition)
 _ABSENT = object()
 _INNER = {
     Role.READ: Role.INNER_READ,
@@ -108,9 +105,8 @@ class Arguments:
 
 def _attribute_parts(name: str, role: Role, thing: Any, attributes: dict[Any, Any]) -> list[Part]:
     role = _INNER.get(role, role)
-    has_lock = any(issubclass(type(value), _LOCKS) for value in attributes.values())
     has_own_rule = class_defines(type(thing), "__depengine_parts__")
-    if has_own_rule or has_var(thing) or (has_lock and role is Role.INNER_READ):
+    if has_own_rule or has_var(thing) or (role is Role.INNER_READ and has_lock(attributes)):
         role = Role.UNDECLARED
     parts = []
     for key, value in attributes.items():
@@ -161,7 +157,7 @@ def _global_arrays(fn: Any) -> list[Part]:
 
 
 def _result_of(leaf: Any) -> Any:
-    return leaf._value if issubclass(type(leaf), Outcome) else leaf
+    return leaf._value if is_op(leaf) else leaf
 
 
 def _of_fields(

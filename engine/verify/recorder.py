@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...ctx.cuda.capture import is_capturing
 from ..aio.wakers import current_task
+from ..arrays.contents import is_op
 from ..arrays.region_set import claims_of_op
 from ..core.lock import this_thread
-from ..core.node import Outcome
 from ..core.spec import OpSpec, new_spec
 from ..push import note_push_site
 from .arguments import Arguments, Target
@@ -130,7 +130,7 @@ class Recorder:
     def _lineage(self, op: OpNode, key: int, parent: Pushes) -> int:
         used = [(claim.anchor(), claim.mode.writes) for claim in claims_of_op(op)]
         used += [(use.var, use.mode.writes) for use in op.all_uses() if not use.var.is_result]
-        used += [(kept, False) for kept in op.kept or () if issubclass(type(kept), Outcome)]
+        used += [(kept, False) for kept in op.kept or () if is_op(kept)]
         earlier = {self._lineages.get(id(thing), 0) for thing, _ in used}
         lineage = combine(key, parent.lineage, *sorted(earlier - {0}))
         for thing, writes in [*used, (op.outcome, op.outcome is not None)]:

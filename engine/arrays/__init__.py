@@ -1,1 +1,1 @@
-"""Makes plain arrays, and other mutable objects, into targets."""
+"""Lets plain arrays and other mutable objects serve as the targets of ops."""

@@ -17,7 +17,7 @@ _MOST_TYPES = 1024
 
 
 class Storage:
-    """Where the instances of one class keep their attributes."""
+    """Knows where the instances of one class keep their attributes: in a dict or in slots."""
 
     def __init__(self, cls: type) -> None:
         self._get_dict: Any = None
@@ -33,13 +33,13 @@ class Storage:
         self.exists = self._has_dict or bool(self._slots)
 
     def own_dict(self, thing: object) -> dict[Any, Any]:
-        """The object's live ``__dict__``, or an empty dict if it has none."""
+        """Return the object's live ``__dict__``, or an empty dict if it has none."""
         if COMPILED:
             return generic_dict(thing) if self._has_dict else {}
         return {} if self._get_dict is None else self._get_dict(thing)
 
     def read(self, thing: object) -> dict[Any, Any]:
-        """A copy, which another thread cannot change during a loop over it."""
+        """Return a copy of the attributes, which no other thread can change during a loop."""
         own = self.own_dict(thing)
         attributes = own if type(own) is dict else dict(dict.items(own))
         attributes = attributes.copy()
@@ -51,7 +51,7 @@ class Storage:
         return attributes
 
     def holds(self, thing: object, attributes: dict[Any, Any]) -> bool:
-        """Say quickly whether the object has just these attributes. Only True is certain."""
+        """Say quickly whether the object has exactly these attributes. Only True is certain."""
         own = self.own_dict(thing)
         if self._slots or type(own) is not dict or len(own) != len(attributes):
             return False
@@ -94,7 +94,10 @@ def set_attributes(thing: object, attributes: dict[Any, Any]) -> None:
 
 
 def shallow_copy(thing: Any) -> Any:
-    """`copy.copy` would go through ``__getstate__``, which may drop, copy or refuse attributes."""
+    """Return a new object that has the same attributes and items.
+
+    `copy.copy` would go through ``__getstate__``, which may drop, copy or refuse attributes.
+    """
     cls, base = _classes_for_copy(type(thing))  # type: ignore[arg-type]
     twin: Any
     if base is tuple:
@@ -117,10 +120,10 @@ def shallow_copy(thing: Any) -> Any:
 
 @lru_cache(_MOST_TYPES)
 def _classes_for_copy(cls: type) -> tuple[Any, Any]:
-    """The class of a copy, and the C class that it is built on."""
+    """Return the class that a copy should have, and the C class that `cls` is built on."""
     base = next(one for one in cls.__mro__ if type(vars(one).get("__new__")) is BuiltinFunctionType)
     if not hasattr(cls, "__del__"):
         return cls, base
-    # The finaliser would close what the original still uses.
+    # The copy must have no finaliser, which would close resources that the original still uses.
     members = {"__slots__": (), "__del__": lambda self: None, "__module__": cls.__module__}
     return type(cls)(cls.__name__, (cls,), members), base

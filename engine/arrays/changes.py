@@ -6,7 +6,7 @@ results may be views of it in turn. So its changer must be ordered against two k
 
 - Ops that use arrays directly. The changer claims the arrays that were given to the producer and
   to the producer's pending ancestors. It then *covers* those ops, so that the next changer can stop
-  its search there and take over its claims.
+  its search at them and inherit the claims.
 - Ops that use related results. The ancestors and all their pending consumers form a `Family`. The
   changer follows every member and writes the family's variable, which later consumers read.
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .claims import Claim
     from .regions import Regions
 
-# In a chain each changer takes over the claims of the one before. Past this many, the push waits.
+# In a chain, each changer inherits the claims of the previous one. Past this many, the push waits.
 _MOST_INHERITED = 256
 
 
@@ -50,6 +50,7 @@ class Family:
         self.merged_into: Family | None = None
 
     def current(self) -> Family:
+        """Return the family that this one has been merged into, or else this family."""
         last = self
         while last.merged_into is not None:
             last = last.merged_into
@@ -60,22 +61,23 @@ class Family:
 
 
 class Changes:
-    """What the users of one Op must follow, besides that op."""
+    """Records what the users of one Op must follow, besides the op that makes its result."""
 
     def __init__(self, regions: Regions) -> None:
         self.regions = regions
-        self.var: VarNode | None = None  # The changers of this very Op write it.
-        self.first_changer: OpNode | None = None  # It follows the users that do not read `var`.
+        self.var: VarNode | None = None  # The changers of this Op write this variable.
+        self.first_changer: OpNode | None = None  # It follows the users that precede `var`.
         self.families: dict[Family, None] = {}
         self.covered_by: OpNode | None = None
 
     def live_families(self) -> list[Family]:
-        """This needs the lock."""
+        """Return the families whose latest changer has not retired. This needs the lock."""
         current = {family.current(): None for family in self.families}
         self.families = {one: None for one in current if not one.changer.phase.is_retired}
         return list(self.families)
 
     def add_user(self, op: OpNode) -> None:
+        """Order `op` after the tasks that change this result, or a result that may share memory."""
         if self.var is not None:
             op.add_use(self.var, READ)
         self.follow_families(op)
@@ -91,13 +93,13 @@ class Changes:
                 family.newcomers.append(op)
 
     def new_fence(self, handle: Outcome) -> TargetFence | None:
-        """Make the fence that ``result()`` waits for once the op is done, if it needs one."""
+        """Make the fence that ``result()`` waits for once the op is done, or return None."""
         lock, running = self.regions.scheduler.lock, this_thread().op
         if running is not None and running.spec.owner is self.regions.scheduler:
             own = lock.read(running.variables)
             if self.var in own or lock.read(getattr, handle._node, "result_var") in own:
                 return None  # The running op has declared it, and so has its place in push order.
-        if self.var is None:  # Only a relative is changed, which matters if they share memory.
+        if self.var is None:  # Only a related result is changed, and it may share no memory.
             claims = claims_of(handle._value) if lock.read(self.live_families) else []
             if not any(lock.read(self.regions.is_claimed, claim) for claim in claims):
                 return None
@@ -138,7 +140,11 @@ def declare_change(
 
 
 def _may_be_changed(claim: Claim) -> bool:
-    """Tasks often share settings, paths and random generators, and do not return them."""
+    """Say whether a result might share this claim's array or object, and let a task change it.
+
+    Settings, paths and random generators do not count. Tasks often share them, and seldom return
+    them.
+    """
     holder: Any = claim.holder
     if claim.is_object():
         return claim.mode.writes and not (isinstance(holder, str) or is_changed_by_use(holder))
@@ -146,7 +152,10 @@ def _may_be_changed(claim: Claim) -> bool:
 
 
 class _Search:
-    """Finds the relatives of one Op, under one hold of the lock so that none finishes meanwhile."""
+    """Finds the ops whose results may share memory with one Op's result.
+
+    The search holds the lock throughout, so that none of those ops finishes meanwhile.
+    """
 
     def __init__(
         self, regions: Regions, op: OpNode, captured: dict[VarNode, list[OpNode]] | None
@@ -163,7 +172,7 @@ class _Search:
         if not (self.is_known or handle._node.phase.is_done):
             ancestors, inherited, families = self._ancestors(handle, stops_at_covered=True)
             if any(op.phase.is_done for family in families for op in family.newcomers):
-                # Its Op cannot be reached to join the family, so only claims can order its users.
+                # A finished op has let go of its Op, so only claims can order that Op's users.
                 ancestors, inherited, families = self._ancestors(handle, stops_at_covered=False)
             if self._may_wait and len(inherited) > _MOST_INHERITED:
                 return handle._node
@@ -181,7 +190,11 @@ class _Search:
     def _ancestors(
         self, handle: Outcome, stops_at_covered: bool
     ) -> tuple[list[Outcome], list[Claim], list[Family]]:
-        """Return the pending ancestors, the claims that cover any others, and their families."""
+        """Return the pending ancestors, the inherited claims, and the families that were met.
+
+        If `stops_at_covered`, the search stops at an op that an earlier changer covers, and
+        inherits the claims of that changer.
+        """
         ancestors, covering, families = [], dict[Any, None](), dict[Family, None]()
         self.known, seen = [], {handle._node}
         todo: list[Any] = [handle]
@@ -204,7 +217,7 @@ class _Search:
         return ancestors, claims, list(families)
 
     def _lead(self, families: list[Family], ops: list[OpNode]) -> None:
-        """Merge the families and `ops` into one, and become its latest changer."""
+        """Merge `families` and `ops` into one family, and make the new op its latest changer."""
         family = families[0] if families else Family(self._op)
         written = [family.var]
         for other in families:
@@ -236,7 +249,10 @@ class _Search:
         return list(added)
 
     def _follow_users(self, handle: Outcome) -> None:
-        """Later users of the Op read its variable, but those pushed so far do not."""
+        """Put the Op's first changer after the consumers that have been pushed so far.
+
+        Those consumers do not read `Changes.var`, which orders all later ones.
+        """
         producer, changes = handle._node, self._changes_of(handle)
         if not self._is_pushed(changes.first_changer):
             changes.first_changer = self._op
@@ -264,7 +280,10 @@ class _Search:
         return consumers
 
     def _read_by(self, earlier: OpNode) -> VarNode:
-        """Whoever writes the new variable follows `earlier`, without sharing its failure."""
+        """Return a new variable that `earlier` reads.
+
+        An op that writes the variable follows `earlier`, without sharing its failure.
+        """
         var = new_internal_var(self._op.spec.owner, "an Op's result")
         if earlier.phase.is_captured:
             earlier.add_use(var, READ)

@@ -31,7 +31,10 @@ _PASSING_ON: list[object] = []
 
 
 def passes_results_on(fn: Function) -> Function:
-    """Mark a function of the engine's own that returns what another op has returned."""
+    """Mark a function of the engine's own that returns what another op has returned.
+
+    Check mode lets such a function return a view of its arguments.
+    """
     _PASSING_ON.append(fn)
     return fn
 
@@ -67,7 +70,7 @@ def _place(claim: Claim) -> object:
 
 
 def _overlapping(claims: Iterable[Claim], others: list[Claim]) -> set[Footprint]:
-    """Those of `claims` that share a byte with any of `others`."""
+    """Return the items of `claims` that share a byte with any of `others`."""
     if not others:
         return set()
     index, found = Index(), list[Any]()
@@ -82,18 +85,19 @@ def _overlapping(claims: Iterable[Claim], others: list[Claim]) -> set[Footprint]
 
 
 def check_arrays_of(regions: Regions, op: OpNode) -> None:
-    """This is the pusher's hook in check mode."""
+    """Wrap the op's function in `Checked`. In check mode, the pusher calls this for each op."""
     if op.targets is not None and op.call is not None:
         op.set_call(Checked(op, op.call.fn, regions), op.call.args, op.call.context_vars)
 
 
 class Checked:
-    """Stands in for an op's function."""
+    """Calls an op's function, and compares checksums of its arrays from before and after."""
 
     def __init__(self, op: OpNode, fn: Any, regions: Regions) -> None:
         """This runs on the pusher's thread, without the lock."""
         self._op, self._fn = op, fn
-        # For each array, a list that holds its checksum by the time that the op starts, if known.
+        # These have the checksums that the op should find, and those that it leaves. Each is in a
+        # list, which stays empty until the checksum is known.
         self._expected: dict[Claim, list[int]] = {}
         self._left: dict[Claim, list[int]] = {
             claim: [] for claim in _arrays(op) if claim.mode.writes
@@ -118,7 +122,7 @@ class Checked:
             # Another thread may have pushed a writer between the checksum and the link.
             if expected and expected[0] != before[claim] and claim.writes_before == self._writes:
                 raise EngineError(
-                    f"{_array(claim, op)} changed after the op was pushed. Call de.wait() on it "
+                    f"{_label(claim, op)} changed after the op was pushed. Call de.wait() on it "
                     "before changing it, or declare it in the op that does"
                 )
         result = self._fn(op_ctx, *args)
@@ -140,12 +144,15 @@ class Checked:
         for claim in reads:
             if claim not in written and _checksum(claim) != before[claim]:
                 raise EngineError(
-                    f"{_array(claim, self._op)} is declared as only read, but changed while the op "
+                    f"{_label(claim, self._op)} is declared as only read, but changed while the op "
                     "ran. If the op changes it, mark it de.InOut or list it in writes"
                 )
 
     def _check_result(self, result: object, arrays: list[Claim]) -> None:
-        """Objects are left out on both sides, since they often share arrays on purpose."""
+        """Raise if the result has a view of an argument.
+
+        Arrays inside objects are left out on both sides, since objects often share them on purpose.
+        """
         holders = {id(own.holder) for own in arrays if _may_write(own)}
         parts = [p for p in claims_of(result) if not (p.is_inner or id(p.holder) in holders)]
         arrays = [claim for claim in arrays if not claim.is_inner]
@@ -153,10 +160,10 @@ class Checked:
         for claim in arrays:
             if claim in viewed:
                 raise EngineError(
-                    f"a view of {_array(claim, self._op)} was returned, and a later write "
+                    f"a view of {_label(claim, self._op)} was returned, and a later write "
                     "would change that result. Return a copy"
                 )
 
 
-def _array(claim: Claim, op: OpNode) -> str:
+def _label(claim: Claim, op: OpNode) -> str:
     return f"argument {claim.argument!r} of op {op.spec.name!r}"

@@ -1,9 +1,13 @@
-"""Reads the footprint of any kind of array. Other objects get addresses beyond all memory.
+"""Makes claims, which say what memory an op uses, for any kind of array and for other objects.
 
-Each such object has a range of its own. A field of the object is one byte of that range, so fields
-conflict with the whole but not with each other. The upper half of the range is for ops that write
-another object which holds this one. They conflict with the whole and with every field, but not
-with each other, so objects that share their settings stay independent.
+An object that is not an array gets a range of addresses of its own, beyond all real memory. A field
+of the object is one byte in the lower half of that range, so fields conflict with the whole object
+but not with each other.
+
+An op that writes an object also claims the objects inside it, each by one byte in the upper half.
+Such claims conflict with a claim on the whole inner object, but not with each other. So two objects
+that share their settings stay independent. An op with field marks reads the whole upper half, and
+so conflicts with them too.
 """
 
 from __future__ import annotations
@@ -42,25 +46,30 @@ _MOST_BASES = 64
 
 
 class Claim(Footprint):
-    """One mention of an array or object by an op. It keeps `holder` alive until the op retires."""
+    """One use of an array or object by an op.
+
+    The *holder* is the array or object that the op was given, and the claim keeps it alive until
+    the op retires. The *owner* is the object whose death frees the memory, such as the base of a
+    view.
+    """
 
     holder: Any
-    keeper: object = None  # What keeps the memory alive, if that is not the holder.
-    is_borrowed = False  # Whether the memory might outlive its keeper.
-    # Where all of the owner's memory was at the push, if the owner can be resized.
+    keeper: object = None  # This keeps the memory alive, unless the holder itself does.
+    is_borrowed = False  # The memory might outlive its keeper.
+    # If the owner can be resized, this is where all of its memory was at the push.
     extent: Footprint | None = None
-    parts: list[Claim] | None = None  # The fields, if the dtype leaves gaps between them.
+    parts: list[Claim] | None = None  # These are the fields, if the dtype has gaps between them.
     owns_gaps = False  # The gaps between its parts are padding, and not the fields of another view.
-    on_host: bool  # A GPU op's work on host memory shows only once it has finished.
-    gpu: int | None = None  # The device of a CuPy array.
+    on_host: bool  # A GPU op's writes to host memory are visible only once the op has finished.
+    gpu: int | None = None  # This is the device of a CuPy array.
     argument: str
     mode: AccessMode
     is_suspect = False  # Its op failed by writing to this or another read-only view.
-    twin: Claim | None = None  # A claim by identity, if the memory can move.
-    only_orders = False  # A failure does not mark it.
+    twin: Claim | None = None  # If the memory can move, this claims the holder by its identity.
+    only_orders = False  # A failure of the op does not poison this memory.
     is_inner = False  # It was found inside another object.
     region: Any = None
-    writes_before = 0  # How many writes had been pushed before its op.
+    writes_before = 0  # This many writes had been pushed before its op.
 
     def repeat(self, holder: Any) -> Claim:
         """Return a claim on the same array or object, for another op."""
@@ -77,12 +86,13 @@ class Claim(Footprint):
         return claim
 
     def only_order(self) -> None:
+        """Make this claim order its op, without being poisoned if the op fails."""
         self.only_orders = True
         if self.twin is not None:
             self.twin.only_orders = True
 
     def copy_at(self, footprint: Footprint) -> Claim:
-        """Return a claim to `repeat`, on other memory of the same owner."""
+        """Return a claim on other memory of the same owner. It has no holder until `repeat`."""
         claim = _new_claim(None, footprint.start - footprint.layout.offset, footprint.layout)
         claim.on_host, claim.gpu, claim.argument = self.on_host, self.gpu, self.argument
         claim.keeper, claim.is_borrowed, claim.parts = self.keeper, self.is_borrowed, self.parts
@@ -123,14 +133,20 @@ def claim_object(thing: object) -> Claim:
 
 
 def claim_field(whole: Claim, name: str) -> Claim:
-    """Narrow a new claim on an object. Two names may share a byte, which only orders their ops."""
+    """Narrow a new claim on an object to one of its fields.
+
+    Two names may get the same byte, which does no more harm than to order their ops.
+    """
     place = zlib.crc32(ascii(name).encode()) % _HALF
     whole.set_place(whole.start + place, _ONE_BYTE)
     return whole
 
 
 def claim_through_holder(thing: object, turn: int) -> Claim:
-    """Claim an object for an op that writes its holder. Each such op must have the next `turn`."""
+    """Claim an object for an op that writes another object, which holds this one.
+
+    Each such op must pass the next `turn`, so that it gets a byte of its own.
+    """
     claim = claim_object(thing)
     claim.set_place(claim.start + _HALF + turn % _MOST_HOLDERS, _ONE_BYTE)
     return claim
@@ -146,7 +162,7 @@ def claim_against_writers(thing: object) -> Claim:
 def claim_text(text: str) -> Claim:
     """Claim something outside the process, such as a file, by its name."""
     claim = claim_object(sys.intern(text))
-    claim.is_borrowed = True  # What it names outlives the string.
+    claim.is_borrowed = True  # The thing that the text names outlives the string.
     return claim
 
 
@@ -175,7 +191,10 @@ def _with_fields_and_keeper(claim: Claim, array: Any) -> Claim:
 
 
 def _has_whole_records(view: Any, owner: Any) -> bool:
-    """A dtype looks the same with padding as with fields left out, so only the owner can tell."""
+    """Say whether a view has all the fields of its owner's records.
+
+    The view's dtype cannot tell, since padding looks the same as fields that were left out.
+    """
     if not isinstance(owner, _NDARRAY) or owner.itemsize != view.itemsize:
         return False
     steps = (address_of_array(view) - address_of_array(owner), *view.strides)
@@ -202,7 +221,10 @@ def _fields_of(dtype: Any) -> list[tuple[int, tuple[int, ...], tuple[int, ...], 
 
 
 def _with_keeper(claim: Claim, keeper: Any) -> Claim:
-    """Follow a view to what keeps its memory alive. A memoryview may be released later."""
+    """Follow a view's bases to the object that keeps its memory alive, and note that in `claim`.
+
+    The search goes past a memoryview, which may be released later.
+    """
     for _ in range(_MOST_BASES):
         base: Any = None
         if isinstance(keeper, _NDARRAY):
@@ -217,7 +239,7 @@ def _with_keeper(claim: Claim, keeper: Any) -> Claim:
         elif _is_tensor(keeper):
             keeper = keeper.untyped_storage()
             owns = keeper.resizable()
-        elif str(type(keeper).__module__).partition(".")[0] == "numpy":  # Such as a stride trick.
+        elif str(type(keeper).__module__).partition(".")[0] == "numpy":  # `as_strided` makes one.
             owns, base = False, getattr(keeper, "base", None)
         elif isinstance(keeper, _RESIZABLE):
             owns, claim.extent = True, _extent_of(keeper)
@@ -290,7 +312,10 @@ def _host_view(array: Any) -> Any:
 
 
 def _records_in(buffer: Any, records: Any) -> Any:
-    """Return the rows of `records` that a memoryview shows. Its format omits trailing gaps."""
+    """Return the rows of `records` that a memoryview shows.
+
+    NumPy cannot always convert the memoryview itself, as its format omits a record's trailing gap.
+    """
     if (buffer.shape, buffer.strides) == (records.shape, records.strides):
         return records[...]
     if buffer.c_contiguous and not records.dtype.hasobject:
@@ -304,7 +329,7 @@ def _is_tensor(thing: object) -> bool:
 
 
 def _claim_tensor(tensor: Any, torch: Any) -> Claim:
-    # Not by DLPack, which refuses a tensor that requires a gradient or has a dtype unlike NumPy's.
+    # DLPack would refuse a tensor that requires a gradient, or whose dtype NumPy lacks.
     if tensor.layout != torch.strided or tensor.is_meta or tensor.is_nested:
         return claim_object(tensor)
     itemsize = tensor.element_size()
@@ -315,6 +340,7 @@ def _claim_tensor(tensor: Any, torch: Any) -> Claim:
 
 
 def _with_twin(claim: Claim) -> Claim:
+    """Add a claim by identity, for an array whose memory may move, as a bytearray's does."""
     claim.twin = claim_object(claim.holder)
     claim.twin.only_orders = not claim.layout.is_empty
     if claim.keeper is claim.holder:

@@ -1,6 +1,7 @@
-"""What a list, tuple or dict stands for, and how to replace its items.
+"""Lists and replaces the items of containers, which are lists, tuples and dicts.
 
-A subclass may iterate in its own way or refuse to, so its items are read as its base class would.
+A subclass may iterate in its own way or refuse to, so its items are read as its base class would
+read them.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ from .kinds import has_var, is_value
 LONG = 4096  # A longer container that starts with a number or a string is not scanned.
 _BASES = (list, tuple, dict)
 
-# By the id of each container met so far: its replacement, the replacement's items, the name of its
-# parameter, and the container itself, whose id must not be reused.
+# This maps the id of each container met so far to its replacement, the replacement's items, the
+# name of its parameter, and the container itself, which is kept so that its id is not reused.
 Seen = dict[int, tuple[Any, Any, str, Any]]
 
 
@@ -29,11 +30,15 @@ def size_of(container: Any) -> int:
 
 
 def is_unscanned(size: int, items: Any) -> bool:
+    """Say whether a container is taken to hold only numbers or strings, and so is not searched."""
     return size > LONG and issubclass(type(next(iter(items), None)), (numbers.Number, str))
 
 
 def items_of(container: Any) -> list[Any]:
-    """Return what a container stands for besides itself. A dict's keys follow if one is an Op."""
+    """Return a container's items, or none if the container is too long to scan.
+
+    For a dict these are its values. If any key is an Op, the keys follow the values.
+    """
     base = _base_of(container)
     if base is not dict:
         is_long = is_unscanned(base.__len__(container), base.__iter__(container))
@@ -78,6 +83,7 @@ def rebuild(container: Any, items: list[Any]) -> Any:
 
 
 def _refill(twin: Any, container: Any, items: list[Any], methods: Any) -> Any:
+    """Give `twin` the items, by the methods of the class `methods`."""
     if _base_of(container) is list:
         methods.__setitem__(twin, slice(None), items)
         return twin
@@ -97,12 +103,15 @@ def replace_leaves(
     enter: Callable[[Any], tuple[list[Any], bool]] | None = None,
     name: str = "",
 ) -> Any:
-    """Apply `replace` to all but containers, and walk into any container that it returns.
+    """Return `value` with each *leaf*, which is anything but a container, passed through `replace`.
 
-    It may skip values, so it must leave those as they are.
+    If `replace` returns a container, the walk enters that too. The walk may skip leaves for which
+    `is_value` is true, so `replace` must leave those as they are. Each container is recorded in
+    `seen`, along with `name`, and is entered only once.
 
-    A container is copied if its items change, unless `enter` is given. That returns a container's
-    items, and whether to copy it. The walk keeps its own stack, so any depth is safe.
+    By default, a container is copied if its items change. If `enter` is given, it is called with
+    each container, and returns the items to visit and whether to copy the container. The walk keeps
+    its own stack, so any depth is safe.
     """
     stack: list[tuple[Any, list[Any], list[Any], bool]] = []
     container, items, copies = None, [value], False
@@ -141,7 +150,10 @@ def is_op(thing: object) -> bool:
 
 
 def leaves_of(value: object, stop_at_vars: bool) -> list[Any]:
-    """Return `value` and all that it holds, once each. Plain tuples count only as their items."""
+    """Return `value` and all the leaves and containers in it, once each, except plain tuples.
+
+    With `stop_at_vars`, a container that has a variable is not entered.
+    """
     found: dict[int, Any] = {}
 
     def enter(container: Any) -> tuple[list[Any], bool]:

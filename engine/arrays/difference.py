@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from .footprint import Footprint, Layout, gcd
 
-_SPARE_STEPS = 10_000  # These are shared by all the footprints that one overwrite meets.
-_OWN_STEPS = 64  # Each footprint gets these too, which is enough for a simple cut.
-_SPARE_PIECES = 4096  # One overwrite adds at most these, or their number could grow exponentially.
+_SPARE_STEPS = 10_000  # All the footprints that one overwrite meets share these steps.
+_OWN_STEPS = 64  # Each footprint gets at least this many, which is enough for a simple cut.
+_SPARE_PIECES = 4096  # Without this limit for each overwrite, pieces could multiply exponentially.
 
 
 class Difference:
-    """Subtracts within a fixed number of steps. What it has no steps left for stays whole."""
+    """Subtracts a *hole* from a footprint, within a budget of steps and pieces.
+
+    Once the budget is spent, the result may keep bytes of the hole.
+    """
 
     def __init__(self) -> None:
         self._steps, self._room, self._removals = _SPARE_STEPS, _SPARE_PIECES, 0

@@ -3,12 +3,14 @@
 A failed op *poisons* the bytes that it was to write, and an overwrite *clears* them. Nothing here
 runs the code of a user's object. Methods need the lock unless they say otherwise.
 
-An overwrite cuts a failed range into pieces, within a budget. Half of a matrix that has lost its
-diagonal would take a piece for each row, which may be too many. The overwrite is then subtracted
-from the original range instead, and the result is kept as a *bound*: no byte outside it has failed.
+An overwrite cuts a failed range into pieces, within a budget. Some cuts need too many pieces:
+clearing the diagonal in half of a matrix leaves a piece for each row. The overwrite is then
+subtracted from the original range instead, which is called the *origin*. The result is kept as a
+*bound*: no byte outside it has failed.
 
-Resizing an owner, such as a bytearray, makes the addresses of its ranges meaningless. Any of its
-ranges then fails all of that owner and nothing else, until one overwrite covers the whole owner.
+Resizing an owner, such as a bytearray, makes the addresses of its ranges meaningless. From then on,
+any of its ranges fails all of that owner and nothing else, until one overwrite covers the whole
+owner.
 """
 
 from __future__ import annotations
@@ -39,11 +41,13 @@ _LEAST_SUMMARISED, _MOST_SUMMARIES = 64, 8
 
 class FailedRange(Footprint):
     failures: tuple[Failure, ...]
-    suspects: dict[Failure, None]  # These skip no op, but a wait for the bytes raises them.
+    # These come from ops that may have tried to write the bytes through a read-only view. They
+    # skip no op, but a wait for the bytes raises them.
+    suspects: dict[Failure, None]
     seq: int
-    generation: int  # How many times all failures had been cleared before the op's push.
-    owner_id: int  # Not the owner itself, as the collector cannot see the cycles in an index.
-    origin: FailedRange | None  # The range that this is a piece of.
+    generation: int  # All failures had been cleared this many times before the op's push.
+    owner_id: int  # A reference would form a cycle through the index, which the GC cannot see.
+    origin: FailedRange | None  # This is the range from which the piece was cut.
     bounds: list[list[Footprint]] | None = None  # Only an origin has these, for all its pieces.
     entry: Entry
 
@@ -55,7 +59,7 @@ class FailedRange(Footprint):
     def narrow_bounds(self, hole: Footprint, difference: Difference) -> bool:
         """Subtract `hole` from this origin's bounds, and say whether some bound now excludes it.
 
-        If none of the old bounds does, try a new bound.
+        If none of the old bounds can exclude the hole within the budget, try to add a new bound.
         """
         bounds, is_exact = [], False
         for bound in self.bounds or ():
@@ -74,16 +78,17 @@ class FailedRange(Footprint):
         return is_exact
 
     def _as_footprint(self) -> Footprint:
-        """A bound that held this range itself would form a cycle."""
+        """Return a plain copy of this range, since a bound that held the range would be a cycle."""
         footprint = Footprint()
         footprint.set_place(self.start, self.layout)
         return footprint
 
 
 class Summary(Footprint):
-    """The many failed ranges that one view meets, kept so that each op need not search for them.
+    """Caches the many failed ranges that one view overlaps, so that no op has to search again.
 
-    It may lack some, which is harmless, since any one is enough to skip an op or fail a wait.
+    A summary may lack some ranges. That is harmless, since a single range is enough to skip an op
+    or fail a wait.
     """
 
     def __init__(self, place: Footprint, ranges: list[FailedRange]) -> None:
@@ -114,7 +119,10 @@ class Summary(Footprint):
 
 
 class Owner:
-    """The failed ranges in one object's memory, which must not pass to a new object there."""
+    """The failed ranges in one object's memory.
+
+    They end with the object, so that they do not pass to a new object at the same address.
+    """
 
     def __init__(self, held: object) -> None:
         self.id = id(held)
@@ -123,7 +131,7 @@ class Owner:
         self.ranges: dict[FailedRange, None] = {}
         self.summaries: list[Summary] = []
         self.is_borrowed = False
-        self.extent: Footprint | None = None  # As in the claim that failed first.
+        self.extent: Footprint | None = None  # This comes from the claim that failed first.
         self.is_mixed = False  # Its ranges come from before and after a resize.
 
     def is_resized_for(self, claim: Claim) -> bool:
@@ -153,13 +161,14 @@ class FailedRanges:
         self._lock = lock
         self._index = Index()
         self.owners: dict[int, Owner] = {}
-        self.polled: dict[Owner, None] = {}  # These owners refuse weak references.
+        self.polled: dict[Owner, None] = {}  # These refuse weak references, so `sweep` polls them.
         self._credit = 0
         self._whole: dict[object, FailedRange] = {}  # These ranges are not pieces. See `_key`.
         self._by_generation: dict[int, dict[FailedRange, None]] = {}
         self._oldest_generation = 0
 
     def failures_on(self, claim: Claim, op: OpNode) -> tuple[Failure, ...]:
+        """Return the failures that earlier ops than `op` have left in the claim's memory."""
         if (summary := self._summary_for(claim, op)) is not None:
             return summary.causes()
         ranges = [failed for failed in self._affecting(claim, op) if failed.failures]
@@ -188,13 +197,17 @@ class FailedRanges:
         return summary
 
     def _summarising_owner(self, claim: Claim) -> Owner | None:
-        """The claim's owner, if it has many ranges and the claim is one view at a fixed address."""
+        """Return the claim's owner if a summary can serve the claim, or else None.
+
+        That takes many failed ranges, and a claim that is a single view at a fixed address.
+        """
         if self._index.size < _LEAST_SUMMARISED or claim.parts or claim.extent is not None:
             return None
         owner = self.owners.get(id(claim.anchor()))
         return None if owner is None or owner.is_freed() else owner
 
     def failures_for_wait(self, claim: Claim, fence: OpNode) -> tuple[Failure, ...]:
+        """As `failures_on`, but include the suspects that have not been reported."""
         summary = self._summary_for(claim, fence)
         if summary is not None and summary.is_reported:
             return summary.causes()
@@ -268,14 +281,15 @@ class FailedRanges:
             self._oldest_generation += 1
 
     def sweep(self, credit: int) -> BaseException | None:
-        """Release the owners that nothing else holds. Call it without the lock.
+        """Release the owners that nothing else holds, and return any interrupt.
 
-        A sweep waits until the calls have brought a credit for each owner, which amortises it.
+        Call this without the lock. Each call adds `credit`, and the owners are checked only once
+        there is a credit for each of them. So the cost is spread over the calls.
         """
         self._credit += credit
         if self._credit >= len(self.polled):
             self._credit = 0
-            for owner in list(self.polled):  # A list is freed before its items have their turn.
+            for owner in list(self.polled):  # Releasing a list may leave its items unshared too.
                 is_unshared = owner.references() == _UNSHARED
                 if is_unshared and (error := self._lock.update(self._release, owner)) is not None:
                     return error
@@ -376,7 +390,7 @@ class FailedRanges:
 
 
 def _key(place: Footprint, generation: int, is_written: bool) -> object:
-    """Failures with equal keys share a range."""
+    """Return a key under which failures of the same bytes share one range."""
     return place.start, place.layout.run, place.layout.dims, generation, is_written
 
 

@@ -1,8 +1,10 @@
 """Describes the bytes that an array covers, in a form that does not depend on how it was made.
 
-Footprints are multiplied and divided under the lock, here and in the modules that import this one.
-Their .pxd files declare the operands as C integers, since Python runs signal handlers while it
-multiplies or divides numbers of over 30 bits.
+A `Layout` is a pattern of bytes, and a `Footprint` is a layout at an address.
+
+This module and those that import it multiply and divide addresses under the lock. Their .pxd files
+declare the operands as C integers, since Python runs signal handlers while it multiplies or divides
+numbers of over 30 bits.
 """
 
 from __future__ import annotations
@@ -18,14 +20,19 @@ _recent: list[_Recent | None] = [None] * 1024
 
 
 class Layout:
-    """A run of `run` bytes starts at each sum of ``index * stride`` over `dims`."""
+    """A pattern of bytes, in which a *run* of `run` adjacent bytes repeats along each of `dims`.
+
+    A run starts at every sum of ``index * stride``. For example, ``a[:3, :2]`` of a 10 by 10 array
+    of doubles has a run of 16 bytes and the dims ``((80, 3),)``. The `span` reaches from the first
+    byte to the last.
+    """
 
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> None:
         self._measure(shape, strides, itemsize)  # A .pxd file cannot type the locals of __init__.
 
     def _measure(self, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> None:
         self.is_empty = not itemsize or 0 in shape
-        self.offset = 0  # From the array's first element to its lowest address.
+        self.offset = 0  # This leads from the array's first element to its lowest address.
         axes = []
         for stride, size in zip(strides, shape, strict=True):
             if size > 1:
@@ -45,10 +52,11 @@ class Layout:
             else:
                 last_stride, last_size = stride, size
                 dims.append((stride, size))
-        self.dims = tuple(reversed(dims))  # (stride, size), the widest stride first
+        self.dims = tuple(reversed(dims))  # Each is a stride and a size, the widest stride first.
         self.depth = len(dims)
 
-        # Seen as a rectangle: `rows` rows of `width` bytes, `pitch` apart. A pitch of 0 is one row.
+        # The index sees a layout as `rows` rows of `width` bytes, which start `pitch` bytes apart.
+        # A single row has a pitch of 0.
         self.pitch, self.rows, self.width = 0, 1, self.span
         if dims:
             stride, size = dims[-1]
@@ -74,7 +82,7 @@ def _bits(size: int) -> int:
 
 
 def _pack(pitch: int, row_bits: int, width_bits: int) -> int:
-    """A number is quicker to look up than a tuple."""
+    """Join three numbers into one, which is quicker to look up than a tuple."""
     return pitch << 16 | row_bits << 8 | width_bits
 
 
@@ -102,7 +110,7 @@ def _check_span(shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
 
 
 class _Recent:
-    """The layout of the NumPy arrays that have this item size, shape and strides."""
+    """Caches the layout of the NumPy arrays that have one item size, shape and strides."""
 
     def __init__(self, array: Any) -> None:
         self.itemsize, self.axes = array.itemsize, axes_of(array)
@@ -110,7 +118,7 @@ class _Recent:
 
 
 def layout_of_ndarray(array: Any) -> Layout:
-    """As `layout_of`, but without making and hashing tuples if a like array came recently."""
+    """As `layout_of`, but a recently seen shape is found without making and hashing tuples."""
     itemsize = itemsize_of_array(array)
     slot = (hash_of_axes(array) + itemsize) & (len(_recent) - 1)
     recent = _recent[slot]

@@ -1,7 +1,8 @@
 """Finds the footprints that overlap a given one, without looking at the rest.
 
-Address ranges will not do, since those of a matrix's columns all overlap. So footprints of one
-pitch and of similar size share a grid over rows and columns, filed under their first byte.
+An index of address ranges would not do, since the ranges of a matrix's columns all overlap. So
+memory is cut into rows, as the matrix is. Footprints that have the same pitch and a similar size
+share a grid over rows and columns, and each is filed in the cell of its first byte.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ _ANY_CELL = -(2**63)
 
 
 class Grid(Table):
-    """Its keys are the numbers of its cells."""
+    """Holds the footprints of one size class. The table's keys are the numbers of the cells."""
 
     def __init__(self, layout: Layout) -> None:
         Table.__init__(self)
@@ -26,7 +27,7 @@ class Grid(Table):
             layout.width_bits,
         )
         self.columns = (self.pitch >> self.column_bits) + 1
-        # Bounds on what it has held since it was last empty.
+        # These are the extremes among the footprints added since the grid was last empty.
         self.lowest = self.highest = self.span = self.width = 0
 
     def add(self, footprint: Footprint) -> Entry:
@@ -118,7 +119,7 @@ class Index:
             del self._places[grid.size_class], self._grids[-1]
 
     def search(self, footprint: Footprint, found: list[Footprint]) -> None:
-        """Append what overlaps `footprint` to `found`."""
+        """Append the footprints that overlap `footprint` to `found`."""
         if self.size:
             for grid in self._grids:
                 if grid.size:

@@ -28,7 +28,7 @@ _PACKAGE = __name__.partition(".")[0]
 
 
 class Untracked:
-    """The base of the engine's own stand-ins among a task's arguments."""
+    """The base of the engine's own objects among a task's arguments, which count as values."""
 
 
 _VALUES = (
@@ -55,6 +55,8 @@ _WRAPPERS = (
 
 
 class Kind:
+    """Says how the instances of one class are tracked."""
+
     def __init__(self, cls: type, has_buffer: bool) -> None:
         self.cls = cls
         names = [(str(base.__module__).partition(".")[0], base.__name__) for base in cls.__mro__]
@@ -90,18 +92,20 @@ class Kind:
             or (is_callable and package in ("builtins", "functools") and not self.has_attributes)
             or getattr(vars(cls).get("__dataclass_params__"), "frozen", False)
         )
+        # An instance is *watched* for attributes that are rebound before its task starts.
         self.is_watched = not self.is_frozen and (
             self.find_parts is None or libraries.TORCH_MODULE in names
         )
         self.may_be_function = is_callable and self.find_parts is None
-        # Inside an object, a logger or a lock is shared on purpose and must order nothing.
+        # A *part* is tracked when it is found inside another object. A logger or a lock is no part,
+        # since it is shared on purpose and must order nothing.
         self.is_part = (not self.is_value or self.collection is frozenset) and (
             self.has_attributes
             or self.may_be_array
             or self.is_changed_by_use
             or (self.find_parts or self.find_place or self.collection) is not None
             or names[0] == ("tempfile", "_TemporaryFileWrapper")
-            or (package == "numba" and not is_callable)  # Such as a typed list.
+            or (package == "numba" and not is_callable)  # A typed list is an example.
         )
 
 
@@ -110,7 +114,11 @@ def _first(table: dict[tuple[str, str], Any], names: list[tuple[str, str]]) -> A
 
 
 def _is_standard(cls: type) -> bool:
-    """A class made by `make_dataclass` or `exec` also names a standard module as its own."""
+    """Say whether a class belongs to the standard library.
+
+    The name of its module is not enough, since a class made by `make_dataclass` or `exec` also
+    names a standard module.
+    """
     name = str(cls.__module__)
     if name.partition(".")[0] not in sys.stdlib_module_names:
         return False
@@ -135,7 +143,7 @@ def _new_kind(thing: Any) -> Kind:
     if len(_kinds) >= _MOST_TYPES:
         _kinds.clear()
     has_buffer = class_defines(type(thing), "__buffer__")
-    if sys.version_info < (3, 12):  # There, only an attempt tells.
+    if sys.version_info < (3, 12):  # There is no `__buffer__` yet, so only an attempt tells.
         try:
             memoryview(thing).release()
             has_buffer = True
@@ -149,7 +157,7 @@ def _new_kind(thing: Any) -> Kind:
         raise
     except Exception:  # The class refuses to be inspected.
         kind = Kind(object, has_buffer)
-    kind.cls = type(thing)  # This keeps its id in use.
+    kind.cls = type(thing)  # Holding the class keeps its id from being reused.
     _kinds[identity(kind.cls)] = kind
     return kind
 
@@ -170,7 +178,7 @@ def is_changed_by_use(thing: object) -> bool:
 
 
 def is_function(thing: object, kind: Kind) -> bool:
-    """A decorator or a compiler may have made a function into an instance of some class."""
+    """Say whether an instance is really a function that a decorator or a compiler has wrapped."""
     return kind.may_be_function and (
         class_defines(type(thing), "__code__") or "__wrapped__" in kind.storage.own_dict(thing)
     )
@@ -182,4 +190,5 @@ def has_lock(attributes: dict[Any, Any]) -> bool:
 
 
 def has_var(thing: object) -> bool:
+    """Say whether an object stands for a variable, through ``__depengine_var__``."""
     return class_defines(type(thing), "__depengine_var__")

@@ -1,7 +1,8 @@
 """Fits a read into push order after the fact. Every method needs the lock.
 
-An op that is given an Op reads the arrays in its result, which are known only once the producer
-has run. If the producer returns an array that it used, later ops may have been pushed to write it.
+An op that is given an Op reads the arrays in its result, which are known only once the producer has
+run. If the producer returns an array that already existed, other ops may have been pushed meanwhile
+to write that array. The read then belongs between two of those writes.
 """
 
 from __future__ import annotations
@@ -17,9 +18,9 @@ from .table import Entry
 
 
 class WriteLog:
-    """Lists all writers of each region, where a variable knows only the last.
+    """Lists all pending writers of each region, whereas a variable knows only the last.
 
-    It is filled only on demand, so programs without such reads pay nothing.
+    The log is filled on demand, so a program without such reads pays nothing.
     """
 
     def __init__(self, graph: DependencyGraph) -> None:
@@ -27,7 +28,7 @@ class WriteLog:
         self._index = Index()
         self._entries: list[Entry] = []
         self._writers: dict[Region, list[OpNode]] = {}
-        self._ops: list[OpNode] = []  # All that have been read in, in push order.
+        self._ops: list[OpNode] = []  # These ops have been logged, in push order.
 
     def order(self, consumer: OpNode, claim: Claim, producer: OpNode) -> None:
         """Put `consumer` between the nearest writers of each region that overlaps `claim`."""
@@ -74,7 +75,10 @@ class WriteLog:
 
 
 def _count_before(ops: list[OpNode], seq: int) -> int:
-    """`bisect` would need a key function, which may not run under the lock."""
+    """Count the ops that precede `seq` in push order.
+
+    `bisect` would need a key function, which may not run under the lock.
+    """
     low, high = 0, len(ops)
     while low < high:
         middle = (low + high) >> 1

@@ -1,4 +1,4 @@
-"""The parts of the objects of well-known libraries. Nothing here imports those libraries."""
+"""Finds the arrays inside the objects of well-known libraries, without importing those."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from .attributes import attributes_of
 from .claims import Claim, claim_field, claim_path, claim_text
 
-# Each part has what to add to its owner's name, and says whether it is only ever read.
+# Each item has a suffix for the owner's name, the part itself, and whether it is only ever read.
 Parts = list[tuple[str, Any, bool]]
 FindParts = Callable[[Any], Parts]
 
@@ -44,7 +44,7 @@ def _gradient(tensor: Any) -> Parts:
 
 
 def _torch_module(module: Any) -> Parts:
-    """A module's many tables of hooks would use up the limit of a walk."""
+    """Leave out a module's many tables of hooks, which would use up the limit of a walk."""
     own = attributes_of(module)
     for table in _MODULE_TABLES:
         own |= own.pop(table, {})
@@ -90,14 +90,17 @@ def _claim_zarr_array(array: Any) -> Claim:
 
 
 def may_be_sorted_by_reading(matrix: Any, is_being_written: bool) -> bool:
-    """SciPy brings a matrix into canonical form, in place, whenever an operation needs that."""
+    """Say whether merely reading a SciPy sparse matrix may change it.
+
+    SciPy brings a matrix into canonical form, in place, whenever an operation needs that form.
+    """
     if is_being_written and matrix.format in ("csr", "csc", "bsr"):
-        # To find out, SciPy would scan the indices as they change, and remember the answer.
+        # If asked, SciPy would scan the indices while they change, and remember its answer.
         return not attributes_of(matrix).get("_has_canonical_format", False)
     return not getattr(matrix, "has_canonical_format", True)
 
 
-# The keys are a class's package and name.
+# In these tables, a class is identified by its package and its name.
 VIEWS = [("builtins", name) for name in ("mappingproxy", "dict_keys", "dict_values", "dict_items")]
 PARTS: dict[tuple[str, str], FindParts] = {
     **dict.fromkeys(VIEWS, _viewed_mapping),

@@ -1,11 +1,12 @@
 """Puts an op after the users of the regions that overlap its own. Every method needs the lock.
 
-A region such as a whole matrix may have thousands of neighbours, and be claimed thousands of times.
-So it remembers a search that found many. Its next claim then looks only at the ops pushed since,
-and its readers share one join in place of an edge from each writer.
+Regions that overlap are *neighbours*. A region such as a whole matrix may have thousands of them,
+and be claimed thousands of times. So a region remembers a search that found many neighbours. Its
+next claim then looks only at the ops pushed since. Its readers also share one join node, in place
+of an edge from each writer to each reader.
 
-A new region may start from the search of a recent one. That serves reads of a growing part of an
-array, and writes of a shrinking part.
+A new region may start from the search of a recent region. That speeds up reads of a growing part of
+an array, and writes of a shrinking part.
 """
 
 from __future__ import annotations
@@ -24,23 +25,23 @@ _MOST_RECENT = 8
 
 
 class Search:
-    """What is known of a region's neighbours, up to some place in push order."""
+    """Records what is known of a region's neighbours, up to the place `seq` in push order."""
 
     def __init__(self, found: int) -> None:
-        self.found = found  # The index gave this many.
+        self.found = found  # The index gave this many neighbours.
         self.seq = self.clock = -1
         self.writers: list[OpNode] = []  # A read must follow these, and the region's writer.
-        self.is_on_host = False  # Some neighbour is.
+        self.is_on_host = False  # Some neighbour is in host memory.
 
 
 class Neighbours:
     def __init__(self, graph: DependencyGraph, regions: RegionSet) -> None:
         self._graph, self._regions = graph, regions
-        self._claims = 0  # This many have been linked.
+        self._claims = 0  # This many claims have been linked.
         self._found: list[Any] = []
 
     def follow(self, op: OpNode, claim: Claim, region: Region) -> None:
-        """Call this before `claim` joins its region."""
+        """Order `op` after the users of its neighbours. Call this before `claim` joins `region`."""
         self._claims += 1
         is_listed = region.as_written is not None or (
             region.as_read is not None and not claim.mode.writes
@@ -78,24 +79,25 @@ class Neighbours:
             found.clear()
 
     def _is_fresh(self, search: Search | None) -> bool:
-        """Whether bringing it up to date costs less than searching again."""
+        """Say whether bringing a search up to date costs less than searching again."""
         return search is not None and self._clock() - search.clock < search.found
 
     def _inherit(self, claim: Claim) -> Search | None:
+        """Make a search for `claim` from that of a recent region, if any region suits."""
         for other in reversed(self._regions.searched):
             old: Search = other.write_search if claim.mode.writes else other.read_search
             if not self._is_fresh(old):
                 continue
             if claim.mode.writes and other.covers(claim):
                 new = Search(old.found)
-                new.seq, new.clock = old.seq, old.clock  # `other`'s writer stands for all before.
+                new.seq, new.clock = old.seq, old.clock  # `other`'s writer follows all earlier ops.
                 return new
             if not claim.mode.writes and claim.covers(other):
                 return self._widen(old, other, claim)
         return None
 
     def _widen(self, old: Search, inner: Region, claim: Claim) -> Search:
-        """Make a search for a read, from that of a region which the read covers."""
+        """Make a search for a read from the search of `inner`, a region that the read covers."""
         added: list[Any] = [inner]
         difference = Difference()
         for piece in difference.of(claim, inner):
@@ -112,7 +114,7 @@ class Neighbours:
         return new
 
     def _clock(self) -> int:
-        """This rises by what `_find_since` has to look at."""
+        """Count the ops and claims so far, which measures how much `_find_since` has to look at."""
         return self._graph.pushes + self._claims
 
     def _find_since(self, seq: int, claim: Claim) -> None:

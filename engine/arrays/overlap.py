@@ -1,7 +1,8 @@
 """Decides whether two footprints share a byte, which is a bounded Diophantine problem.
 
-Count the second one's runs backwards from its last. They then share a byte if some choice of
-indices, over the dims of both, puts the sum of ``index * stride`` within a known range.
+Count the runs of the second footprint backwards, from its last run. The two footprints then share a
+byte if some choice of indices, over the dims of both, puts the sum of ``index * stride`` within a
+known range.
 """
 
 from __future__ import annotations

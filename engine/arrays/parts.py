@@ -1,7 +1,7 @@
-"""Finds the arrays and the mutable objects that an object stands for.
+"""Finds the *parts* of an object, which are the arrays and the mutable objects inside it.
 
-The walk is breadth first, so an object's own arrays are found even if it has to stop early. It
-keeps its own queue, and of the user's code it runs only ``__depengine_parts__``.
+The walk is breadth first, so an object's own arrays are found even if the walk has to stop early.
+It does not recurse, and the only code of the user's that it runs is ``__depengine_parts__``.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ from .kinds import Kind, has_var, is_changed_by_use, is_function, is_value, kind
 from .libraries import may_be_sorted_by_reading
 
 _NDARRAY, _READ, _WRITE = numpy.ndarray, READ, WRITE
-_MOST_OBJECTS = _LONG = LONG  # Arrays do not count.
-_MOST_STEPS = 32 * _MOST_OBJECTS  # Each attribute or item that is not an array takes one.
+_MOST_OBJECTS = _LONG = LONG  # Arrays do not count towards the limit on objects.
+_MOST_STEPS = 32 * _MOST_OBJECTS  # Each attribute or item that is not an array is a step.
 _LONGEST_NAME, _MOST_NAMES = 80, 256
 
 _names: dict[str, dict[Any, str]] = {}  # Finding a name is quicker than joining it again.
@@ -36,23 +36,24 @@ _warned: WeakSet[type] = WeakSet()
 
 
 class Visit:
-    """An object, and what its op does to it."""
+    """An object that a walk has reached, and what the op does to that object."""
 
     thing: Any
     name: str
     mode: AccessMode
-    can_fail: bool  # A failure of the op marks it.
-    is_inner = False
-    attributes: dict[Any, Any] | None = None  # It has these now, and nothing pending rebinds them.
+    can_fail: bool  # A failure of the op poisons the object.
+    is_inner = False  # It was found inside another object.
+    # These are its attributes at the call, if no pending op may rebind them.
+    attributes: dict[Any, Any] | None = None
 
 
 class Walk:
-    """Makes the claims of one op or wait. An object that it meets again costs nothing."""
+    """Makes the claims of one op or wait. Meeting an object a second time costs nothing."""
 
     def set_up(self) -> None:
         self.has_watched, self._own_turn = False, 0
         self._visited: dict[int, int] = {}  # This maps an id to the ways in which it was visited.
-        self.visits: list[Visit] = []  # It also keeps those ids in use.
+        self.visits: list[Visit] = []  # This also keeps those ids from being reused.
 
     def add_claim(self, claim: Claim) -> None:
         raise NotImplementedError
@@ -70,10 +71,11 @@ class Walk:
         visit.attributes, self.has_watched = attributes, True
 
     def add_variable(self, target: object, visit: Visit) -> None:
-        """Hear of a variable that ``__depengine_parts__`` has given."""
+        """Handle a variable that ``__depengine_parts__`` has returned."""
         raise NotImplementedError
 
     def writes(self, thing: object) -> bool:
+        """Say whether this walk has claimed `thing` for writing."""
         return bool(self._visited.get(identity(thing), 0) & 2)  # See `_enqueue`.
 
     def add(self, root: Any, name: str, mode: AccessMode, is_marked: bool) -> None:
@@ -101,7 +103,7 @@ class Walk:
         if not (self._is_marked or mode.writes) and is_changed_by_use(thing):
             mode = _WRITE
         key = identity(thing)
-        # Each bit is a reason why an earlier visit might not have been enough.
+        # Each bit is a way of visiting. An object is visited again only in a way that is new to it.
         ways = mode.reads | mode.writes << 1 | (mode.writes and can_fail) << 2
         ways |= (not self._is_marked) << 3 | is_inner << 4
         known = self._visited.get(key, 0) if self._visited else 0
@@ -113,7 +115,7 @@ class Walk:
             self.visits.append(visit)
 
     def _visit(self, visit: Visit) -> bool:
-        """Return whether the object is an array."""
+        """Claim one object and queue its parts. Return whether the object is an array."""
         kind, is_array = kind_of(visit.thing), False
         has_hook = class_defines(type(visit.thing), "__depengine_parts__")
         try:
@@ -175,7 +177,7 @@ class Walk:
         return self._own_turn
 
     def _claim_of(self, thing: Any, kind: Kind) -> Claim | None:
-        """A claim on where the object keeps its data, unless that is just the object."""
+        """Claim the memory or file that has the object's data, or return None if it has neither."""
         if kind.find_place is not None:
             return kind.find_place(thing)  # type: ignore[no-any-return]
         own = kind.storage.own_dict(thing)
@@ -244,7 +246,7 @@ class Walk:
             self._enter_items(visit, size, items, visit.can_fail)
 
     def _enter_items(self, visit: Visit, size: int, items: Any, can_fail: bool) -> None:
-        """Each call of `items` gives them afresh."""
+        """`items` is a function that returns a new iterable of the items at each call."""
         if is_unscanned(size, items()):
             return
         is_cut = size > _LONG and not kind_of(next(iter(items()))).may_be_array
@@ -255,6 +257,7 @@ class Walk:
     def _meet(
         self, part: Any, owner: Visit, bracket: str, key: Any, mode: AccessMode, can_fail: bool
     ) -> None:
+        """Claim or queue something found inside `owner`, unless it needs no tracking."""
         if type(part) is _NDARRAY and not holds_objects(part):
             claim = claim_ndarray(part)
             claim.argument = _name_of(owner.name, bracket, key)
@@ -267,7 +270,7 @@ class Walk:
         is_part = kind.is_part and not is_function(part, kind)
         is_part = is_part and not (kind.is_changed_by_use and _is_global(part))
         is_part = is_part or class_defines(type(part), "__depengine_parts__")
-        # What has a variable orders its own work, and a task that held it could not wait for it.
+        # An object with a variable orders its own work, which a task that claimed it would block.
         if is_part and not has_var(part):
             self._enqueue(part, _name_of(owner.name, bracket, key), mode, can_fail, True)
 
@@ -288,7 +291,10 @@ class Gatherer(Walk):
 
 
 def _is_global(source: object) -> bool:
-    """Many objects refer to these, as SciPy's distributions do, and few use them."""
+    """Say whether this is a standard stream or NumPy's global random generator.
+
+    Many objects refer to these, as SciPy's distributions do, but few use them.
+    """
     shared = sys.stdout, sys.stderr, numpy.random.shuffle.__self__  # type: ignore[attr-defined]
     return id(source) in map(id, shared)
 
@@ -320,13 +326,13 @@ def _warn_once(cls: type, message: str) -> None:
 
 
 def claims_of(result: object) -> list[Claim]:
-    """Claim all that can change in an op's result, as read."""
+    """Return a read claim on each array and mutable object in `result`."""
     if type(result) is _NDARRAY and not holds_objects(result):
         return [claim_ndarray(result)]
     walk = Gatherer()
     for leaf in leaves_of(result, False) if is_container(result) else (result,):
         if has_var(leaf) and not issubclass(type(leaf), _NDARRAY):
-            # It might wait for the engine before it shows its memory.
+            # Asking such an object for its memory might make it wait for the engine.
             walk.claims.append(claim_object(leaf))
         elif not is_value(leaf):
             walk.add(leaf, "", _READ, True)

@@ -1,4 +1,4 @@
-"""The footprints that pending ops have claimed. Every method needs the lock."""
+"""Keeps a region for each footprint that a pending op claims. Every method needs the lock."""
 
 from __future__ import annotations
 
@@ -31,10 +31,10 @@ class Region(Footprint):
     var: VarNode
     claims = 0
     entry: Entry | None = None  # Later claims on the same footprint find the region through this.
-    # A region is *listed* while searches find it.
+    # These are its entries in the two indexes. While it has either, the region is *listed*.
     as_read: Entry | None = None
     as_written: Entry | None = None
-    has_neighbours = False  # While it is listed, any search that could conflict with it sets this.
+    has_neighbours = False  # Another region may overlap it, so its claims must search.
     read_search: Any = None  # `Neighbours` keeps these two.
     write_search: Any = None
 
@@ -45,7 +45,7 @@ class RegionSet:
         self._table = Table()
         self._read = Index()
         self._written = Index()
-        self.searched: list[Region] = []  # These listed regions were the last to get a search.
+        self.searched: list[Region] = []  # These listed regions have the latest saved searches.
 
     def is_empty(self) -> bool:
         return not (self._read.size or self._written.size)
@@ -69,7 +69,10 @@ class RegionSet:
         return region
 
     def search(self, footprint: Footprint, with_readers: bool, found: list[Any]) -> None:
-        """Append the regions that overlap `footprint`. Those only read count if `with_readers`."""
+        """Append the written regions that overlap `footprint` to `found`.
+
+        With `with_readers`, append the regions that are read too.
+        """
         self._written.search(footprint, found)
         if with_readers:
             self._read.search(footprint, found)

@@ -34,18 +34,21 @@ from .region_set import Claimant, Region, RegionSet
 if TYPE_CHECKING:
     from ..core.failures import Failure
 
-_CREDIT_PER_CLAIM, _CREDIT_PER_WAIT = 8, 4096  # Each pays for that many checks in a sweep.
+_CREDIT_PER_CLAIM, _CREDIT_PER_WAIT = 8, 4096  # See `FailedRanges.sweep`.
 
 
 class ConsumedResult:
-    """An op that is given an Op reads the arrays in its result, which may not exist yet."""
+    """The result of an Op that was passed to another op, the *consumer*.
+
+    The consumer reads the arrays in that result, which may not exist yet.
+    """
 
     def __init__(self, producer: OpNode, mode: AccessMode) -> None:
         self.producer, self.mode = producer, mode
         self.scans: list[list[Claim]] = []  # The pusher and the producer's thread may both add one.
 
     def scan(self, result: object) -> None:
-        """This runs the code of the user's objects, so call it without the lock."""
+        """Claim the result's arrays. This may run the user's code, so call it without the lock."""
         claims = claims_of(result)
         for claim in claims:
             claim.argument = f"the result of {self.producer.spec.name!r}"
@@ -80,7 +83,7 @@ class OpClaims(Claimant):
         for claim in self.claims if self.regions.failed.owners else ():
             if claim.mode.writes and self.regions.failed.failures_on(claim, op):
                 return False
-        if op.job is None or not op.job.forwards_writes:  # Otherwise its result is still unknown.
+        if op.job is None or not op.job.forwards_writes:  # Otherwise the result is still unknown.
             self.regions.serve_consumers(op, self)
         return True
 
@@ -130,13 +133,16 @@ class Regions(Resolver):
         targets.consumed.append(result)
 
     def consume_again(self, op: OpNode, handle: Outcome, mode: AccessMode) -> None:
-        """Tasks may have been given the result to change since the graph of `op` was captured."""
+        """As `consume`, for a launch of the graph that captured `op`.
+
+        Since the capture, tasks may have been pushed that change the result.
+        """
         if handle._changes is not None and not mode.writes:
             handle._changes.add_user(op)
         self.consume(op, handle, mode)
 
     def whole_writers_of(self, thing: object) -> list[OpNode]:
-        """The pending ops that write an object as a whole, and not just some of its fields."""
+        """Return the pending ops that write an object as a whole, and not just its fields."""
         probe = claim_against_writers(thing)
         if IS_ATOMIC:  # No other thread can be in the middle of changing the index.
             return self._writers_of(probe)
@@ -158,7 +164,7 @@ class Regions(Resolver):
     # Linking
 
     def writers_of(self, claim: Claim) -> list[OpNode]:
-        """Cython cannot pass a C method, such as the next one, as a value."""
+        """Wrap `_writers_of`, since Cython cannot pass a C method as a value."""
         return self._writers_of(claim)
 
     def is_claimed(self, claim: Claim) -> bool:
@@ -265,12 +271,12 @@ class Regions(Resolver):
 
 
 def failed_claims(op: OpNode) -> tuple[Failure, ...]:
-    """The failures of the memory that `op` reads. This needs the lock."""
+    """Return the failures of the memory that `op` reads. This needs the lock."""
     return () if op.targets is None else op.targets.input_failures(op)
 
 
 def consumed_by(op: OpNode) -> list[tuple[Outcome, AccessMode]]:
-    """The Ops whose results `op` consumes, each with what it does to the result."""
+    """Return each Op whose result `op` consumes, with what `op` does to that result."""
     targets: OpClaims | None = op.targets  # type: ignore[assignment]
     if targets is None or targets.consumed is None:
         return []
@@ -279,7 +285,10 @@ def consumed_by(op: OpNode) -> list[tuple[Outcome, AccessMode]]:
 
 
 def gpu_of_targets(op: OpNode) -> Context | None:
-    """The GPU of a written CuPy array, else of one that is read, else of a consumed result."""
+    """Return the GPU that an op's targets suggest, or None.
+
+    A CuPy array that is written comes first, then one that is read, and then a consumed result.
+    """
     targets: OpClaims = op.targets  # type: ignore[assignment]
     found = ran_on = None
     for claim in targets.claims:

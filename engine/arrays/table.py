@@ -1,4 +1,4 @@
-"""A hash table of footprints. A dict would need an object for each key, and for each look-up."""
+"""A hash table of footprints. A dict would need an int object for each key and each look-up."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Entry:
 
 
 class Table:
-    """Several entries may have the same key.
+    """Maps integers to footprints. Several entries may have the same key.
 
     The garbage collector does not see the entries, so empty the table before dropping it.
     """
@@ -30,7 +30,7 @@ class Table:
         self.buckets: list[Any] = [None] * _LEAST_BUCKETS
 
     def chain(self, key: int) -> Entry | None:
-        """The first of a chain that has all entries with this key, and may have others."""
+        """Return the first entry of a chain that has all entries with this key, among others."""
         return self.buckets[self._bucket(key)]  # type: ignore[no-any-return]
 
     def insert(self, key: int, footprint: Footprint) -> Entry:

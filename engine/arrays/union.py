@@ -15,7 +15,10 @@ Block = tuple[int, int, Dims]  # These are a footprint's start, run and dims.
 
 
 def union(footprints: Sequence[Footprint]) -> list[Footprint]:
-    """The tiles of an array become one footprint. Less regular sets are joined only in part."""
+    """Return footprints that cover the same bytes.
+
+    The tiles of an array become one footprint. Less regular sets are joined only in part.
+    """
     if len(footprints) < 2:
         return list(footprints)
     blocks = [(one.start, one.layout.run, one.layout.dims) for one in footprints]
@@ -35,7 +38,7 @@ def _join_runs(blocks: list[Block]) -> Iterator[Block]:
 
 
 def _join_along(blocks: list[Block], axis: int) -> Iterator[Block]:
-    """Axes count from the narrowest stride, starting at 1."""
+    """Join blocks that continue each other along an axis. Axis 1 has the narrowest stride."""
     groups = defaultdict(list)
     for start, run, dims in blocks:
         if len(dims) < axis:
@@ -63,7 +66,7 @@ def _join_intervals(intervals: list[tuple[int, int]]) -> Iterator[tuple[int, int
 
 
 def _join_evenly_spaced(blocks: list[Block]) -> Iterator[Block]:
-    """Blocks that are alike and evenly spaced, as parts of rows are, gain an axis."""
+    """Join blocks that are alike and evenly spaced, as parts of rows are, along a new axis."""
     groups = defaultdict(list)
     for start, run, dims in blocks:
         groups[run, dims].append(start)

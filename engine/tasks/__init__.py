@@ -1,1 +1,1 @@
-"""``@task``, and the other calls of scripts."""
+"""``@task``, and the functions that scripts call beside their tasks, such as ``de.wait``."""

@@ -26,7 +26,7 @@ _NDARRAY = numpy.ndarray
 
 
 class Argument:
-    """What a task does to whatever is passed for one parameter."""
+    """Says what a task does to the value that is passed for one parameter."""
 
     def __init__(self, name: str, mark: Use, protect: bool) -> None:
         self.name = name
@@ -58,7 +58,7 @@ class Argument:
 
 
 class WithOps(tuple[Any]):
-    """Holds the copy of a container among whose items are Ops that the task changes."""
+    """Wraps the copy of a written container that has Ops among its items."""
 
 
 class Declarer(Walk):
@@ -71,9 +71,10 @@ class Declarer(Walk):
     _has_changed_op = False
 
     def declare(self, argument: Argument, value: Any) -> Any:
-        """Return what to pass: `value`, or a copy of a container that the caller may reuse.
+        """Declare one argument, and return what the op should keep for it.
 
-        The arguments that are written must come first.
+        That is `value`, or a copy if `value` is a container that the caller may go on to change.
+        Declare the arguments that are written before those that are read.
         """
         if argument.declare_simple(self._regions, self._op, value):
             return value
@@ -99,7 +100,7 @@ class Declarer(Walk):
             self._capture.written.add(id(claim.holder))
 
     def _declare_item(self, argument: Argument, value: Any) -> Any:
-        """Cython cannot pass a C method, such as the next one, as a value."""
+        """Wrap `_declare_leaf`, since Cython cannot pass a C method as a value."""
         return self._declare_leaf(argument, value)
 
     def _declare_leaf(self, argument: Argument, value: Any) -> Any:
@@ -119,7 +120,7 @@ class Declarer(Walk):
 
     def _declare_op(self, argument: Argument, handle: Outcome) -> Any:
         op = self._op
-        followed: set[int] = set()  # Another engine's result may be an Op in turn, or lead back.
+        followed: set[int] = set()  # Another engine's result may be an Op too, even in a cycle.
         while handle._node.spec.owner is not op.spec.owner and handle._node.phase.state == "done":
             if not isinstance(handle._value, Outcome):
                 return self._declare_leaf(argument, handle._value)
@@ -158,7 +159,7 @@ class Declarer(Walk):
             is_live = self._will_change(container, argument)
         items = items_of(container)
         if argument.mode.writes:
-            return items[: size_of(container)], False  # Its keys stay, even if they are Ops.
+            return items[: size_of(container)], False  # A dict's keys stay, even if they are Ops.
         if self.writes(container) and not _holds_op(items):
             self.shared = self.shared or []
             self.shared.append(container)
@@ -166,6 +167,7 @@ class Declarer(Walk):
         return items, not is_live and len(items) >= size_of(container)
 
     def _will_change(self, container: Any, argument: Argument) -> bool:
+        """Say whether another task may change the container before this task starts."""
         if self._capture is None:
             return self.is_being_written(container)
         wait_for_writers(self._regions, container)
@@ -197,6 +199,9 @@ def _holds_op(items: list[Any]) -> bool:
 
 
 def wait_for_writers(regions: Regions, thing: object) -> None:
-    """A capture calls this before it copies `thing`, or the copy would depend on timing."""
+    """Wait for the pending ops that write `thing` as a whole.
+
+    A capture calls this before it copies `thing`, or the copy would depend on timing.
+    """
     for writer in regions.whole_writers_of(thing):
         wait_for_op(writer, None)

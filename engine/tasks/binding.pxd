@@ -46,4 +46,4 @@ cdef class CallBinding(TaskFunction):
 cpdef CallBinding bind(fn, parameters, count, tuple keywords, bint protect, bint is_local)
 @cython.locals(count=Py_ssize_t)
 cdef inline bint _may_have_modes() except -1
-cdef capture_of(Pusher pusher)
+cpdef capture_of(Pusher pusher)

@@ -1,4 +1,7 @@
-"""One shape of call of a task: how its arguments are declared, and how its function is called."""
+"""Declares a task's arguments and calls its function, for one shape of call.
+
+The *shape* of a call is its number of positional arguments and the names of its keywords.
+"""
 
 from __future__ import annotations
 
@@ -35,22 +38,26 @@ if TYPE_CHECKING:
     from .parameters import Parameters
 
 _MODULES = sys.modules
-_modules_without_modes = -1  # With this many modules, none was a library that has modes.
+_modules_without_modes = -1  # When this many modules were loaded, none of them had modes.
 
 
 class CallBinding(TaskFunction):
-    """It is the function of each op that such a call pushes, unless that op needs a variant."""
+    """Serves as the function of each op that is pushed by calls of one shape.
+
+    An op that needs state of its own, such as PyTorch's modes, gets a copy, called a *variant*.
+    """
 
     fn: Any
     is_local = is_coroutine = False
     count = 0  # This many arguments are positional.
     keywords: tuple[str, ...]
     arguments: list[Argument]
-    implied: list[tuple[Argument, Any]]  # The function gets these without being passed them.
+    implied: list[tuple[Argument, Any]]  # These are defaults, and a built-in method's object.
     fields: FieldPlan | None = None
     modes: Modes | None = None
 
-    # Only a variant has these, which are those of `Declarer` and `check_not_rebound`.
+    # Only a variant has these. `shared` comes from `Declarer`, and the rest are the arguments of
+    # `check_not_rebound`.
     watched: list[Any] | None = None
     shared: list[Any] | None = None
     spec: Any = None
@@ -75,6 +82,7 @@ class CallBinding(TaskFunction):
     def _declare_rest(
         self, pusher: Pusher, op: OpNode, values: tuple[Any, ...], first: int
     ) -> None:
+        """Declare the arguments from `first` on, which may be objects, containers or Ops."""
         capture = capture_of(pusher)
         declarer = new_declarer(pusher._regions, op, capture)
         copies: list[Any] | None = None
@@ -100,7 +108,7 @@ class CallBinding(TaskFunction):
         op.set_call(binding, values if copies is None else tuple(copies), copy_of_current_context())
 
     def _with_modes(self) -> CallBinding:
-        if self.is_coroutine:  # The other tasks of its thread would run in the modes too.
+        if self.is_coroutine:  # The modes would also apply to other coroutines on its thread.
             return self
         binding = self._variant()
         binding.modes = current_modes()
@@ -130,7 +138,7 @@ class CallBinding(TaskFunction):
             thread.task = outer
 
     def run_for_python(self, values: tuple[Any, ...]) -> Any:
-        """Cython cannot pass a C method, such as `run`, as a value."""
+        """Wrap `run`, since Cython cannot pass a C method as a value."""
         return self.run(values)
 
     async def run_async(self, values: tuple[Any, ...]) -> Any:
@@ -172,6 +180,10 @@ class CallBinding(TaskFunction):
                 inputs.pass_as_is(container)
 
     def explain(self, op: OpNode | None, values: tuple[Any, ...], error: Exception) -> None:
+        """Add a hint if the error seems to come from a write to a read-only view.
+
+        A wait for any of the op's arrays then raises the error too, though the op only reads them.
+        """
         names = [
             argument.name
             for argument, value in zip(self.arguments, values, strict=False)
@@ -187,7 +199,10 @@ def may_hold_arrays(value: object) -> bool:
 
 
 def explain_read_only(error: Exception, names: list[str]) -> bool:
-    """Add a note if the error seems to come from these parameters' being read-only, and say so."""
+    """Add a note to an error that seems to come from writing to these read-only parameters.
+
+    Return whether the error seems so.
+    """
     is_likely = isinstance(error, (ValueError, TypeError)) or "numba" in type(error).__module__
     if not (names and is_likely and re.search("read-?only|writ(e)?able", str(error), re.I)):
         return False
@@ -207,11 +222,12 @@ def bind(
     protect: bool,
     is_local: bool,
 ) -> CallBinding:
-    slots, defaults = parameters.bind(count, keywords)
+    """Make the binding for calls with `count` positional arguments and these keywords."""
+    marked, defaults = parameters.bind(count, keywords)
     binding: CallBinding = CallBinding.__new__(CallBinding)
     binding.fn, binding.count, binding.keywords, binding.is_local = fn, count, keywords, is_local
     binding.is_coroutine = inspect.iscoroutinefunction(fn)
-    binding.arguments = arguments = [Argument(name, mark, protect) for name, mark in slots]
+    binding.arguments = arguments = [Argument(name, mark, protect) for name, mark in marked]
     binding.implied = [
         (Argument(name, mark, protect), value)
         for (name, mark), value in defaults
@@ -227,7 +243,7 @@ def bind(
         binding.fn = fn._writing({at for at, one in enumerate(arguments) if one.mode.writes})
     fields = {
         place: parameters.fields[name]
-        for place, (name, _) in enumerate(slots)
+        for place, (name, _) in enumerate(marked)
         if name in parameters.fields
     }
     if fields:
@@ -247,4 +263,5 @@ def _may_have_modes() -> bool:
 
 
 def capture_of(pusher: Pusher) -> Any:
+    """Return the capture that takes this thread's pushes, or None."""
     return None if pusher._find_sink is None else pusher._find_sink(pusher._scheduler)

@@ -1,4 +1,4 @@
-"""Which engine tasks go to."""
+"""Chooses the engine that a call of a task pushes to."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class CurrentEngine:
+    """Prefers the running op's engine, then the innermost ``with`` block's, then the default."""
+
     make_default: Callable[[], Pusher]  # The module that defines `Engine` sets this.
 
     def __init__(self) -> None:
@@ -58,7 +60,10 @@ class CurrentEngine:
 
 
 def _is_over(engine: Pusher) -> bool:
-    """A broken engine stays until it has raised, or a wait would overlook its unfinished ops."""
+    """Say whether the default engine should be replaced.
+
+    A broken engine stays until it has raised, or a wait would overlook its unfinished ops.
+    """
     return engine._scheduler.closed or engine._scheduler.lock.is_break_reported
 
 

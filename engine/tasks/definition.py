@@ -1,4 +1,4 @@
-"""What a task knows of its function, and how one call becomes one op."""
+"""Holds what a task knows of its function, and turns one call into one op."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ _CURRENT = CURRENT
 
 
 class TaskDefinition:
-    """All that a call needs besides its arguments."""
+    """Holds all that a call needs besides its arguments. Copies share their `bindings`."""
 
     def __init__(self, fn: Callable[..., Any], selections: Selections) -> None:
         self.bound: tuple[Any, ...] = ()
         self.bound_keywords: dict[str, Any] = {}
         name = getattr(getattr(fn, "func", fn), "__name__", None)
         self.name = plain_name(name) if isinstance(name, str) else type(fn).__name__
-        # What these hold are arguments like any other.
+        # Unwrap partials, methods and callable objects, so that what they hold becomes arguments.
         is_method = False
         while True:
             if isinstance(fn, functools.partial):
@@ -87,13 +87,14 @@ class TaskDefinition:
     def bind_call(
         self, values: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[CallBinding, tuple[Any, ...]]:
-        """Return what `call` would give to `push`."""
+        """Return the binding and the values that `call` would give to `push`."""
         if self.bound_keywords:
             keywords = {**self.bound_keywords, **keywords}
         binding = self._bind(len(self.bound) + len(values), keywords)
         return binding, self._all_values(values, keywords)
 
     def push(self, binding: CallBinding, values: tuple[Any, ...]) -> Any:
+        """Push one op and return its Op. Inside another task, run the function at once instead."""
         thread: ThreadState = this_thread()
         if thread.task is not None and thread.task is thread.op:
             if binding.is_coroutine:
@@ -141,16 +142,17 @@ class TaskCaller:
 
 
 def _call(definition: TaskDefinition, values: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """A .pxd file cannot type the variables of a special method."""
+    """Give `definition` a C type, which a .pxd file cannot do inside a special method."""
     return definition.call(values, keywords)
 
 
 def submit(pusher: Pusher, op: OpNode) -> Any:
-    """Push what `new_op` has made. Interpreted code cannot call the pusher's method itself."""
+    """Push an op. Interpreted code needs this, since it cannot call the pusher's C method."""
     return pusher._submit(op)
 
 
 def finished_op(parent: OpNode, name: str, value: object) -> Outcome:
+    """Return an Op that is already done, for a call that has run inside the op `parent`."""
     node = new_node(new_spec(parent.spec.owner, "op", name))
     node.spec.ctx = parent.spec.ctx
     handle: Outcome = attach_handle(node)

@@ -33,7 +33,10 @@ class FieldPlan:
     """The field marks of one shape of call."""
 
     def __init__(self, fields: dict[int, Field], arguments: list[Argument], protect: bool) -> None:
-        """`fields` has the marks by the position of their argument. This extends `arguments`."""
+        """Append an argument for each marked field to `arguments`.
+
+        `fields` has the marks of each marked argument, by the argument's position.
+        """
         self.fields, self.count = fields, len(arguments)
         self.places: dict[Field, int] = {}  # Each field's value has this place in the arguments.
         self.arguments = arguments
@@ -51,7 +54,7 @@ class FieldPlan:
         capture: Capture | None,
         is_checking: bool,
     ) -> tuple[Any, ...]:
-        """Claim the fields by their names, and return the values of the op."""
+        """Claim the marked fields, and return `values` with snapshots and the fields' values."""
         call = _Call(self, [*values, *[None] * len(self.places)], regions, op, capture, is_checking)
         for place, field in self.fields.items():
             if _has_fields(values[place]):
@@ -68,11 +71,13 @@ class FieldPlan:
 
 
 def _has_fields(thing: object) -> bool:
-    """Otherwise it is declared whole."""
+    """Say whether field marks can apply to `thing`. If not, it is declared as a whole."""
     return not (is_value(thing) or is_op(thing) or has_var(thing))
 
 
 class _Call:
+    """The state that the snapshots of one call share."""
+
     def __init__(
         self,
         plan: FieldPlan,
@@ -87,11 +92,14 @@ class _Call:
 
 
 class Snapshot(Untracked):
-    """An object as it was at the call."""
+    """An object as it was at the call.
+
+    If a pending task writes the whole object, the copy is made only when this task starts.
+    """
 
     def __init__(self, thing: Any, field: Field, call: _Call) -> None:
         self._thing, self._field, self._hides = thing, field, call.is_checking
-        # A task that is captured later may yet write the object, in the launch before.
+        # A task that is captured later may write the object, which the next launch must see.
         self._written = () if call.capture is None else call.capture.written
         if call.capture is not None:
             wait_for_writers(call.regions, thing)
@@ -100,7 +108,7 @@ class Snapshot(Untracked):
         self._copy = None if is_late else shallow_copy(thing)
         self._found: dict[str, Any] = {}
         self._inner: dict[str, Snapshot] = {}
-        if field.mark is not None:  # All of it is read, besides the fields that are written.
+        if field.mark is not None:  # The whole object is read, and some fields are written.
             call.values[call.plan.places[field]] = thing
         for name, child in field.children.items():
             self._take_field(name, child, call)
@@ -123,11 +131,12 @@ class Snapshot(Untracked):
             call.values[place] = value
 
     def build(self, prepared: list[Any], places: dict[Field, int], copies: list[Any]) -> Any:
+        """Return the copy that the task gets, and add a `Copy` that watches it to `copies`."""
         is_late = self._copy is None or id(self._thing) in self._written
         twin = shallow_copy(self._thing if is_late else self._copy)
         own, changes = attributes_of(twin), {}
         for name, field in self._field.children.items():
-            # A property stays as it is, and so does what an earlier task has rebound.
+            # A property stays as it is, and so does a field that an earlier task has rebound.
             if name in self._found and own.get(name, _ABSENT) is self._found[name]:
                 if name in self._inner:
                     changes[name] = self._inner[name].build(prepared, places, copies)
@@ -139,7 +148,10 @@ class Snapshot(Untracked):
         return twin
 
     def _traps(self, own: dict[Any, Any]) -> dict[Any, Undeclared]:
-        """A field is declared too if a declared property shows one of its arrays."""
+        """Return an `Undeclared` for each field that has arrays but no mark.
+
+        A field counts as marked if a marked property returns one of its arrays.
+        """
         if self._field.mark is not None:
             return {}
         fields = self._field.children
@@ -153,7 +165,7 @@ class Snapshot(Untracked):
 
 
 def _owners_of_arrays(value: object) -> set[int]:
-    """No task can change an array that is read-only."""
+    """Return the ids of the owners of the writable arrays in `value`."""
     return {
         id(claim.anchor())
         for claim in claims_of(value)
@@ -163,7 +175,7 @@ def _owners_of_arrays(value: object) -> set[int]:
 
 
 class Copy:
-    """What a task was given in place of an object."""
+    """The copy that a task was given in place of an object, to be checked when the task ends."""
 
     def __init__(
         self, twin: Any, path: str, given: dict[Any, Any], traps: list[Undeclared]

@@ -23,7 +23,7 @@ _NDARRAY = numpy.ndarray
 
 
 class Inputs:
-    """What one run of a task has been given in place of its arguments."""
+    """Tracks the views and copies that one run of a task gets in place of its arguments."""
 
     values: tuple[Any, ...]
     prepared: list[Any]
@@ -52,6 +52,7 @@ class Inputs:
         return prepared
 
     def pass_as_is(self, container: Any) -> None:
+        """Let the task have this very container, and allow it to change the container."""
         self.seen = self.seen or {}
         self.seen[id(container)] = container, None, "", container
 
@@ -64,7 +65,7 @@ class Inputs:
         return replace_leaves(value, prepare, self.seen, None, argument.name)
 
     def _prepare_item(self, argument: Argument, value: Any) -> Any:
-        """Cython cannot pass a C method, such as the next one, as a value."""
+        """Wrap `_prepare_leaf`, since Cython cannot pass a C method as a value."""
         return self._prepare_leaf(argument, value)
 
     def _prepare_leaf(self, argument: Argument, value: Any) -> Any:
@@ -87,7 +88,10 @@ class Inputs:
         self.views.append(view)
 
     def finish(self, result: Any) -> None:
-        """Make the task's views writable, and any views of them that it has returned."""
+        """Make the read-only views writable again, along with any views of them in `result`.
+
+        Raise if the task has changed a copy, since that change would be lost.
+        """
         may_hold_views = result is not None and not is_value(result)
         for index in range(len(self.values)):
             value, view = self.values[index], self.prepared[index]
@@ -112,7 +116,10 @@ def new_inputs() -> Inputs:
 
 
 def accept_result(argument: Argument, result: Any) -> Any:
-    """Return what to pass for an Op with this result, which other tasks may be reading too."""
+    """Return what to pass for an Op that has this result.
+
+    Other tasks may be reading the result too, so it is copied or refused if reading changes it.
+    """
     if argument.is_marked or is_value(result):
         return result
     if is_changed_by_use(result):
@@ -140,7 +147,7 @@ def _unprotect_views_in(result: Any, views: list[Any]) -> None:
 
 
 def _check_unchanged(seen: Seen, written: tuple[str, ...]) -> None:
-    """A change to a container that is only read may have gone to a copy, and would be lost."""
+    """Raise if the task has changed a container that it only reads, or of which it has a copy."""
     for container, items, name, _ in seen.values():
         if items is None or issubclass(type(container), tuple):
             continue

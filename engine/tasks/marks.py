@@ -1,4 +1,4 @@
-"""The marks that say what a task does to each parameter, and how they are read."""
+"""Defines the marks that say what a task does to a parameter, and finds them in annotations."""
 
 from __future__ import annotations
 
@@ -28,17 +28,17 @@ class Mark(enum.Enum):
 
 
 In: TypeAlias = Annotated[T, Mark.In]
-"""Marks a parameter that a task only reads, as an unmarked one mostly is."""
+"""Marks a parameter that a task only reads. Most unmarked parameters are treated so too."""
 InOut: TypeAlias = Annotated[T, Mark.InOut]
 """Marks a parameter that a task changes."""
 Out: TypeAlias = Annotated[T, Mark.Out]
-"""Marks a parameter that a task overwrites, whatever it held."""
+"""Marks a parameter that a task overwrites, without needing the old contents."""
 Sum: TypeAlias = Annotated[T, Mark.Sum]
 """Marks an array that a task only adds to. Such tasks run side by side, each on its own zeros."""
 
 
 def signature_of(fn: Callable[..., object]) -> inspect.Signature:
-    """Without evaluating annotations, which may name what only a type checker imports."""
+    """Return the signature without evaluating annotations, whose names may not be imported."""
     if sys.version_info >= (3, 14):
         from annotationlib import Format
 
@@ -47,7 +47,7 @@ def signature_of(fn: Callable[..., object]) -> inspect.Signature:
 
 
 def mark_in(annotation: object, namespace: dict[str, Any]) -> Mark | None:
-    """Find the mark anywhere in an annotation. Marks that differ add up to `InOut`."""
+    """Return the mark that is anywhere in an annotation, or `InOut` if it has different marks."""
     parts: list[Any] = [annotation]
     seen: dict[object, object] = {}  # An alias may refer to itself.
     for part in parts:
@@ -66,6 +66,7 @@ def mark_in(annotation: object, namespace: dict[str, Any]) -> Mark | None:
 
 
 def _named_in(text: str, namespace: dict[str, Any]) -> Iterator[object]:
+    """Yield the constants in a string annotation, and the objects that its names refer to."""
     try:
         tree = ast.parse(text.strip(), mode="eval")
     except SyntaxError:

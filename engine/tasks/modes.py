@@ -14,7 +14,7 @@ _DEVICES = ("cpu", "cuda")
 
 def current_modes() -> Modes:
     torch, sklearn = sys.modules.get("torch"), sys.modules.get("sklearn")
-    # Another thread may be half way through importing either.
+    # Another thread may be halfway through importing either library.
     return (
         _torch_modes(torch) if hasattr(torch, "autocast") else None,
         sklearn.get_config() if hasattr(sklearn, "get_config") else None,  # type: ignore[union-attr]
@@ -34,7 +34,7 @@ def call_in_modes(modes: Modes, fn: Any, *args: Any) -> Any:
     try:
         return fn(*args)
     finally:
-        stack.close()  # A `with` would assign to the error's traceback, which a frozen one refuses.
+        stack.close()  # A `with` would set the error's traceback, which a frozen error refuses.
 
 
 def _entered(modes: Modes, now: Modes) -> ExitStack:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
 Use = Mark | numpy.ufunc | None  # A ufunc means that the task reduces into the parameter with it.
-Slot = tuple[str, Use]  # The string is the parameter's name.
+Marked = tuple[str, Use]  # The string is the parameter's name.
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -35,7 +35,7 @@ class Selections(NamedTuple):
 
 
 class Field:
-    """A parameter or one of its fields, and the marked fields within."""
+    """A parameter or one of its fields, with the marked fields inside it as its children."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -49,11 +49,12 @@ class Field:
         field.mark = _both(field.mark, mark)
 
     def widest_mark(self) -> Mark:
+        """Return `InOut` if this field or any field inside it is written, and otherwise `In`."""
         marks = {self.mark, *[child.widest_mark() for child in self.children.values()]}
         return Mark.In if marks <= {None, Mark.In} else Mark.InOut
 
     def prune(self) -> None:
-        """What is written whole needs no marks within."""
+        """Drop the marks inside any field that is written as a whole."""
         if self.children and self.mark in (Mark.InOut, Mark.Out):
             self.mark, self.children = Mark.InOut, {}
         for child in self.children.values():
@@ -65,6 +66,8 @@ def _both(first: Mark | None, second: Mark) -> Mark:
 
 
 class Parameters:
+    """The marks of a function's parameters, from its annotations and the arguments of `task`."""
+
     def __init__(
         self,
         fn: Callable[..., object],
@@ -73,7 +76,7 @@ class Parameters:
         is_method: bool,
         selections: Selections,
     ) -> None:
-        """The user's positions do not count the first `bound` arguments."""
+        """The first `bound` arguments are already bound, so the user's positions skip them."""
         self._name = name
         self._signature = _signature(fn)
         parameters = self._signature.parameters
@@ -150,7 +153,10 @@ class Parameters:
         )
 
     def require_positions(self, count: int) -> None:
-        """Without a signature to check against, a wrong position shows only at a call."""
+        """Raise if a marked position is beyond the `count` arguments of a call.
+
+        A kernel has no signature, so a wrong position cannot be noticed any earlier.
+        """
         for key in self._marks:
             if isinstance(key, int) and key >= count:
                 raise TypeError(
@@ -160,8 +166,8 @@ class Parameters:
 
     def bind(
         self, count: int, keywords: Iterable[str]
-    ) -> tuple[list[Slot], list[tuple[Slot, Any]]]:
-        """A slot for each argument of such a call, and for each default that it would use."""
+    ) -> tuple[list[Marked], list[tuple[Marked, Any]]]:
+        """Return the name and mark of each argument of such a call, and of each default it uses."""
         keys: list[str | int] = [*range(count), *keywords]
         try:
             bound = self._signature.bind(*range(count), **{key: key for key in keywords})
@@ -170,28 +176,28 @@ class Parameters:
         for key in self._required:
             if key not in keys:
                 raise TypeError(f"{self._name}() has no signature, so pass {key!r} by keyword")
-        slots: dict[str | int, Slot] = {}
+        marked: dict[str | int, Marked] = {}
         for name, given in bound.arguments.items():
             mark = self._marks[name]
             if isinstance(given, tuple):
                 for index, key in enumerate(given):
-                    slots[key] = (f"{name}[{index}]", self._marks.get(key) or mark)
+                    marked[key] = (f"{name}[{index}]", self._marks.get(key) or mark)
             elif isinstance(given, dict):
                 for key in given:
-                    slots[key] = (key, self._marks.get(key) or mark)
+                    marked[key] = (key, self._marks.get(key) or mark)
             else:
-                slots[given] = (name, mark)
+                marked[given] = (name, mark)
         defaults = [
             ((name, self._marks[name]), parameter.default)
             for name, parameter in self._signature.parameters.items()
             if name not in bound.arguments and parameter.default is not Parameter.empty
         ]
-        return [slots[key] for key in keys], defaults
+        return [marked[key] for key in keys], defaults
 
 
 def _signature(fn: Callable[..., object]) -> Signature:
     if isinstance(fn, numpy.ufunc):
-        # Not every NumPy gives them one, and their outputs may be passed by position.
+        # Not every NumPy gives a ufunc a signature, and its output may be passed by position.
         inputs = [Parameter(f"x{i + 1}", Parameter.POSITIONAL_ONLY) for i in range(fn.nin)]
         out = Parameter("out", Parameter.POSITIONAL_OR_KEYWORD, default=None)
         return Signature([*inputs, out, Parameter("kwargs", Parameter.VAR_KEYWORD)])

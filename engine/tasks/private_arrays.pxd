@@ -14,13 +14,13 @@ cdef class _ArrayTemplate:
 
 @cython.locals(template=_ArrayTemplate)
 cdef _ArrayTemplate _describe_array(target, name, ufunc)
-cdef list arrays_in(value)
+cpdef list arrays_in(value)
 
 @cython.final
 cdef class Template(Untracked):
     cdef object name, arrays
 
-cdef Template template_of(value, name, ufunc)
+cpdef Template template_of(value, name, ufunc)
 
 @cython.final
 cdef class PrivateArrays(Untracked):

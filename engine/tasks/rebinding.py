@@ -20,7 +20,10 @@ _COMPARABLE = (int, float, complex, str, bytes, numpy.number)
 
 
 def check_not_rebound(visits: list[Visit], spec: OpSpec, warned: set[str] | None) -> None:
-    """Warn once for each push site in `warned`. Without that set, raise an error."""
+    """Warn if an attribute of a watched object has been rebound since the task's call.
+
+    `warned` has the push sites that have had their warning. If it is None, raise an error instead.
+    """
     for visit in visits:
         if visit.attributes is not None:
             name = first_rebound(visit.thing, visit.attributes, False)
@@ -29,9 +32,9 @@ def check_not_rebound(visits: list[Visit], spec: OpSpec, warned: set[str] | None
 
 
 def first_rebound(thing: object, before: dict[Any, Any], is_strict: bool) -> Any:
-    """The name of an attribute that has been set or deleted, or None.
+    """Return the name of an attribute that has been set or deleted since `before`, or None.
 
-    Unless `is_strict`, it passes over what a reader may have cached in the object.
+    Unless `is_strict`, ignore the attributes in which a reader may have cached a value.
     """
     storage = storage_of(type(thing))
     if storage.holds(thing, before):
@@ -51,13 +54,19 @@ def first_rebound(thing: object, before: dict[Any, Any], is_strict: bool) -> Any
 
 
 def _changes_by_itself(visit: Visit) -> bool:
-    """An object with a lock is meant to be shared, and a library's may have threads of its own."""
+    """Say whether other threads may be expected to change the object.
+
+    An object with a lock is meant to be shared, and a library's object may have its own threads.
+    """
     file = getattr(sys.modules.get(type(visit.thing).__module__), "__file__", None) or ""
     return has_lock(visit.attributes or {}) or (visit.is_inner and "-packages" in file)
 
 
 def _may_be_cache(cls: type, name: str, old: object, new: object) -> bool:
-    """A private attribute counts only as the value of a property."""
+    """Say whether a change looks like the filling of a cache.
+
+    Any change to a private attribute does, unless it replaces the value behind a property.
+    """
     if old is None and not is_value(new):
         return True
     return name.startswith("_") and (old is None or not class_defines(cls, name[1:]))

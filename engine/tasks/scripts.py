@@ -1,4 +1,4 @@
-"""What a script calls besides its tasks. All of it acts on the current engine."""
+"""The functions that a script calls besides its tasks. They all act on the current engine."""
 
 from __future__ import annotations
 
@@ -30,9 +30,14 @@ if TYPE_CHECKING:
 
 
 def wait(*targets: Any, timeout: float | None = None, progress: bool = False) -> None:
-    """Wait until the host may read and write these, and raise if they failed. With none, for all.
+    """Wait until the host may read and write the targets, or with no targets for all ops.
 
-    With `progress`, show a bar of the ops that the wait needs. Inside a task it returns at once.
+    A target is an array, an Op, a Var, a mutable object, or a container of those. With `progress`,
+    show a bar of the ops that the wait needs. Inside a task, the call returns at once.
+
+    If a target has failed, raise the error of the op that failed. With no targets, raise any
+    failure that has not been reported. Raise TimeoutError after `timeout` seconds, and TypeError
+    for something that is not a target.
     """
     if this_thread().is_in_task():
         return
@@ -72,7 +77,11 @@ def _wait_for(
 
 
 def clear_failure(*targets: Any) -> None:
-    """From this point in push order, these (none given: all) are not failed."""
+    """From this point in push order, treat the targets as not failed.
+
+    With no targets, clear all failures. The call does not wait. It raises TypeError for something
+    that is not a target.
+    """
     flat = _targets(targets)
     CURRENT.get().clear_failure(
         *([[one for one in flat if not _is_changed(one)]] if targets else [])
@@ -82,7 +91,10 @@ def clear_failure(*targets: Any) -> None:
 
 
 def _is_changed(target: object) -> bool:
-    """An Op's own failure is final, but that of a task which changed its result is not."""
+    """Say whether `target` is an Op whose result some task has been given to change.
+
+    The failure of such a task can be cleared, whereas an Op's own failure is final.
+    """
     return is_op(target) and getattr(target._changes, "var", None) is not None  # type: ignore[attr-defined]
 
 
@@ -109,9 +121,13 @@ _gather = task(lambda src: packed(src)).options(name="copy")
 
 
 def copy(dst: Any, src: Any) -> Op[None]:
-    """Overwrite `dst` with an array or an Op's result of the same shape, on a copy stream.
+    """Push an op that overwrites `dst` with `src`, and return its Op.
 
-    Either may be a NumPy array, or a CuPy array on any GPU.
+    `src` is an array of the same shape, or an Op whose result is such an array. Either array may be
+    a NumPy array, or a CuPy array on any GPU. A copy to or from a GPU runs on a copy stream.
+
+    Raise ValueError if the shapes differ, and TypeError if `dst` cannot hold the dtype of `src`.
+    If `src` is an Op, it is the new op that fails with those errors.
     """
     check_transfer(dst, dst if is_op(src) else src)
     target = gpu_of(dst)

@@ -13,4 +13,4 @@ cdef class Ring:
     cdef bint is_idle(self) except -1
 
 @cython.locals(known=dict, rings=list, latest=Ring, other=Ring, chosen=Ring)
-cdef Ring ring_for(engine, owner_id, capture)
+cpdef Ring ring_for(engine, owner_id, capture)

@@ -28,7 +28,11 @@ Selection = str | int | Iterable[str | int]
 
 
 class Task(TaskCaller, SelfPushing, Generic[T_co]):
-    """What `task` returns. Calling it pushes an op to the current engine, and returns its `Op`."""
+    """A function that `task` has wrapped.
+
+    A call pushes an op to the current engine, and returns its `Op`. The plain function is
+    ``__wrapped__``.
+    """
 
     __module__ = "depengine"
     _definition: TaskDefinition
@@ -51,9 +55,9 @@ class Task(TaskCaller, SelfPushing, Generic[T_co]):
         no_skip: bool | None = None,
         local: bool | None = None,
     ) -> Self:
-        """A variant of this task whose ops are pushed with these arguments of `Engine.push`.
+        """Return a variant of this task whose ops are pushed with these arguments of `Engine.push`.
 
-        With `local` they stay in this process, though the engine has a cluster.
+        With `local`, its ops stay in this process even if the engine has a cluster.
         """
         name = None if name is None else plain_name(name)
         if isinstance(requests, Iterable):
@@ -146,15 +150,18 @@ def task(
 ) -> Any:
     """Make calls of `fn` run in parallel, with the result of running them in order.
 
-    Mark the parameters that it changes as ``de.InOut``, or ``de.Out`` if it overwrites them. Or
-    give their names or positions in `reads`, `writes` and `overwrites`. Those also take fields,
-    such as ``"self.u"``, and the task then gets a shallow copy of the object.
+    Annotate each parameter that `fn` changes with ``de.InOut``, or with ``de.Out`` if `fn`
+    overwrites it. Or give the parameters' names or positions in `reads`, `writes` and `overwrites`.
+    Those also take fields, such as ``"self.u"``, and `fn` then gets a shallow copy of the object.
 
     Calls that add to a ``de.Sum`` parameter run side by side. `reduces` does the same for other
     ufuncs, as in ``reduces={"best": np.maximum}``. With ``returns=2``, a call returns two Ops.
 
     NumPy arrays that are only read arrive read-only. Pass ``protect=False`` if `fn` refuses those.
     That is the default for a numba function with fixed signatures.
+
+    Return a `Task`, or without `fn` a decorator. Raise TypeError if `fn` is not callable, is a
+    generator function or is a task already, and ValueError if a mark fits no parameter.
     """
     if protect not in (None, True, False):
         raise TypeError(f"protect must be True, False or None, not {protect!r}")

@@ -1,4 +1,7 @@
-"""Says whether this process is being verified. Other programs import only this module."""
+"""Says whether this process is being verified.
+
+A program that is not being verified imports no other module of this package.
+"""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..core.access import AccessMode
     from ..tasks.parameters import Field
 
-Target = tuple[str, Any, "AccessMode"]  # This has an argument's name, what it claims, and how.
+Target = tuple[str, Any, "AccessMode"]  # This has an argument's name, its value and its mode.
 Part = tuple[str, Role, Any]
 
 _MOST_PARTS = 256  # Beyond this many, an object is digested as a whole.
@@ -37,6 +37,8 @@ _INNER = {
 
 
 class Arguments:
+    """Holds the digests of one op's arguments from its start, to compare with those at its end."""
+
     def __init__(self, fn: Any, args: tuple[Any, ...], targets: list[Target], kept: Any) -> None:
         """Call this as the op starts. `kept` has its targets that stand for variables."""
         self._written = [thing for _, thing, mode in targets if mode.writes]
@@ -48,9 +50,10 @@ class Arguments:
         self._before = self._digests()
 
     def parts(self, is_alone: bool, has_ended: bool) -> list[list[Any]]:
-        """Each part's name, role and two digests. The second is None if it proves nothing.
+        """Return each part's name, its role, and its digests at the op's start and end.
 
-        `is_alone` says that no other op has run since the start.
+        The digest at the end is None if another op may have caused the change, or if this op has
+        not ended. `is_alone` says that no other op has run since the start.
         """
         after = self._digests() if has_ended else {}
         parts = []
@@ -66,11 +69,11 @@ class Arguments:
         return parts
 
     def digest_result(self, result: object) -> int:
-        """A result may refer to an object among the arguments, whose parts are judged apart."""
+        """Digest a result, leaving out the objects whose parts were digested as arguments."""
         return Digester(skipped=self._shared).digest(result)
 
     def _aliases(self, thing: Any) -> bool:
-        """Whether the op's declared writes might explain a change to `thing`."""
+        """Say whether the op's declared writes might explain a change to `thing`."""
         if type(thing) is not numpy.ndarray:
             return bool(self._written) and not is_value(thing)
         arrays = [one for one in self._written if kind_of(one).may_be_array]
@@ -143,6 +146,7 @@ def _of_task(task: CallBinding, args: tuple[Any, ...]) -> list[Part]:
 
 
 def _global_arrays(fn: Any) -> list[Part]:
+    """Return the arrays that the function names as globals or takes from enclosing functions."""
     while isinstance(fn, Wrapper):
         fn = fn.fn
     if type(fn) is not FunctionType:
@@ -166,7 +170,7 @@ def _of_fields(
     attributes = attributes_of(copy)
     others = {name: value for name, value in attributes.items() if name not in field.children}
     parts = [
-        # Unless the field is an array, it is too hard to tell a missing mark from a cache.
+        # Only for an array can a missing mark be told apart from the filling of a cache.
         (name, role if kind_of(value).may_be_array else Role.UNDECLARED, value)
         for name, role, value in _attribute_parts(field.path, Role.READ, copy, others)
     ]

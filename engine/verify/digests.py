@@ -1,7 +1,7 @@
-"""Digests of values, which are equal in two runs if the values are.
+"""Makes digests of values. A value has the same digest in every run of a script.
 
-They leave out what differs by chance: addresses, padding, the order of sets and dicts, the names
-of temporary files, and the state of locks, files and the like. The walk keeps its own stack,
+A digest leaves out what differs by chance: addresses, padding, the order of sets and dicts, the
+names of temporary files, and the state of locks, files and the like. The walk keeps its own stack,
 visits each object once, and runs no property and no ``__getattr__``. It relies on `hash`, so the
 runs must share their ``PYTHONHASHSEED``.
 """
@@ -53,7 +53,7 @@ def digest_of_text(text: str) -> int:
 
 
 def attributes_to_digest(thing: object) -> dict[Any, Any] | None:
-    """The attributes of an instance that has nothing else, or None for any other value."""
+    """Return the attributes of an instance that has no other state, or None for anything else."""
     kind = kind_of(thing)
     if kind.is_value or kind.may_be_array or kind.collection or not kind.has_attributes:
         return None
@@ -61,20 +61,26 @@ def attributes_to_digest(thing: object) -> dict[Any, Any] | None:
 
 
 def _is_table(thing: object) -> bool:
-    """The arrays of pandas are not among its attributes."""
+    """Say whether this is a pandas object, whose arrays are not among its attributes."""
     return issubclass(type(thing), getattr(sys.modules.get("pandas.core.generic"), "NDFrame", ()))
 
 
 class Digester:
-    """Digests values that do not change meanwhile, and remembers each object that it has seen."""
+    """Digests values, and remembers each object that it has seen.
+
+    The values must not change while the digester is in use.
+    """
 
     def __init__(self, steps: int = sys.maxsize, skipped: Iterable[int] = ()) -> None:
-        """After `steps` objects or blocks of bytes, and for the ids in `skipped`, it gives zero."""
+        """`steps` limits how many objects or blocks of bytes are read.
+
+        An object beyond that limit has the digest zero, and so has one whose id is in `skipped`.
+        """
         self._steps = steps
         self._known: dict[int, int] = dict.fromkeys(skipped, 0)
-        self._kept: list[object] = []  # This keeps the ids in use.
+        self._kept: list[object] = []  # This keeps the ids from being reused.
         self.instances: dict[int, object] = {}  # These are the objects with attributes, by id.
-        self.meetings = 0  # This counts how often it has come to such an object.
+        self.meetings = 0  # The walk has come to such an object this many times.
 
     def digest(self, value: Any) -> int:
         if type(value) in _NUMBERS:
@@ -88,7 +94,7 @@ class Digester:
                 known[id(thing)] = combine(node[0], *(digests if node[2] else sorted(digests)))
             elif id(thing) not in known:
                 node = self._open(thing)
-                known[id(thing)] = node[0]  # A cycle finds this.
+                known[id(thing)] = node[0]  # A cycle back to the object uses this partial digest.
                 self._kept.append(thing)
                 if node[1]:
                     stack.append((thing, node))
@@ -148,7 +154,7 @@ class Digester:
         return name, items, is_ordered
 
     def _state(self, thing: Any, kind: Kind) -> list[Any]:
-        """What an object holds apart from its attributes."""
+        """Return what an object holds apart from its attributes."""
         cls = type(thing)
         package = str(cls.__module__).partition(".")[0]
         if kind.is_ndarray:

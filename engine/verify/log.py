@@ -14,7 +14,7 @@ import json
 import os
 
 SERIAL = 0  # As a seed, this stands for serial mode.
-UNORDERED = -1  # As a pusher, this stands for a callback, whose turn depends on the order.
+UNORDERED = -1  # As a pusher, this stands for a callback, whose timing depends on the order.
 
 
 class Role(enum.IntEnum):
@@ -36,6 +36,6 @@ class Log:
         self._process = os.getpid()
 
     def write(self, *record: object) -> None:
-        """One unbuffered write needs no lock, and neither a fork nor a crash can spoil it."""
+        """Append a line. One unbuffered write needs no lock, and no fork or crash can spoil it."""
         if os.getpid() == self._process:
             os.write(self._file, f"{json.dumps(record)}\n".encode())

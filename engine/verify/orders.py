@@ -34,14 +34,14 @@ _FIRST_CREDIT, _CREDIT_PER_OP = 200_000, 16
 
 
 class _Last(Random):
-    """With this, a compiled graph always runs the step that became ready last."""
+    """Makes a compiled graph always run the step that became ready last."""
 
     def random(self) -> float:
         return 1 - 2**-40
 
 
 class RankedQueue(RandomQueue):
-    """Its methods need the lock."""
+    """Hands out the ready ops in the order that the seed stands for. Its methods need the lock."""
 
     def __init__(self, seed: int, random: Random) -> None:
         super().__init__(random)
@@ -69,6 +69,7 @@ class RankedQueue(RandomQueue):
         return 2**40 + op.seq if self._seed == _OLDEST_NEEDED else -self._source.random()
 
     def plan(self, graph: DependencyGraph, target: OpNode) -> None:
+        """Rank the pending ops for a wait on `target`."""
         if graph.size > self._credit or (self._seed > _NEWEST_NEEDED and self._seed % 2):
             return
         self._credit -= graph.size
@@ -114,4 +115,4 @@ class OrderedExecutor(ShuffleExecutor):
         self.scheduler.lock.read(self._queue.heap.clear)
 
     def explain(self, error: BaseException) -> None:
-        """The note of shuffle mode would give a seed that does not repeat this order."""
+        """Omit the note of shuffle mode, whose seed would not repeat this order."""

@@ -1,7 +1,7 @@
-"""Logs what the script prints, to find a read on the host that reaches no op.
+"""Logs what the script prints, to find a stale read on the host whose value reaches no op.
 
-Printed text may differ for good reasons, as a timing does. So the log also says which of the
-variables in the printing call have a write pending, and what the others hold.
+Printed text may differ for good reasons, as a timing does. So for each variable in the printing
+call, the log also says whether a write to it is pending, and what it holds.
 """
 
 from __future__ import annotations
@@ -70,13 +70,16 @@ def _record(recorder: Recorder, text: str, frame: FrameType | None) -> None:
 
 
 def _shows_progress(value: object, path: list[str]) -> bool:
-    """A clock, an Op or an engine may explain any difference in the text."""
+    """Say whether a variable is a clock, an Op or the like, which explains any change of text."""
     is_ours = str(type(value).__module__).partition(".")[0] == __name__.partition(".")[0]
     return is_ours or not _CLOCKS.isdisjoint(path)
 
 
 def _look_up(value: Any, names: list[str]) -> tuple[bool, int | None] | None:
-    """Whether a write is pending, and a digest unless that alone says enough."""
+    """Follow the attributes in `names`, and return whether a write is pending there, and a digest.
+
+    An array gets no digest. For a module or an array's metadata, the whole result is None.
+    """
     claims = []
     for name in names:
         if name in _METADATA and type(value) is numpy.ndarray:
@@ -107,7 +110,7 @@ def _is_being_written(claims: list[Claim]) -> bool:
 
 @lru_cache(1024)
 def _paths_in_call(code: CodeType, lasti: int) -> list[list[str]]:
-    """The variables and their attributes, such as ``model.u``, in the call that is running."""
+    """Return the variables in the running call, each with its attributes, as in ``model.u``."""
     instructions = list(dis.get_instructions(code))
     call = _span([one for one in instructions if one.offset <= lasti][-1])
     paths: list[list[str]] = []

@@ -1,9 +1,11 @@
 """Wraps the function of each op, and logs its push and its end.
 
-An op's *key* names it in every run: it is made of the key of the op that pushed it, the push
-site, and how many pushes that op or the host has made from there. Its *lineage* covers the keys
-of all the ops that wrote its data before it. Where several threads or ops push, a lineage may
-legally differ between runs, and then so may the op's values.
+An op's *key* names it in every run. The key is made from the key of the op that pushed it, the push
+site, and the number of earlier pushes by the same op or host from that site.
+
+An op's *lineage* is a digest of the keys of all the ops that wrote its data before it. Where
+several threads or ops push, a lineage may legally differ between runs, and then so may the op's
+values.
 """
 
 from __future__ import annotations
@@ -37,7 +39,7 @@ _POLLING = frozenset(["done", "state", "stats", "cancel_requested"])
 
 
 class Pushes:
-    """What the host or one op has pushed."""
+    """Counts the pushes that the host or one op has made from each site."""
 
     def __init__(self, key: int, lineage: int) -> None:
         self.key, self.lineage = key, lineage
@@ -55,7 +57,7 @@ class Recorder:
         self._host = Pushes(0, 0)
         self._running: dict[OpNode, Pushes] = {}
         self._sites: dict[tuple[object, ...], tuple[int, object, object]] = {}
-        self._lineages: dict[int, int] = {}  # This has that of each object's last writer, by id.
+        self._lineages: dict[int, int] = {}  # This maps an object's id to its writer's lineage.
         self._watched: dict[int, object] = {}
         self._pushers: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._numbers = count(1)
@@ -71,19 +73,19 @@ class Recorder:
         return self.parent().next_key(hash(name))
 
     def site(self, spec: OpSpec, launch: OpSpec | None = None) -> int:
-        """The digest of a push site, and of the line that launched the graph, if there is one."""
+        """Return the digest of a push site, including the line that launched its graph, if any."""
         code = spec.code
         key = spec.name, id(code), spec.lasti, launch and (id(launch.code), launch.lasti)
         if key not in self._sites:
             line = f"{spec.site()}" + (f" and launched at {launch.site()}" if launch else "")
             site = combine(hash(spec.name), digest_of_text(line), spec.lasti)
-            self._sites[key] = site, code, launch  # These keep the ids in use.
+            self._sites[key] = site, code, launch  # These keep the ids from being reused.
             has_polling = code is not None and not _POLLING.isdisjoint(code.co_names)
             self.log.write("site", site, spec.name, line, has_polling)
         return self._sites[key][0]
 
     def wrap_op(self, op: OpNode) -> None:
-        """This is the pusher's hook."""
+        """Log a push and wrap the op's function. The pusher calls this for each op."""
         call, spec, thread = op.call, op.spec, this_thread()
         if call is None or not spec.is_op:
             return
@@ -96,14 +98,17 @@ class Recorder:
         own = Pushes(key, self._lineage(op, key, parent))
         self.activity += 1
         self.log.write("push", key, own.lineage, site, self._pusher(parent))
-        # The launch of a compiled graph has its steps recorded in place of its joined targets.
+        # The targets of a compiled graph are recorded with its steps, and not with its launch.
         is_launch = op.job is not None and spec.name == "launch"
         targets = [] if is_launch else _targets([(one, one.holder) for one in claims_of_op(op)])
         fn = self._call_async if spec.is_coroutine else self._call
         op.set_call(partial(fn, own, call.fn, targets, op.kept), call.args, call.context_vars)
 
     def wrap_step(self, step: Step) -> Callable[..., Any]:
-        """The steps of one site may run in any order, so each is numbered as it is compiled."""
+        """Wrap the function of a step of a compiled graph.
+
+        The steps of one site may run in any order, so each is numbered now, as it is compiled.
+        """
         return partial(self._call_step, step, self.new_key("step"), _targets(step.claims))
 
     def _call_step(
@@ -116,7 +121,7 @@ class Recorder:
         return self._call(own, step.fn, targets, step.kept, op_ctx, *args)
 
     def _pusher(self, parent: Pushes) -> int:
-        """Number the thread or task that pushes, or give 0 for an op, which is in its own order."""
+        """Number the thread or task that pushes. A plain op gets 0, as it pushes in one order."""
         thread = this_thread()
         if thread.lock is not None or (thread.in_callback and parent is self._host):
             return UNORDERED

@@ -1,4 +1,4 @@
-"""What the command changes about the engines of the process that runs the script."""
+"""Sets up the process that runs the script, and overrides the settings of its engines."""
 
 from __future__ import annotations
 
@@ -36,19 +36,27 @@ class Session:
             threading.Thread(target=self._end_stalls, name="depengine-verify", daemon=True).start()
 
     def override(self, settings: Settings, has_seed: bool) -> Settings:
-        """Check mode would fail an op at a race, where the comparison can explain the race."""
+        """Return the settings that an engine has in this run.
+
+        Check mode is off, since it would fail an op at a race that the comparison can explain
+        better.
+        """
         seed = settings.seed if has_seed else combine(self.recorder.new_key("engine")) % 2**63
         mode = "serial" if self._seed == SERIAL else "shuffle"
         return attrs.evolve(settings, mode=mode, seed=seed, check=False)
 
     def make_shuffle(self, scheduler: Scheduler, seed: int) -> OrderedExecutor:
-        """The order has a seed of its own, so that random resources draw alike in all runs."""
+        """Use the run's seed for the order. The engine's `seed` is the same in every run."""
         executor = OrderedExecutor(scheduler, self._seed)
         self._executors.append(weakref.ref(executor, self._executors.remove))
         return executor
 
     def _end_stalls(self) -> None:
-        """Ops run only during a wait, so a script that polls or waits for an event would hang."""
+        """Run the ready ops whenever the script has been idle for too long.
+
+        Ops otherwise run only during a wait, so a script that polls or waits for an event would
+        hang.
+        """
         seen, since = -1, 0.0
         while True:
             time.sleep(_POLL_SECONDS)

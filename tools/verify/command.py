@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _AGREE, _DIFFER, _CANNOT_JUDGE = 0, 1, 2
 _ORDERS = 5
-_CONFIRMATIONS = 2  # Chance alone must not make a race, so both runs are repeated this often.
+_CONFIRMATIONS = 2  # Both runs are repeated this often, so that chance is not called a race.
 _MOST_LINES = 5
 _CHANCE = (
     "Something other than the order varies, such as an unseeded random generator, a time or an "
@@ -67,9 +67,10 @@ def _seconds(text: str) -> float:
 def verify(
     script: Path, arguments: list[str], orders: int, seed: int | None, timeout: float | None
 ) -> int:
+    """Run the script in several orders, print the verdict, and return the exit status."""
     script.open("rb").close()
     command = [str(script), *arguments]
-    # The script has a session of its own, so this process must live to stop it.
+    # The script is in another process group, so this process must survive a signal to stop it.
     previous = {
         number: signal.signal(number, lambda number, frame: sys.exit(128 + number))
         for number in (signal.SIGTERM, signal.SIGHUP)
@@ -90,7 +91,7 @@ def verify(
 
 
 class CannotJudge(Exception):
-    """Its arguments are the lines to print."""
+    """The runs allow no verdict. The exception's arguments are the lines to print."""
 
 
 class Verification:

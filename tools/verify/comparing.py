@@ -35,7 +35,7 @@ class Difference:
     site: Site
     name: str = ""  # This names the part or the variable that differs.
     row: int = 0
-    digests: tuple[int, ...] = ()  # These are the part's, at the start of the op in both runs.
+    digests: tuple[int, ...] = ()  # These are the part's digests at the op's start, in both runs.
     texts: tuple[str, ...] = ()
 
 
@@ -44,11 +44,15 @@ class Comparison:
     difference: Difference | None = None
     is_in_doubt: bool = False  # An earlier op has differed for a legal reason.
     excused: int = 0  # This counts such ops.
-    other_text: set[str] = attrs.Factory(set)  # These lines printed other text, for unknown cause.
+    other_text: set[str] = attrs.Factory(set)  # It is unknown why these lines' text differs.
 
 
 def compare(serial: Run, other: Run, repeat: Run | None) -> Comparison:
-    """`repeat` is a second serial run, which shows what printed text is stable."""
+    """Compare `other` with `serial`, op by op in push order, and then by what they printed.
+
+    `repeat` is a second serial run, which shows what printed text is stable. Without it, the text
+    is not compared.
+    """
     result = Comparison()
     keys, lineages, sites = (serial.pushes.column(index) for index in range(3))
     other_lineages = other.pushes.look_up(keys, 1)
@@ -97,7 +101,10 @@ def parts_at(run: Run, offset: int) -> dict[str, Part]:
 
 
 def _judge(ours: dict[str, Part], theirs: dict[str, Part]) -> tuple[Kind, str] | None:
-    """A part that the op may not have used counts as an input only if an output differs too."""
+    """Return whether an op's inputs or outputs differ, and in which part, or None if neither do.
+
+    A part that the op may not have used counts as an input only if an output differs too.
+    """
     inputs, maybe_inputs, outputs = [], [], []
     for name in ours | theirs:
         role = (ours.get(name) or theirs[name]).role
@@ -121,7 +128,10 @@ def _judge(ours: dict[str, Part], theirs: dict[str, Part]) -> tuple[Kind, str] |
 
 
 def _printed_differences(serial: Run, other: Run, repeat: Run) -> Iterator[Difference]:
-    """A difference has a name if the call prints a variable that has a write pending."""
+    """Yield the prints whose text differs.
+
+    A difference has a name if the call prints a variable that has a write pending.
+    """
     keys, digests, offsets = (serial.prints.column(index) for index in range(3))
     other_offsets = other.prints.look_up(keys, 2)
     is_stable = repeat.prints.look_up(keys, 1) == digests
@@ -145,7 +155,7 @@ def _printed_differences(serial: Run, other: Run, repeat: Run) -> Iterator[Diffe
 
 
 def _writers_of_globals(serial: Run) -> dict[str, Site]:
-    """The first op that changed each global array, by the array's name."""
+    """Return the site of the first op that changed each global array, by the array's name."""
     writers: dict[str, Site] = {}
     offsets = serial.ends.look_up(serial.pushes.column(0)[:_MOST_SEARCHED], 2)
     for offset, site in zip(offsets, serial.pushes.column(2), strict=False):
@@ -156,7 +166,10 @@ def _writers_of_globals(serial: Run) -> dict[str, Site]:
 
 
 def find_missing_mark(serial: Run, difference: Difference) -> tuple[Site, str] | None:
-    """An op that changed what it only reads: best of all, the value that differs."""
+    """Return the site of an op that changed a part which it only reads, and that part's name.
+
+    An op that changed the very value which differs is preferred, and then the nearest op.
+    """
     first = max(0, difference.row - _MOST_SEARCHED // 2)
     rows = slice(first, first + _MOST_SEARCHED)
     offsets = serial.ends.look_up(serial.pushes.column(0)[rows], 2)

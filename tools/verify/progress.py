@@ -18,7 +18,7 @@ _SECONDS_PER_LINE = 10  # A log that is not a terminal gets a line this often.
 
 @contextmanager
 def showing(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Give a function that takes the number of ops so far."""
+    """Show a run's progress, and yield a function to call with the number of ops so far."""
     console = Console(stderr=True)
     if not console.is_terminal:
         print(title, file=sys.stderr, flush=True)

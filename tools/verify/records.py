@@ -34,7 +34,7 @@ class Table:
         return numpy.frombuffer(self.numbers, numpy.int64)[index::3]
 
     def look_up(self, keys: Numbers, index: int) -> Numbers:
-        """The numbers in this column for `keys`, with 0 for a key that is missing."""
+        """Return the number in column `index` for each of `keys`, or 0 for a missing key."""
         own = self.column(0)
         if not len(own):
             return numpy.zeros_like(keys)
@@ -86,7 +86,7 @@ class Run:
                 self.has_stalled = True
 
     def details(self, offset: int) -> Any:
-        """What follows the key and the digest in a line."""
+        """Return the fields that follow the key and the digest, in the line at `offset`."""
         with self.path.open("rb") as file:
             file.seek(offset)
             return json.loads(file.readline())[3:]

@@ -57,7 +57,7 @@ class Runner:
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
                 env=self._environment,
-                start_new_session=True,  # So the processes that it starts can be ended with it.
+                start_new_session=True,  # This lets `_stop` end its child processes too.
             )
         feeder = threading.Thread(target=self._feed, args=(child.stdin, is_over), daemon=True)
         try:
@@ -85,7 +85,7 @@ class Runner:
         return run
 
     def _feed(self, pipe: IO[bytes], is_over: threading.Event) -> None:
-        """Pass on what earlier runs were given, and then whatever else arrives."""
+        """Give the script the input that earlier runs got, and then whatever else arrives."""
         with suppress(OSError), pipe, self._input.open("r+b", 0) as saved:
             while not is_over.is_set():
                 data = saved.read(65536)

@@ -43,3 +43,18 @@ def test_programs_whose_results_are_not_views_equal_the_oracle(engine, seed):
     de.wait(timeout=TIMEOUT)
     assert memory.tolist() == expected.tolist()
     assert [op.result().tolist() for op in array_ops] == [array.tolist() for array in arrays]
+
+
+def test_a_worker_gets_private_arrays_like_the_targets(engine):
+    @de.task(reduces={"best": np.maximum})
+    def keep_best(value, *, best, host):
+        assert os.getpid() != host and best["low"].dtype == np.int8
+        assert best["wide"].flags.f_contiguous and not best["wide"].flags.c_contiguous
+        for array in best.values():
+            np.maximum(array, value, out=array)
+
+    best = {"low": np.full(2, -9, np.int8), "wide": np.full((2, 3), -9.0, order="F")}
+    for value in (-7, -3, -5):
+        keep_best(value, best=best, host=os.getpid())
+    de.wait(best, timeout=TIMEOUT)
+    assert best["low"].tolist() == [-3] * 2 and best["wide"].tolist() == [[-3] * 3] * 2

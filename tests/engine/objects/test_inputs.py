@@ -200,6 +200,20 @@ def test_harmless_rebinding_is_passed_over(engine):
         graph.launch().result(TIMEOUT)
 
 
+class OwnCondition(threading.Condition):
+    pass
+
+
+@pytest.mark.parametrize("make_lock", [threading.RLock, threading.Condition, OwnCondition])
+def test_an_object_with_any_kind_of_lock_may_be_rebound(engine, make_lock):
+    shared = SimpleNamespace(lock=make_lock(), calls=0)
+    with warnings.catch_warnings(action="error"), engine.activate():
+        with held(engine) as gate:
+            op = de.task(lambda shared, _: shared.calls)(shared, gate)
+            shared.calls = 1
+        assert op.result(TIMEOUT) == 1
+
+
 def test_a_task_runs_in_the_callers_scikit_learn_config(engine):
     sklearn = pytest.importorskip("sklearn")
     memory = de.task(lambda _=None: sklearn.get_config()["working_memory"])

@@ -17,7 +17,7 @@ Nodes = dict[Key, Any]  # The values are Dask's graph nodes.
 def to_nodes(dsk: Any) -> Nodes:
     """Turn an expression, or a graph that may have tuples as tasks, into a new dict of nodes."""
     if not isinstance(dsk, Mapping) and not hasattr(dsk, "__dask_graph__"):
-        raise TypeError(f"dsk must be a Dask graph or expression, not a {type(dsk).__name__}")
+        raise TypeError(f"dsk must be a Dask graph or expression, not {type(dsk).__name__}")
     nodes: Nodes = {}
 
     def take(converted: Nodes) -> None:

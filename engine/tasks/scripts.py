@@ -1,4 +1,4 @@
-"""What a script calls besides its tasks. All of it acts on the current engine."""
+"""The functions that a script calls besides its tasks. They all act on the current engine."""
 
 from __future__ import annotations
 
@@ -31,9 +31,14 @@ if TYPE_CHECKING:
 
 
 def wait(*targets: Any, timeout: float | None = None, progress: bool = False) -> None:
-    """Wait until the host may read and write these, and raise if they failed. With none, for all.
+    """Wait until the host may read and write the targets, or with no targets for all ops.
 
-    With `progress`, show a bar of the ops that the wait needs. Inside a task it returns at once.
+    A target is an array, an Op, a Var, a mutable object, or a container of those. With `progress`,
+    show a bar of the ops that the wait needs. Inside a task, the call returns at once.
+
+    If a target has failed, raise the error of the op that failed. With no targets, raise any
+    failure that has not been reported. Raise TimeoutError after `timeout` seconds, and TypeError
+    for something that is not a target.
     """
     if this_thread().is_in_task():
         return
@@ -73,7 +78,11 @@ def _wait_for(
 
 
 def clear_failure(*targets: Any) -> None:
-    """From this point in push order, these (none given: all) are not failed."""
+    """From this point in push order, treat the targets as not failed.
+
+    With no targets, clear all failures. The call does not wait. It raises TypeError for something
+    that is not a target.
+    """
     clear_failures(CURRENT.get(), (_targets(targets),) if targets else ())
 
 
@@ -97,9 +106,13 @@ _gather = task(lambda src: packed(src)).options(name="copy")
 
 
 def copy(dst: Any, src: Any) -> Op[None]:
-    """Overwrite `dst` with an array or an Op's result of the same shape, on a copy stream.
+    """Push an op that overwrites `dst` with `src`, and return its Op.
 
-    Either may be a NumPy array, or a CuPy array on any GPU.
+    `src` is an array of the same shape, or an Op whose result is such an array. Either array may be
+    a NumPy array, or a CuPy array on any GPU. A copy to or from a GPU runs on a copy stream.
+
+    Raise ValueError if the shapes differ, and TypeError if `dst` cannot hold the dtype of `src`.
+    If `src` is an Op, it is the new op that fails with those errors.
     """
     check_transfer(dst, dst if is_op(src) else src)
     target = gpu_of(dst)

@@ -51,7 +51,8 @@ def owner_of(array: Any) -> object | None:
     It is not the array's ``base``, since ``as_strided`` and others make views that have none.
     """
     memory: object = array.data.mem
-    if type(memory).__name__ in ("UnownedMemory", "DLPackMemory"):
+    kinds = [kind.__name__ for kind in type(memory).__mro__]
+    if ("UnownedMemory" in kinds or "DLPackMemory" in kinds) and "LeasedMemory" not in kinds:
         return None
     if hasattr(memory, "__dict__"):
         lifetime: object = vars(memory).setdefault("_depengine_lifetime", _Lifetime())

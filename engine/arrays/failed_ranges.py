@@ -135,8 +135,10 @@ class Owner:
     def is_stranger_to(self, claim: Claim) -> bool:
         """Say whether `claim` can meet these ranges only because an address was reused."""
         can_move = self.extent is not None or claim.extent is not None
+        # CuPy returns a block to its pool a moment before the block's owner dies.
+        can_be_reused = can_move or claim.gpu is not None
         is_known = not (self.is_borrowed or claim.is_borrowed)
-        return can_move and is_known and self.id != id(claim.anchor())
+        return can_be_reused and is_known and self.id != id(claim.anchor())
 
     def is_freed(self) -> bool:
         return self.ref is not None and self.ref() is None

@@ -11,9 +11,11 @@ from contextlib import contextmanager, nullcontext
 import pytest
 
 import depengine as de
+from depengine.ctx.cuda.devices import owner_of
 from tests import probes
+from tests.gpu.backends import has_gpu
 from tests.gpu.support import DOWNLOAD, GPU, UPLOAD, launch, push, settled, values
-from tests.support import FREE_THREADED, TIMEOUT, eventually, no_collection
+from tests.support import FREE_THREADED, TIMEOUT, Boom, boom, eventually, no_collection, nothing
 
 SIZE = 2**12
 
@@ -43,6 +45,33 @@ def test_the_control_without_an_engine_reads_reused_memory(gpu, cupy):
     reader.synchronize()
     assert values(doubled) != {2}
     gpu.races.clear()
+
+
+def test_a_failure_does_not_pass_to_memory_that_is_reused_before_its_owner_dies(make_engine, cupy):
+    """CuPy frees a block before its owner, and another thread may allocate between the two."""
+    engine, old = make_engine(mode="serial"), cupy.zeros(SIZE)
+    address, _owner = old.data.ptr, owner_of(old)
+    with pytest.raises(Boom):
+        engine.push(boom, writes=old).result(TIMEOUT)
+    del old
+    gc.collect()
+    new = cupy.zeros(SIZE)
+    assert new.data.ptr == address
+    assert engine.push(nothing, reads=new).exception(TIMEOUT) is None
+
+
+def test_a_failure_passes_to_memory_that_is_reused_by_a_borrower(make_engine, cupy):
+    class Borrowed(cupy.cuda.UnownedMemory):
+        pass
+
+    engine, array = make_engine(mode="serial"), cupy.zeros(SIZE)
+    memory = Borrowed(array.data.ptr, array.nbytes, array, 0)
+    if has_gpu():
+        alias = cupy.ndarray(SIZE, float, cupy.cuda.MemoryPointer(memory, 0))
+    else:
+        alias = cupy.ndarray(memory, array._view)
+    engine.push(boom, writes=array).exception(TIMEOUT)
+    assert isinstance(engine.push(nothing, reads=alias).exception(TIMEOUT), de.DependencyError)
 
 
 class Tensor:

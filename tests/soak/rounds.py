@@ -1,13 +1,9 @@
-"""One round: several pushers, while the main thread traces, forks and is interrupted."""
+"""One round: threads run programs, while the main thread traces, forks and is interrupted."""
 
 import contextlib
-import contextvars
-import json
-import logging
 import os
 import random
 import signal
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,52 +11,39 @@ from concurrent.futures import ThreadPoolExecutor
 import trio
 
 import depengine as de
+from tests.soak import injection
+from tests.soak.ledger import Ledger
+from tests.soak.programs.catalogue import run_apart, run_program
+from tests.soak.programs.displays import checked_trace
 from tests.soak.pusher import Counter, Pusher
-from tests.support import FREE_THREADED, MODES, TIMEOUT, Boom
+from tests.support import FREE_THREADED, MODES, TIMEOUT
 
-PUSHERS = 3
-
-
-class Told(logging.Handler):
-    """The failures that waits have raised and that the engine has logged."""
-
-    def __init__(self):
-        super().__init__()
-        self.failures, self.surprises = set(), []
-        self.is_interrupt_dropped = False
-
-    def note_unraisable(self, unraisable):
-        """Python drops a Ctrl-C that lands in a finaliser."""
-        if unraisable.exc_type is KeyboardInterrupt:
-            self.is_interrupt_dropped = True
-        else:
-            self.surprises.append(unraisable.exc_value)
-
-    def report(self, error):
-        if isinstance(error, Boom):
-            self.failures.add(str(error))
-        elif not isinstance(error, de.DependencyError):
-            self.surprises.append(error)
-
-    def emit(self, record):
-        self.report(record.exc_info[1] if record.exc_info else record.getMessage())
+PUSHERS, PROGRAMS_AT_ONCE = 2, 3
+FEATURES = ["rounds", "ops", "failures", "forks", "interrupts", "traces", "traced ops"]
+FEATURES += [f"rounds in {mode} mode" for mode in MODES]
 
 
-def run_round(seed, lasting, gpu, trace_file):
-    """Returns how many ops it pushed."""
-    rng, told = random.Random(seed), Told()
+def run_round(seed, lasting, gpu, programs, trace_file):
+    """Return how much of each feature ran."""
+    rng = random.Random(seed)
+    with Ledger().listening() as ledger:
+        share_engine(rng, ledger, lasting, gpu, programs, trace_file)
+    ledger.check()
+    if rng.random() < 0.25:
+        ledger.tally.update(injection.run_round(rng, programs))
+    return ledger.tally
+
+
+def share_engine(rng, ledger, lasting, gpu, programs, trace_file):
     mode = None if rng.random() < 0.7 else rng.choice(MODES)
     with contextlib.ExitStack() as stack:
-        logging.getLogger("depengine").addHandler(told)
-        stack.callback(logging.getLogger("depengine").removeHandler, told)
-        sys.unraisablehook = told.note_unraisable
-        pool = stack.enter_context(ThreadPoolExecutor(PUSHERS + 1))
+        pool = stack.enter_context(ThreadPoolExecutor(PUSHERS + PROGRAMS_AT_ONCE + 1))
         engine, cupy = lasting, gpu.cupy
         if mode is not None:
-            room = rng.choice([4, 64, None])
+            room, seed = rng.choice([4, 64, None]), rng.randrange(10**9)
             engine = de.Engine(rng.randrange(1, 5), mode=mode, max_pending=room, seed=seed)
             stack.enter_context(engine)
-            cupy = None  # the model remembers every stream, which would look like a leak
+            cupy = None  # The model remembers every stream, which would look like a leak.
         forks = rng.random() < 0.2
         if forks and FREE_THREADED:
             # There a dict that threads contend for, as the model's pool is, can stay locked in the
@@ -68,33 +51,35 @@ def run_round(seed, lasting, gpu, trace_file):
             cupy = None
         before, counter = engine.stats()["pushed"], Counter(engine)
         pushers = [
-            Pusher(f"{seed}.{index}", engine, counter, pool, cupy, told.report)
-            for index in range(PUSHERS)
+            Pusher(rng.random(), engine, counter, pool, cupy, ledger.report) for _ in range(PUSHERS)
         ]
-        is_traced = rng.random() < 0.2
-        with engine.trace(trace_file) if is_traced else contextlib.nullcontext():
-            # Without the GIL, a thread that an op adds to the pool inherits that op's groups.
-            runs = [
-                pool.submit(contextvars.Context().run, trio.run, pusher.run, rng.randrange(200))
-                for pusher in pushers
-            ]
+        calls = [(trio.run, pusher.run, rng.randrange(200)) for pusher in pushers]
+        calls += [
+            (run_program, program, engine, random.Random(rng.random()), ledger)
+            for program in rng.sample(programs, PROGRAMS_AT_ONCE)
+        ]
+        trace = checked_trace(engine, trace_file, random.Random(rng.random()), ledger)
+        ledger.is_traced = rng.random() < 0.2
+        with trace if ledger.is_traced else contextlib.nullcontext():
+            runs = [pool.submit(run_apart, *call) for call in calls]
             if forks:
                 fork(engine)
+                ledger.count("forks")
             if de.COMPILED and mode in (None, "threaded") and rng.random() < 0.3:
-                interrupt(engine, counter, rng, told)
+                interrupt(engine, counter, random.Random(rng.random()), ledger)
+                ledger.count("interrupts")
             for run in runs:
                 run.result()
-        try:
+        with ledger.reporting():
             engine.wait_for_all()
-        except (Boom, de.DependencyError) as error:
-            told.report(error)
         stats = engine.stats()
     counter.check()
-    assert told.failures == set().union(*(pusher.check() for pusher in pushers))
-    assert (told.surprises, gpu.races) == ([], [])
+    ledger.raised.update(*(pusher.check() for pusher in pushers))
+    assert gpu.races == []
     assert stats["pending"] == stats["running"] == stats["unreported"] == 0
-    assert not is_traced or json.loads(trace_file.read_bytes())["traceEvents"]
-    return stats["pushed"] - before
+    ledger.count("ops", stats["pushed"] - before)
+    ledger.count("rounds")
+    ledger.count(f"rounds in {mode or 'threaded'} mode")
 
 
 def fork(engine):
@@ -112,7 +97,7 @@ def fork(engine):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def interrupt(engine, counter, rng, told):
+def interrupt(engine, counter, rng, ledger):
     """Push and wait until Ctrl-C, which must leave no op half pushed."""
     delay, main, is_armed = rng.random() / 100, threading.get_ident(), threading.Lock()
 
@@ -126,7 +111,7 @@ def interrupt(engine, counter, rng, told):
     sender.start()
     try:
         is_armed.release()
-        while not told.is_interrupt_dropped:
+        while not ledger.is_interrupt_dropped:
             for _ in range(rng.randrange(20)):
                 counter.push([0, 1])
             engine.wait_for_var(counter.variables, TIMEOUT)

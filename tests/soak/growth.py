@@ -1,0 +1,54 @@
+"""Measures what the process holds, and finds what has grown."""
+
+import ctypes
+import gc
+import os
+import sys
+import threading
+from pathlib import Path
+
+from tests.support import FREE_THREADED
+
+# This much may be added between the end of the warm-up and the end of the run.
+SLACK = {"resident MiB": 12, "malloc KiB": 1024, "objects": 2000, "threads": 4, "files": 0}
+if FREE_THREADED:
+    SLACK |= {"resident MiB": 32, "objects": 30_000}
+
+
+class MallocInfo(ctypes.Structure):
+    """This is glibc's ``struct mallinfo2``, of which two fields count the bytes in use."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 4),
+        ("hblkhd", ctypes.c_size_t),
+        ("between", ctypes.c_size_t * 2),
+        ("uordblks", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+mallinfo = ctypes.CDLL(None).mallinfo2
+mallinfo.restype = MallocInfo
+
+
+def measure():
+    gc.collect()
+    pages, heap = int(Path("/proc/self/statm").read_text().split()[1]), mallinfo()
+    return {
+        "resident MiB": pages * os.sysconf("SC_PAGE_SIZE") >> 20,
+        "malloc KiB": (heap.uordblks + heap.hblkhd) >> 10,
+        "objects": sys.getallocatedblocks(),
+        "threads": threading.active_count(),
+        "files": len(os.listdir("/proc/self/fd")),
+    }
+
+
+def check_growth(samples):
+    """The caches and the allocator take the first half of the samples to fill."""
+    warm, late = samples[: len(samples) // 2], samples[-2:]
+    growth = {
+        what: min(sample[what] for sample in late) - max(sample[what] for sample in warm)
+        for what in SLACK
+    }
+    grown = {what: more for what, more in growth.items() if more > SLACK[what]}
+    assert not grown, f"these have grown: {grown}"

@@ -386,6 +386,8 @@ static int run_steps(StepExecutor *ex, Worker *worker) {
 }
 
 static void leave(StepExecutor *ex, Worker *worker) {
+    /* The step may have failed, and a worker that has not yet seen the stop would run it again. */
+    if (peek(ex->signals) & STOPPED) worker->next = NO_STEP;
     put_back(ex, worker);
     worker->is_inside = false;
     ex->gate--;

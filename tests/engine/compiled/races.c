@@ -18,7 +18,7 @@ typedef struct {
 
 static Call calls[MOST_STEPS];
 static uint64_t cells[CELLS];
-static int failing_step;
+static int failing_step, failures;
 static StepExecutor *executor;
 
 /* These stand for the engine's lock and its pool. */
@@ -34,6 +34,7 @@ static int run_call(void **args) {
     const Call *call = (const Call *) args;
     for (int64_t end = now_ns() + call->delay_ns; call->delay_ns && now_ns() < end;) {}
     apply(call, cells);
+    if (call - calls == failing_step) assert(!failures++);
     return call - calls == failing_step;
 }
 
@@ -80,6 +81,7 @@ static void run_once(int steps) {
     int repeats = 1 + rand() % 12;
     bool is_cancelled = rand() % 6 == 0, is_logged = rand() % 3 == 0;
     failing_step = rand() % 6 ? -1 : rand() % steps;
+    failures = 0;
     memcpy(expected, cells, sizeof cells);
     for (int i = 0; i < repeats * steps; i++) apply(&calls[i % steps], expected);
 

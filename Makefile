@@ -4,6 +4,7 @@ PYTHON ?= python3
 CUDA ?= cuda13
 ARGS ?= -n 2
 MINUTES ?= 10
+STEPS ?= 1e9
 PIP = -m pip --quiet --disable-pip-version-check
 SOURCE := setup.cfg setup.py pyproject.toml \
 	$(sort $(shell find api buildsystem ctx engine operators tools -type f ! -path '*/__pycache__/*'))
@@ -70,6 +71,11 @@ test-packages:
 soak: .venv-test/installed .venv-3.14t/installed
 	.venv-test/bin/python -m tests.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
 	.venv-3.14t/bin/python -m tests.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
+
+# Random compiled graphs against a sequential oracle, until STEPS steps have run.
+.PHONY: soak-compiled
+soak-compiled: .venv-test/installed
+	.venv-test/bin/python -m tests.soak.compiled --steps $(STEPS) $(if $(SEED),--seed $(SEED))
 
 # The GPU tests on the real CuPy, over a stand-in for CUDA. Needs x86-64 Linux and g++ 12 or later.
 test-cupy: .venv-cupy/installed

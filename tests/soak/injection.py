@@ -49,7 +49,7 @@ def inject(rng, programs):
     logging.getLogger("concurrent.futures").disabled = True  # The error may come in its callbacks.
     with Ledger().listening() as ledger:
         break_busy_engine(rng, ledger, programs)
-        assert InjectedError in map(type, ledger.surprises), "the break was not logged"
+        assert "the engine is broken" in str(ledger.surprises), "the break was not logged"
         logging.disable()
         for _ in range(10):
             inject_into_call(rng, ledger)

@@ -36,14 +36,14 @@ class Ledger(logging.Handler):
         if unraisable.exc_type is KeyboardInterrupt:
             self.is_interrupt_dropped = True
         else:
-            self.surprises.append(unraisable.exc_value)
+            self.surprises.append(f"{unraisable.exc_value!r} in {unraisable.object!r}")
 
     def emit(self, record):
-        error = record.exc_info[1] if record.exc_info else record.getMessage()
+        error = record.exc_info[1] if record.exc_info else None
         if isinstance(error, (Boom, de.DependencyError)):
             self.report(error)
         else:
-            self.surprises.append(error)
+            self.surprises.append(f"{record.getMessage()}: {error!r}")
 
     def count(self, feature, number=1):
         with self._counting:

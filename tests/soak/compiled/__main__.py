@@ -14,8 +14,9 @@ from tests.soak.tally import report
 from tests.support import TIMEOUT, nothing
 
 WORKERS = [1, 2, 2, 2, 3, 4, 8]
-SIZES = [1, 3, 8, 20, 20, 50, 50, 120, 300, 800]
-NANOSECONDS_PER_GRAPH = 12_000_000
+SIZES = [1, 3, 8, 20, 20, 50, 50, 120] * 3 + [300, 300, 800]
+# Each graph runs for about this long. Those of short steps get more, as they bring most steps.
+SHORT_STEP_NS, NS_FOR_SHORT_STEPS, NS_FOR_LONG_STEPS = 100, 30_000_000, 6_000_000
 COMPARISONS_PER_GRAPH = 24
 FEATURES = [
     "steps",
@@ -40,7 +41,9 @@ def run_round(seed):
     for _ in range(COMPARISONS_PER_GRAPH):
         launches = rng.choice([1, 1, 3])
         for graph in graphs * launches:
-            mean = NANOSECONDS_PER_GRAPH // (COMPARISONS_PER_GRAPH * launches * graph.cost)
+            is_short = graph.cost < SHORT_STEP_NS * graph.steps
+            budget = NS_FOR_SHORT_STEPS if is_short else NS_FOR_LONG_STEPS
+            mean = budget // (COMPARISONS_PER_GRAPH * launches * graph.cost)
             times = rng.randint(1, 3 if rng.random() < 0.15 else 2 * mean + 1)
             graph.launch(times, rng.randrange(2**62))
         for _ in range(other_ops):  # These make the workers leave the launch and come back.

@@ -1,5 +1,7 @@
 """Compiled graphs, with parameters and native kernels."""
 
+import random
+
 import numpy as np
 
 from tests.engine.compiled.test_random_programs import run_program
@@ -31,7 +33,9 @@ def mixed_graphs(engine, rng, ledger):
 
 
 def native_graphs(engine, rng, ledger):
-    graph = RandomGraph(engine, rng, rng.choice([3, 20, 50]))
+    # Endless new graphs would slowly fill the engine's cache of layouts, which looks like a leak.
+    own_rng = random.Random(rng.randrange(16))
+    graph = RandomGraph(engine, own_rng, own_rng.choice([3, 20, 50]))
     is_native = "no step takes the GIL" in graph.compiled.describe()
     # A trace of a long launch would take enough memory to hide a leak.
     most_times = 1 + 1_000_000 // graph.cost if is_native and not ledger.is_traced else 2

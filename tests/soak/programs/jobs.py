@@ -57,7 +57,8 @@ def dask_graphs(engine, rng, ledger):
 
     calls = []
     for node, sources in enumerate(inputs):
-        calls.append(dask.delayed(call)(node, *[calls[source] for source in sources]))
+        given = [calls[source] for source in sources]  # Random keys would fill a cache of Dask's.
+        calls.append(dask.delayed(call, name="call")(node, *given, dask_key_name=f"call-{node}"))
         expected.append(combine(node, *[expected[source] for source in sources]))
     try:
         found = dask.compute(*calls, scheduler=de.dask_get, num_workers=rng.choice([None, 1, 2]))

@@ -52,7 +52,8 @@ def owner_of(array: Any) -> object | None:
     ``as_strided`` and other functions make views that have no base.
     """
     memory: object = array.data.mem
-    if type(memory).__name__ in ("UnownedMemory", "DLPackMemory"):
+    kinds = [kind.__name__ for kind in type(memory).__mro__]
+    if ("UnownedMemory" in kinds or "DLPackMemory" in kinds) and "LeasedMemory" not in kinds:
         return None
     if hasattr(memory, "__dict__"):
         lifetime: object = vars(memory).setdefault("_depengine_lifetime", _Lifetime())

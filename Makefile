@@ -85,7 +85,6 @@ soak: .venv-test/installed .venv-3.14t/installed
 	.venv-3.14t/bin/python -m tests.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
 
 # Random compiled graphs against a sequential oracle, until STEPS steps have run.
-.PHONY: soak-compiled
 soak-compiled: .venv-test/installed
 	.venv-test/bin/python -m tests.soak.compiled --steps $(STEPS) $(if $(SEED),--seed $(SEED))
 

@@ -2,8 +2,8 @@
 
 An op's function may begin to capture its streams at any moment, and a wait for outside work would
 invalidate that capture. So while the function runs, no other thread makes its streams wait. Such a
-wait is queued as a *deferred action*, which runs once it is safe. A thread that needs an event on those
-streams gets it from `StreamPair.event_after`.
+wait is queued as a *deferred action*, which runs once it is safe. A thread that needs an event on
+those streams gets it from `StreamPair.event_after`.
 """
 
 from __future__ import annotations
@@ -161,7 +161,7 @@ class StreamPair:
         return found
 
     def when_free(self, action: Callable[[], bool]) -> None:
-        """Call `action` when it may make these streams wait, and again later if it returns False."""
+        """Call `action` once it may make these streams wait, and again if it returns False."""
         self._deferred.append(action)
         self.run_deferred()
 

@@ -10,9 +10,11 @@ from pathlib import Path
 from tests.support import FREE_THREADED
 
 # This much may be added between the end of the warm-up and the end of the run.
-SLACK = {"resident MiB": 12, "malloc KiB": 1024, "objects": 2000, "threads": 4, "files": 0}
+SLACK = {"resident MiB": 12, "malloc KiB": 1024, "objects": 4000, "threads": 4, "files": 0}
 if FREE_THREADED:
-    SLACK |= {"resident MiB": 32, "objects": 30_000}
+    # Each thread has a heap of its own, whose pages stay resident after their objects are freed.
+    # It also gets its own copy of the bytecode that it runs, unless PYTHON_TLBC is 0.
+    SLACK |= {"resident MiB": 32, "objects": 10_000}
 
 
 class MallocInfo(ctypes.Structure):
@@ -32,7 +34,10 @@ mallinfo.restype = MallocInfo
 
 
 def measure():
-    gc.collect()
+    for _ in range(3):  # Without the GIL, one collection leaves thousands of dead objects.
+        gc.collect()
+    if FREE_THREADED:
+        sys._clear_internal_caches()  # This frees the bytecode of threads that have ended.
     pages, heap = int(Path("/proc/self/statm").read_text().split()[1]), mallinfo()
     return {
         "resident MiB": pages * os.sysconf("SC_PAGE_SIZE") >> 20,

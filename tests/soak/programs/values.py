@@ -19,11 +19,23 @@ class Fault:
         self.fail()
 
 
+def is_skipped_reduction(steps, n):
+    """The function of such a step may run and raise, but its error must never be reported."""
+    fn, places, _, _ = steps[n]
+    if not any(isinstance(mark, np.ufunc) for mark in programs.KINDS[fn]):
+        return False
+    numbers = programs.run_in_order([*steps[:n], (fn, places, False, n)], np.arange(24))[2]
+    return numbers[-1] == "failed"
+
+
 def values(engine, rng, ledger):
     steps = programs.make_program(rng.random(), rng.choice([0, 0.06]))
     memory, expected = np.arange(24), np.arange(24)
     failed, arrays, numbers, masks = programs.run_in_order(steps, expected)
-    armed = [(fn, places, fails and Fault(ledger), n) for fn, places, fails, n in steps]
+    armed = [
+        (fn, places, fails and (is_skipped_reduction(steps, n) or Fault(ledger)), n)
+        for fn, places, fails, n in steps
+    ]
 
     def outcome(op):
         return "failed" if ledger.has_failed(op) else op.result()

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from tests.support import FREE_THREADED
 
-# This much may be added between the end of the warm-up and the end of the run.
-SLACK = {"resident MiB": 12, "malloc KiB": 1024, "objects": 4000, "threads": 4, "files": 0}
+# This much may be added between the end of the warm-up and the end of the run. It allows for the
+# engine's free lists and its cache of layouts, which have limits but fill slowly.
+SLACK = {"resident MiB": 12, "malloc KiB": 2048, "objects": 5000, "threads": 4, "files": 0}
 if FREE_THREADED:
     # Each thread has a heap of its own, whose pages stay resident after their objects are freed.
     # It also gets its own copy of the bytecode that it runs, unless PYTHON_TLBC is 0.

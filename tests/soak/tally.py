@@ -1,7 +1,7 @@
 """Says how much of each feature a soak has run."""
 
 
-def missing(tally, features, unavailable):
+def missing(tally, features, unavailable=()):
     return [feature for feature in features if not (tally[feature] or feature in unavailable)]
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 import depengine as de
 from tests.soak.compiled.graphs import RandomGraph
 from tests.soak.compiled.shapes import SHAPES
-from tests.soak.tally import report
+from tests.soak.tally import missing, report
 from tests.support import TIMEOUT, nothing
 
 WORKERS = [1, 2, 2, 2, 3, 4, 8]
@@ -18,6 +18,7 @@ SIZES = [1, 3, 8, 20, 20, 50, 50, 120] * 3 + [300, 300, 800]
 # Each graph runs for about this long. Those of short steps get more, as they bring most steps.
 SHORT_STEP_NS, NS_FOR_SHORT_STEPS, NS_FOR_LONG_STEPS = 100, 30_000_000, 6_000_000
 COMPARISONS_PER_GRAPH = 24
+MOST_GRAPHS_FOR_FEATURES = 3000  # A short run goes on this far, until every feature has run.
 FEATURES = [
     "steps",
     "steps that changed thread",
@@ -67,8 +68,14 @@ def run_round(seed):
 
 def soak(steps, seed):
     tally, began = Counter(), time.monotonic()
+
+    def is_short_of(tenth):
+        if tenth == 10 and tally["graphs"] < MOST_GRAPHS_FOR_FEATURES and missing(tally, FEATURES):
+            return True
+        return tally["steps"] < steps * tenth / 10
+
     for tenth in range(1, 11):
-        while tally["steps"] < steps * tenth / 10:
+        while is_short_of(tenth):
             faulthandler.dump_traceback_later(2 * TIMEOUT, exit=True)
             try:
                 tally.update(run_round(seed))

@@ -13,6 +13,7 @@ from tests.soak.compiled.shapes import SHAPES
 from tests.support import TIMEOUT
 
 DIGEST, RUNS, MOVES, _, DELAY = range(5)  # These are the fields of a record in steps.c.
+MOST_DELAY_PER_REPEAT = 1_000_000
 SALT = de.param("salt", 0)
 
 
@@ -48,6 +49,7 @@ class RandomGraph:
 
         # A delay is a number of turns of an empty loop, and so takes about as many cycles.
         longest, share = rng.choice([0, 0, 0, 100, 1000, 10_000, 500_000]), rng.choice([0.03, 1])
+        longest = min(longest, int(MOST_DELAY_PER_REPEAT / (share * self.steps)))
         self._records[:, DELAY] = [rng.randint(0, longest) * (rng.random() < share) for _ in steps]
         python_share = rng.choice([0] * 9 + [0.05])
         are_python = [rng.random() < python_share for _ in steps]

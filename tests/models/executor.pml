@@ -183,7 +183,8 @@ step:  /* The step ends, and `complete` releases its successors. */
     fi;
     if
     :: !is_stopped -> goto start
-    :: is_stopped || may_yield -> ready[me]++  /* This is put_back. */
+    :: is_stopped  /* `leave` drops the next step of a stopped run. */
+    :: !is_stopped && may_yield -> ready[me]++  /* This is put_back. */
 #if NATIVE
     :: !is_stopped ->  /* This is take_oldest, which puts the next step back. */
        if :: take_from(0) :: take_from(1) :: take_from(2) :: true -> goto start fi;

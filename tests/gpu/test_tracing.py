@@ -30,7 +30,7 @@ def test_spans_keep_their_order_when_the_clocks_are_matched_again(
 ):
     def record_late(device, stream, is_timed=False):
         """The second match of the clocks finds the device 30 ms slow to answer."""
-        if is_timed and is_late.is_set():
+        if is_late.is_set() and timing._lock.locked():
             is_late.clear()
             time.sleep(0.03)
         return record(device, stream, is_timed)

@@ -94,7 +94,9 @@ class TrioExecutor(LoopExecutor):
         except BaseException as error:
             lock.fail(error)
         else:
-            raise_if_any(interrupt)
+            # Waits report a broken engine, whereas an error here would crash the whole trio loop.
+            if lock.error is None:
+                raise_if_any(interrupt)
 
     async def _run(self, op: OpNode, calls: list[Call]) -> tuple[Failure | None, bool]:
         """Return the op's failure, and whether it was cancelled."""

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
+import trio
 
 import depengine as de
 from tests import probes
@@ -455,3 +456,23 @@ def test_a_broken_engine_that_is_dropped_logs_its_failures(mode, when, caplog):
         engine.__del__()
     assert engine.closed
     assert [record.message[:12] for record in caplog.records].count("op 'earlier'") == 1
+
+
+@pytest.mark.parametrize("step", ["ready", "started", "finished"])
+async def test_a_break_after_an_async_op_does_not_crash_the_callers_loop(mode, step):
+    """In serial mode, the trio task of the async op also runs the op that follows it."""
+
+    def sabotage(self, op, state=None):
+        if op.spec.name == "follower":
+            raise MemoryError
+
+    async def leader(op_ctx):
+        await pushed.wait()
+
+    engine, pushed = de.Engine(2, mode=mode), trio.Event()
+    probes.observe(engine, type("Saboteur", (probes.Observer,), {step: sabotage})())
+    with pytest.raises((de.EngineError, MemoryError)), trio.fail_after(TIMEOUT):
+        async with engine.group():
+            engine.push(nothing, reads=engine.push(leader), name="follower")
+            pushed.set()
+    assert probes.is_broken(engine)

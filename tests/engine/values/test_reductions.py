@@ -7,7 +7,7 @@ import pytest
 import trio
 
 import depengine as de
-from tests.support import TIMEOUT, Boom, Gate, eventually, held
+from tests.support import FREE_THREADED, TIMEOUT, Boom, Gate, eventually, held
 
 
 @de.task
@@ -18,6 +18,10 @@ def add(value, total: de.Sum):
 @de.task
 def spoil(total: de.Sum, text="boom"):
     raise Boom(text)
+
+
+# Without the GIL, an array that another thread drops lives until the thread that made it runs.
+LINGERING = 16 if FREE_THREADED else 0
 
 
 class Census:
@@ -150,7 +154,7 @@ def test_few_private_arrays_exist_however_many_calls_are_pending(make_engine, ta
         for n in range(900):
             census.task(totals[n % targets])
         de.wait()
-    assert 1 < census.most <= (4 if targets == 1 else 8)
+    assert 1 < census.most <= (4 if targets == 1 else 8) + LINGERING
     assert np.sum(totals) == 900
 
 
@@ -192,7 +196,7 @@ def test_a_graph_keeps_few_private_arrays_too(threaded, compiles):
             census.task(total)
         add(de.param("extra", 0.0), total)
     (graph.compile() if compiles else graph).launch(times=3, extra=0.5).result(TIMEOUT)
-    assert total[0] == 301.5 and census.most <= 6
+    assert total[0] == 301.5 and census.most <= 6 + LINGERING
 
 
 def test_async_nested_and_method_calls(engine):

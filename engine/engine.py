@@ -16,10 +16,10 @@ from .arrays.regions import Regions
 from .core.bulk import Bulk
 from .core.cancelling import cancel_pending
 from .core.describe import describe_all
-from .core.lock import this_thread
-from .core.process import SETUP_LOCK, install_exit_hooks, is_too_late_for_workers
+from .core.process import SETUP_LOCK, install_hooks, is_too_late_for_workers
 from .core.reports import raise_unreported
 from .core.scheduler import Scheduler
+from .core.thread_state import this_thread
 from .executors.blas import BlasCap
 from .executors.routing import Router
 from .executors.shuffle import ShuffleExecutor
@@ -100,7 +100,7 @@ class Engine(Pusher):
         if settings.mode == "threaded" and is_too_late_for_workers():
             self._settings = settings = attrs.evolve(settings, mode="serial")
         recording = whole_program()
-        install_exit_hooks()
+        install_hooks()
         scheduler = Scheduler(settings.max_pending, settings.seed)
         scheduler.engine_ref = weakref.ref(self)
         regions, loops = Regions(scheduler), Loops(scheduler)

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 from ..ctx.errors import EngineError
-from .core.lock import this_thread
 from .core.process import SETUP_LOCK
+from .core.thread_state import this_thread
 from .replay.capture import ENTERED_CAPTURES, Capture, open_capture
 from .replay.launch import Replay
 from .settings import integer

@@ -17,8 +17,8 @@ from .core.groups import (
     leave_group,
     open_group_of,
 )
-from .core.lock import this_thread
 from .core.reports import report, report_to_log
+from .core.thread_state import this_thread
 from .core.waits import wait_for_fence
 from .runtime.cpython import require_stack
 

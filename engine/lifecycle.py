@@ -12,9 +12,10 @@ from .core.cancelling import cancel_everything, cancel_pending
 from .core.describe import describe_all
 from .core.errors import LOGGER
 from .core.forking import reset_after_fork
-from .core.lock import raise_if_any, this_thread
+from .core.lock import raise_if_any
 from .core.process import OPEN_ENGINES, is_interrupt
 from .core.reports import raise_unreported, report_to_log
+from .core.thread_state import this_thread
 from .runtime.cpython import require_stack
 from .runtime.interrupts import retry_on_interrupt
 

@@ -14,11 +14,12 @@ from .arrays.kinds import has_var
 from .core.callbacks import call_when_done
 from .core.cancelling import cancel_op, cancel_with_source
 from .core.errors import broken_error, captured_error
-from .core.lock import raise_if_any, this_thread
+from .core.lock import raise_if_any
 from .core.node import OpNode, Outcome
 from .core.phases import State
 from .core.reports import error_of, report
 from .core.scheduler import scheduler_of
+from .core.thread_state import this_thread
 from .core.waits import check_timeout, record_wait, wait_for_fence, wait_for_op
 from .runtime.cpython import class_defines, require_stack
 from .runtime.warn import warn_caller

@@ -2,12 +2,12 @@ cimport cython
 
 from .arrays.regions cimport Regions, gpu_of_targets
 from .core.bulk cimport Bulk
-from .core.lock cimport ThreadState, this_thread
 from .core.node cimport OpNode, Outcome, new_node
 from .core.push_site cimport note_push_site
 from .core.scheduler cimport Scheduler
 from .core.spec cimport OpSpec, new_spec, plain_name
 from .core.targets cimport Declaration, make_var
+from .core.thread_state cimport ThreadState, this_thread
 from .executors.pool cimport ThreadPool
 from .runtime.cpython cimport (
     code_of_function,

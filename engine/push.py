@@ -14,12 +14,12 @@ from .arrays.regions import Regions, gpu_of_targets
 from .core.access import OVERWRITE, READ, WRITE
 from .core.bulk import Bulk
 from .core.groups import innermost_group
-from .core.lock import ThreadState, this_thread
 from .core.node import OpNode, Outcome, new_node
 from .core.push_site import note_push_site
 from .core.scheduler import Scheduler
 from .core.spec import OpSpec, new_spec, plain_name
 from .core.targets import Declaration, Var, make_var
+from .core.thread_state import ThreadState, this_thread
 from .core.waits import wait_for_room
 from .executors.pool import ThreadPool
 from .op import Op

@@ -10,8 +10,8 @@ from depengine.engine.core.epochs import AllFence
 from depengine.engine.core.fences import Fence
 from depengine.engine.core.groups import GroupState
 from depengine.engine.core.interfaces import Observer
-from depengine.engine.core.lock import this_thread
 from depengine.engine.core.scheduler import Scheduler
+from depengine.engine.core.thread_state import this_thread
 from depengine.engine.core.waiter import Waiter
 
 __all__ = ["GroupState", "Observer", "Scheduler"]

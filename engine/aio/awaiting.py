@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..core.lock import this_thread
 from ..core.scheduler import scheduler_of
+from ..core.thread_state import this_thread
 from ..core.waiter import Waiter
 from ..core.waits import begin_wait, end_wait
 from ..executors.inline import TaskWaiter

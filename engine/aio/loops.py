@@ -10,8 +10,8 @@ from ..core.process import SETUP_LOCK
 from .wakers import in_trio
 
 if TYPE_CHECKING:
-    from ..core.lock import ThreadState
     from ..core.scheduler import Scheduler
+    from ..core.thread_state import ThreadState
     from .executor import LoopExecutor
     from .trio_loop import OwnTrioExecutor
 

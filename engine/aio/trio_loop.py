@@ -12,8 +12,9 @@ from ...ctx.errors import EngineError
 from ..core.callbacks import Callback
 from ..core.cancelling import add_cancel_listener
 from ..core.failures import Failure, raised
-from ..core.lock import raise_if_any, this_thread
+from ..core.lock import raise_if_any
 from ..core.node import set_result
+from ..core.thread_state import this_thread
 from ..executors.op_context import new_op_context
 from ..runtime.interrupts import ThreadSet
 from .executor import LoopExecutor, call_through_interrupts

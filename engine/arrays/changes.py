@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.access import MAY_WRITE, OVERWRITE, READ, WRITE, AccessMode, VarNode, new_internal_var
 from ..core.fences import TargetFence
-from ..core.lock import this_thread
+from ..core.thread_state import this_thread
 from ..core.waits import wait_for_op
 from .contents import is_op
 from .kinds import is_changed_by_use

@@ -6,8 +6,8 @@ from .claims cimport Claim
 from .difference cimport Difference
 from .footprint cimport Footprint
 from .index cimport Index
-from .table cimport Entry
 from .overlap cimport overlaps
+from .table cimport Entry
 
 @cython.final
 cdef class FailedRange(Footprint):

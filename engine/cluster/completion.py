@@ -19,8 +19,8 @@ from ..arrays.region_set import claims_of_op
 from ..core.failures import raised
 from ..core.fences import BatchFence, Fence, TargetFence
 from ..core.groups import GroupFence
-from ..core.lock import this_thread
 from ..core.node import OpNode, set_result
+from ..core.thread_state import this_thread
 from ..runtime.interrupts import ThreadSet
 from .recovery import load_error
 from .remote import FailedOutputs, Outputs, Returned, without_arrays

@@ -19,10 +19,10 @@ from distributed import get_worker
 from ...ctx.context import HOST
 from ...ctx.errors import EngineError
 from ..arrays.contents import replace_leaves
-from ..core.lock import this_thread
 from ..core.node import new_node
 from ..core.scheduler import Scheduler
 from ..core.spec import new_spec
+from ..core.thread_state import this_thread
 from ..runtime.ndarrays import read_only_view
 from ..tasks.arguments import Argument
 from ..tasks.inputs import accept_result, new_inputs

@@ -1,9 +1,10 @@
 cimport cython
 
 from ..core.interfaces cimport Job, Listener
-from ..core.lock cimport Lock, ThreadState, this_thread
+from ..core.lock cimport Lock
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler, scheduler_of
+from ..core.thread_state cimport ThreadState, this_thread
 from ..executors.pool cimport ThreadPool
 from ..executors.teams cimport Team
 from ..push cimport Pusher

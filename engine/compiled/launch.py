@@ -22,9 +22,9 @@ from ..core.cancelling import add_cancel_listener, finish_cancelled
 from ..core.errors import LOGGER
 from ..core.failures import Failure, raised
 from ..core.interfaces import Job, Listener
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler, scheduler_of
+from ..core.thread_state import ThreadState, this_thread
 from ..executors.pool import ThreadPool
 from ..executors.teams import Team
 from ..push import Pusher

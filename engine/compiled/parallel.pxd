@@ -1,6 +1,6 @@
 cimport cython
 
-from ..core.lock cimport ThreadState
+from ..core.thread_state cimport ThreadState
 from ..runtime.ndarrays cimport address_of_array
 from .launch cimport Runner
 from .steps cimport Run

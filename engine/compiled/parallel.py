@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core.lock import ThreadState
+from ..core.thread_state import ThreadState
 from ..native.calls import kernel_error
 from ..runtime.ndarrays import address_of_array
 from .launch import Runner

@@ -13,7 +13,7 @@ from .launch import Runner
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from ..core.lock import ThreadState
+    from ..core.thread_state import ThreadState
     from .edges import Edges
     from .steps import Run
 

@@ -1,7 +1,7 @@
 cimport cython
 
-from ..core.lock cimport ThreadState
 from ..core.node cimport OpNode, Outcome
+from ..core.thread_state cimport ThreadState
 from ..executors.op_context cimport OpContext
 from ..replay.plan cimport Step
 from ..runtime.cpython cimport call_in, copy_of_context, run_in

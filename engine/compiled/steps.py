@@ -10,9 +10,9 @@ from ...ctx.run_context import RunContext
 from ..core.cancelling import add_cancel_listener, remove_cancel_listeners
 from ..core.failures import Failure, raised
 from ..core.groups import ENTERED_GROUPS
-from ..core.lock import ThreadState
 from ..core.node import OpNode, Outcome
 from ..core.scheduler import scheduler_of
+from ..core.thread_state import ThreadState
 from ..executors.host import coroutine_error
 from ..executors.op_context import OpContext
 from ..params import with_values

@@ -1,8 +1,8 @@
 from .interfaces cimport Listener
-from .lock cimport ThreadState, this_thread
 from .node cimport OpNode
 from .scheduler cimport Scheduler, scheduler_of
 from .scope cimport Scope
+from .thread_state cimport ThreadState, this_thread
 
 cdef class Callback(Listener):
     cdef Scheduler _scheduler

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from .errors import LOGGER
 from .interfaces import Listener
-from .lock import ThreadState, this_thread
 from .node import OpNode
 from .scheduler import Scheduler, scheduler_of
 from .scope import Scope
+from .thread_state import ThreadState, this_thread
 
 if TYPE_CHECKING:
     from collections.abc import Callable

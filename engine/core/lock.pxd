@@ -6,34 +6,10 @@ from ..runtime.cpython cimport (
     pause_collector_for,
     require_stack_for_lock,
     resume_collector,
-    thread_locals,
-    thread_number,
 )
-from .node cimport OpNode
-from .scope cimport Scope
+from .thread_state cimport ThreadState, forget_latest_thread, this_thread
 
 cdef bint IS_ATOMIC
-cdef int _MOST_NESTING
-
-cdef class Lock
-
-@cython.final
-cdef class ThreadState:
-    cdef long long number
-    cdef readonly Lock lock
-    cdef public bint is_blocked, in_callback, has_deferred, is_guarded
-    cdef public int waits
-    cdef int nesting
-    cdef public OpNode op, task
-    cdef public Scope scope
-    cdef public object blocking_hook, user_code, op_context
-    cdef readonly object actions, callbacks, inline
-    cdef public list holds, garbage
-
-    cpdef bint is_in_task(self) noexcept
-    @cython.locals(nesting=int)
-    cpdef run_deferred(self, bint with_callbacks)
-    cdef _run_alone(self, work)
 
 @cython.final
 cdef class Lock:
@@ -57,11 +33,6 @@ cdef class Lock:
     cpdef refuse_if_broken(self)
     cpdef hold_across_fork(self, ThreadState thread)
 
-cdef ThreadState _latest, _NOBODY
-
-cpdef inline ThreadState this_thread()
-@cython.locals(state=ThreadState)
-cdef ThreadState _look_up_thread()
 cpdef raise_if_any(error)
 @cython.locals(is_paused=bint)
 cdef _call_without_finalisers(fn, tuple args)

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..runtime.private import call_before_threads_are_joined
 from .errors import log_to_stderr_too
-from .lock import raise_if_any, this_thread
+from .lock import raise_if_any
+from .thread_state import this_thread
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -40,7 +41,7 @@ class OpenEngine(Protocol):
 OPEN_ENGINES: weakref.WeakValueDictionary[int, OpenEngine] = weakref.WeakValueDictionary()
 LAST_CALLS: list[Callable[[], object]] = []  # These run once all engines have closed at exit.
 _locked_for_fork: list[list[OpenEngine]] = []  # This has one entry during a fork.
-_has_exit_hooks = _has_exited = False
+_has_hooks = _has_exited = False
 
 
 def _import_pool(name: str) -> None:
@@ -118,12 +119,12 @@ class _ExitHook:
             engine.log_unreported()
 
     def __del__(self) -> None:
-        global _has_exited, _has_exit_hooks
+        global _has_exited, _has_hooks
         # If an exit hook was the first to import `threading`, the main thread still seems alive.
         is_called_by_program = getattr(inspect.currentframe(), "f_back", None) is not None
         if is_called_by_program and threading.main_thread().is_alive():
             # The hooks were cleared, as a new process may do.
-            _has_exit_hooks = False
+            _has_hooks = False
             return
         _has_exited = True
         log_to_stderr_too()
@@ -134,11 +135,11 @@ class _ExitHook:
             LAST_CALLS.pop()()
 
 
-def install_exit_hooks() -> None:
-    global _has_exit_hooks
+def install_hooks() -> None:
+    global _has_hooks
     with SETUP_LOCK:
-        if not (_has_exit_hooks or _has_exited):
-            _has_exit_hooks = True
+        if not (_has_hooks or _has_exited):
+            _has_hooks = True
             atexit.register(_ExitHook())
             if threading.main_thread().is_alive():
                 _import_pool("process")

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..runtime.cpython import code_of_frame, innermost_frame, last_instruction
 from ..runtime.warn import is_ours
-from .lock import ThreadState
 from .spec import OpSpec
+from .thread_state import ThreadState
 
 
 def note_push_site(spec: OpSpec, thread: ThreadState) -> None:

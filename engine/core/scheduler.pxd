@@ -8,12 +8,13 @@ from .failures cimport Failure, UnreportedFailures
 from .fences cimport Fence
 from .graph cimport DependencyGraph
 from .interfaces cimport Executor, Listener, Observer, OpSet, Targets
-from .lock cimport Lock, ThreadState, raise_if_any
+from .lock cimport Lock, raise_if_any
 from .node cimport OpNode, Outcome, RunState
 from .phases cimport Phase
 from .retirement cimport Retirement
 from .scope cimport Scope
 from .seeds cimport SeedSequence
+from .thread_state cimport ThreadState
 
 cdef Phase QUEUED, IN_FUNCTION, NOT_RUN, ENDED
 

@@ -25,7 +25,7 @@ from .failures import Failure, UnreportedFailures, by_push_order, raised
 from .fences import Fence
 from .graph import DependencyGraph
 from .interfaces import Executor, Listener, Observer, OpSet, Targets
-from .lock import Lock, ThreadState, raise_if_any
+from .lock import Lock, raise_if_any
 from .node import OpNode, Outcome
 from .phases import (
     AWAITING_COMPLETION,
@@ -40,6 +40,7 @@ from .phases import (
 from .retirement import Retirement
 from .scope import Scope
 from .seeds import SeedSequence
+from .thread_state import ThreadState
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Protocol
 
 from .interfaces import Listener
-from .lock import Lock, ThreadState
+from .lock import Lock
 from .node import OpNode
+from .thread_state import ThreadState
 
 if TYPE_CHECKING:
-    from .lock import Deferred
+    from .thread_state import Deferred
 
 
 class Waiter(Listener):

@@ -4,9 +4,10 @@ from ..runtime.cpython cimport require_stack, run_signal_handlers
 from ..runtime.waker cimport Waker
 from .callbacks cimport add_listener
 from .fences cimport Fence
-from .lock cimport ThreadState, refuse_if_locked, this_thread
+from .lock cimport refuse_if_locked
 from .node cimport OpNode
 from .scheduler cimport Scheduler, scheduler_of
+from .thread_state cimport ThreadState, this_thread
 from .waiter cimport Waiter
 
 cpdef check_timeout(timeout)

@@ -16,9 +16,10 @@ from .describe import describe_all, describe_wait
 from .errors import LOGGER
 from .failures import by_push_order
 from .fences import Fence
-from .lock import ThreadState, raise_if_any, refuse_if_locked, this_thread
+from .lock import raise_if_any, refuse_if_locked
 from .node import OpNode
 from .scheduler import Scheduler, scheduler_of
+from .thread_state import ThreadState, this_thread
 from .waiter import Waiter
 
 PAUSE_SECONDS = 1.0  # After this long without progress, a wait tries another way.

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ...ctx.cuda.devices import load_cupy
 from ...ctx.errors import EngineError
 from ...ctx.resources import Resource, ResourcePool, ResourceRequest
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, Outcome, new_node
 from ..core.scheduler import scheduler_of
+from ..core.thread_state import ThreadState, this_thread
 from ..executors.host import coroutine_error
 from ..executors.op_context import StreamJob, new_op_context
 from ..replay.capture import ENTERED_CAPTURES, Capture

@@ -12,9 +12,9 @@ from ..core.access import OVERWRITE, READ
 from ..core.cancelling import finish_cancelled
 from ..core.fences import TargetFence
 from ..core.groups import innermost_group
-from ..core.lock import this_thread
 from ..core.node import new_node
 from ..core.spec import new_spec
+from ..core.thread_state import this_thread
 from ..core.waits import wait_for_fence, wait_for_op
 from ..runtime.cpython import copy_of_current_context
 from ..settings import FnProperty

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from ...ctx.context import HOST
 from ..core.errors import LOGGER, DependencyError
-from ..core.lock import this_thread
+from ..core.thread_state import this_thread
 from ..futures.waiting import JobEvent
 from .fused import call
 from .graphs import Key, Nodes, op_name

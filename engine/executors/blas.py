@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from ..core.lock import this_thread
 from ..core.process import SETUP_LOCK
+from ..core.thread_state import this_thread
 
 # BLAS limits belong to the process, and engines may close in any order. So the lowest cap of any
 # open engine applies. The caps are filed under their numbers of threads, of which there are few.

@@ -21,10 +21,10 @@ from ...ctx.errors import DeviceError, EngineError
 from ...ctx.resources import ResourcePool
 from ..core.failures import Failure, raised
 from ..core.interfaces import Executor
-from ..core.lock import this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
 from ..core.spec import Call
+from ..core.thread_state import this_thread
 from ..settings import FnProperty
 from .host import keep_result
 from .op_context import StreamJob

@@ -2,11 +2,11 @@ cimport cython
 
 from ..core.failures cimport Failure
 from ..core.interfaces cimport Executor
-from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode, RunState, set_result
 from ..core.scheduler cimport Scheduler
 from ..core.scope cimport Scope
 from ..core.spec cimport Call
+from ..core.thread_state cimport ThreadState, this_thread
 from ..runtime.cpython cimport enter_context, exit_context, run_in
 from .op_context cimport AsyncOpContext, OpContext, new_op_context
 

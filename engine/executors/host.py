@@ -9,10 +9,10 @@ from typing import Any
 
 from ..core.failures import Failure, raised
 from ..core.interfaces import Executor
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, set_result
 from ..core.scheduler import Scheduler
 from ..core.spec import Call
+from ..core.thread_state import ThreadState, this_thread
 from ..runtime.cpython import INTERPRETED, enter_context, exit_context, run_in
 from .op_context import AsyncOpContext, OpContext, new_op_context
 

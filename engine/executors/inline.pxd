@@ -1,9 +1,10 @@
 cimport cython
 
 from ..core.failures cimport Failure
-from ..core.lock cimport Lock, ThreadState, raise_if_any
+from ..core.lock cimport Lock, raise_if_any
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler
+from ..core.thread_state cimport ThreadState
 from ..core.waiter cimport Waiter
 from .host cimport HostExecutor
 

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..core.deadlock import upstream
 from ..core.failures import Failure
-from ..core.lock import Lock, ThreadState, raise_if_any
+from ..core.lock import Lock, raise_if_any
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
+from ..core.thread_state import ThreadState
 from ..core.waiter import Waiter
 from .host import HostExecutor
 
 if TYPE_CHECKING:
-    from ..core.lock import Deferred
+    from ..core.thread_state import Deferred
 
 
 class OpQueue(Protocol):

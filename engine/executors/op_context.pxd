@@ -2,9 +2,9 @@ cimport cython
 
 from ..core.failures cimport Failure
 from ..core.interfaces cimport Job
-from ..core.lock cimport this_thread
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler, scheduler_of
+from ..core.thread_state cimport this_thread
 
 @cython.no_gc
 cdef class OpContext:

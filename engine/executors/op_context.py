@@ -12,9 +12,10 @@ from ..core.callbacks import Callback
 from ..core.cancelling import add_cancel_listener
 from ..core.failures import Failure, raised
 from ..core.interfaces import Job, Listener
-from ..core.lock import raise_if_any, this_thread
+from ..core.lock import raise_if_any
 from ..core.node import OpNode, set_result
 from ..core.scheduler import Scheduler, scheduler_of
+from ..core.thread_state import this_thread
 from ..runtime.free_lists import use_free_lists
 
 if TYPE_CHECKING:

@@ -1,9 +1,10 @@
 cimport cython
 
 from ..core.failures cimport Failure
-from ..core.lock cimport Lock, ThreadState
+from ..core.lock cimport Lock
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler
+from ..core.thread_state cimport ThreadState
 from ..runtime.waker cimport Waker, clock_ns
 from .durations cimport Durations
 from .host cimport HostExecutor

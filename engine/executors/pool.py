@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from ...ctx.errors import EngineError
 from ..core.errors import LOGGER
 from ..core.failures import Failure, raised
-from ..core.lock import Lock, ThreadState, this_thread
+from ..core.lock import Lock
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
+from ..core.thread_state import ThreadState, this_thread
 from ..runtime.collector import free_dropped_objects
 from ..runtime.cpython import IS_ATOMIC
 from ..runtime.interrupts import NoThreadError, ThreadSet

@@ -1,5 +1,5 @@
-from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode
+from ..core.thread_state cimport ThreadState, this_thread
 from ..core.waiter cimport Waiter
 from .inline cimport InlineExecutor
 from .ready cimport ReadyQueue

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
+from ..core.thread_state import ThreadState, this_thread
 from ..core.waiter import Waiter
 from .inline import InlineExecutor
 from .ready import ReadyQueue

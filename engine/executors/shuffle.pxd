@@ -1,6 +1,6 @@
-from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler
+from ..core.thread_state cimport ThreadState, this_thread
 from .inline cimport InlineExecutor
 
 cdef class RandomQueue:

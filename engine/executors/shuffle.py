@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from random import Random
 
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
+from ..core.thread_state import ThreadState, this_thread
 from .inline import InlineExecutor
 
 

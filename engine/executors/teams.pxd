@@ -1,7 +1,7 @@
 cimport cython
 
-from ..core.lock cimport ThreadState
 from ..core.node cimport OpNode
+from ..core.thread_state cimport ThreadState
 
 cdef class Team:
     cdef readonly list seats

@@ -9,8 +9,8 @@ from __future__ import annotations
 from math import inf
 from time import perf_counter
 
-from ..core.lock import ThreadState
 from ..core.node import OpNode
+from ..core.thread_state import ThreadState
 
 # After a team's turn, ready ops go first for this long. A turn lasts about as long while other work
 # waits, so neither side starves.

@@ -7,7 +7,7 @@ from collections import deque
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from ..core.lock import this_thread
+from ..core.thread_state import this_thread
 from ..runtime.interrupts import ThreadSet
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from ...ctx.context import HOST
 from ...ctx.errors import EngineError
-from ..core.lock import this_thread
+from ..core.thread_state import this_thread
 from ..push import SelfPushing
 from .future import JobFuture, Submission
 from .waiting import BackgroundWaiter

@@ -9,8 +9,8 @@ from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core.errors import LOGGER, broken_error
-from ..core.lock import this_thread
 from ..core.scheduler import scheduler_of
+from ..core.thread_state import this_thread
 from ..core.waits import check_timeout, wait_for_op
 from ..executors.host import coroutine_error
 from ..op import EngineFuture

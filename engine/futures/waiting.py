@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
 from ..core.failures import by_push_order
-from ..core.lock import raise_if_any, this_thread
+from ..core.lock import raise_if_any
 from ..core.scheduler import scheduler_of
+from ..core.thread_state import this_thread
 from ..core.waits import block
 
 if TYPE_CHECKING:

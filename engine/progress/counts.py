@@ -6,8 +6,9 @@ import threading
 from typing import TYPE_CHECKING, Protocol
 
 from ..core.deadlock import upstream
-from ..core.lock import refuse_if_locked, this_thread
+from ..core.lock import refuse_if_locked
 from ..core.scheduler import scheduler_of
+from ..core.thread_state import this_thread
 from ..runtime.cpython import require_stack
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ from contextvars import copy_context
 from time import monotonic, thread_time
 from typing import TYPE_CHECKING
 
-from ..core.lock import refuse_if_locked, this_thread
+from ..core.lock import refuse_if_locked
 from ..core.process import SETUP_LOCK
+from ..core.thread_state import this_thread
 
 if TYPE_CHECKING:
     from collections.abc import Iterator

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from ...ctx.errors import EngineError
 from ..aio.wakers import current_task
 from ..core.errors import closed_error
-from ..core.lock import ThreadState, this_thread
 from ..core.scheduler import deleted_error, scheduler_of
+from ..core.thread_state import ThreadState, this_thread
 from ..params import ParamSet
 from ..runtime.collector import is_collecting, watch_collections
 

@@ -1,10 +1,10 @@
 cimport cython
 
 from ..core.fences cimport BatchFence
-from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode, as_node
 from ..core.push_site cimport note_push_site
 from ..core.scheduler cimport Scheduler
+from ..core.thread_state cimport ThreadState, this_thread
 from ..push cimport Pusher, attach_handle
 from .plan cimport Step
 

@@ -9,11 +9,11 @@ from ..core.access import READ
 from ..core.counters import UNLIMITED
 from ..core.fences import Batch, BatchFence
 from ..core.groups import ENTERED_GROUPS
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, as_node, new_node
 from ..core.push_site import note_push_site
 from ..core.scheduler import Scheduler
 from ..core.spec import new_spec
+from ..core.thread_state import ThreadState, this_thread
 from ..core.waits import wait_for_op, wait_for_room
 from ..push import Pusher, attach_handle
 from ..runtime.cpython import run_signal_handlers

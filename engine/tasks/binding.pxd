@@ -1,8 +1,8 @@
 cimport cython
 
 from ..arrays.kinds cimport is_value
-from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode
+from ..core.thread_state cimport ThreadState, this_thread
 from ..executors.host cimport TaskFunction
 from ..push cimport Pusher
 from ..runtime.cpython cimport call_unpacking, copy_of_current_context

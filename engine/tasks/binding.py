@@ -16,8 +16,8 @@ import numpy
 
 from ..arrays.kinds import is_value
 from ..arrays.region_set import claims_of_op
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
+from ..core.thread_state import ThreadState, this_thread
 from ..executors.host import TaskFunction
 from ..native.kernel import Kernel
 from ..op import Op

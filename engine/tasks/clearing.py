@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..arrays.region_set import claims_of_op
 from ..core.access import OVERWRITE
-from ..core.lock import this_thread
 from ..core.node import OpNode, Outcome, new_node
 from ..core.scheduler import scheduler_of
 from ..core.spec import new_spec
 from ..core.targets import Declaration
+from ..core.thread_state import this_thread
 from ..runtime.cpython import require_stack
 from .binding import bind
 from .definition import submit

@@ -6,8 +6,8 @@ from ..arrays.parts cimport claim_whole
 from ..arrays.region_set cimport claims_of_op
 from ..arrays.regions cimport consumed_by
 from ..core.access cimport AccessMode, Use, VarNode
-from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode, Outcome
+from ..core.thread_state cimport ThreadState, this_thread
 from ..push cimport Pusher
 from .binding cimport CallBinding, capture_of
 from .current cimport CurrentEngine

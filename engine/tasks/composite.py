@@ -21,8 +21,8 @@ from ..arrays.parts import claim_whole
 from ..arrays.region_set import claims_of_op
 from ..arrays.regions import consumed_by
 from ..core.access import READ, WRITE
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
+from ..core.thread_state import ThreadState, this_thread
 from ..push import Pusher
 from .binding import CallBinding, capture_of
 from .current import CURRENT

@@ -1,7 +1,7 @@
 cimport cython
 
-from ..core.lock cimport ThreadState, this_thread
 from ..core.scheduler cimport scheduler_of
+from ..core.thread_state cimport ThreadState, this_thread
 from ..push cimport Pusher
 from ..runtime.cpython cimport value_of
 

@@ -6,9 +6,9 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from ...ctx.errors import EngineError
-from ..core.lock import ThreadState, this_thread
 from ..core.process import SETUP_LOCK
 from ..core.scheduler import scheduler_of
+from ..core.thread_state import ThreadState, this_thread
 from ..push import Pusher
 from ..runtime.cpython import value_of
 

@@ -1,8 +1,8 @@
 cimport cython
 
-from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode, Outcome, new_node
 from ..core.spec cimport new_spec
+from ..core.thread_state cimport ThreadState, this_thread
 from ..push cimport Pusher, attach_handle
 from .binding cimport CallBinding, bind
 from .current cimport CurrentEngine

@@ -8,9 +8,9 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from ...ctx.errors import EngineError
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode, Outcome, new_node, set_result
 from ..core.spec import new_spec, plain_name
+from ..core.thread_state import ThreadState, this_thread
 from ..native.calls import has_fixed_signatures
 from ..native.kernel import Kernel
 from ..push import Pusher, attach_handle

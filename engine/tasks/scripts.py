@@ -14,8 +14,8 @@ from ..arrays.contents import is_op, leaves_of
 from ..arrays.kinds import has_var, is_value
 from ..arrays.parts import Gatherer, claim_whole, claims_of
 from ..core.access import READ
-from ..core.lock import this_thread
 from ..core.targets import Var
+from ..core.thread_state import this_thread
 from ..core.waits import check_timeout
 from ..op import Op
 from ..progress.counts import NeededOps

@@ -1,8 +1,8 @@
 cimport cython
 
 from ..core.access cimport VarNode, new_internal_var
-from ..core.lock cimport this_thread
 from ..core.node cimport OpNode
+from ..core.thread_state cimport this_thread
 
 @cython.final
 cdef class Ring:

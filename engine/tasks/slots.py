@@ -13,8 +13,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..core.access import VarNode, new_internal_var
-from ..core.lock import this_thread
 from ..core.node import OpNode
+from ..core.thread_state import this_thread
 
 _SLOTS_PER_WORKER = 2
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from pathlib import Path
 
-    from ..core.lock import ThreadState
+    from ..core.thread_state import ThreadState
     from .recorder import EventLimit, Recorder
 
 FORMAT_VERSION = 1

@@ -1,6 +1,6 @@
 cimport cython
 
-from ..core.lock cimport ThreadState
+from ..core.thread_state cimport ThreadState
 from ..runtime.gil_sampler cimport (
     samples_held,
     samples_recording,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from time import perf_counter_ns
 
-from ..core.lock import ThreadState
+from ..core.thread_state import ThreadState
 from ..runtime.gil_sampler import (
     samples_held,
     samples_recording,

@@ -9,7 +9,7 @@ from inspect import iscoroutinefunction
 from time import perf_counter_ns
 from typing import Any, TypeVar, cast
 
-from ..core.lock import this_thread
+from ..core.thread_state import this_thread
 from .recording import OPEN, whole_program
 from .records import Note
 

@@ -5,10 +5,10 @@ from ..arrays.region_set cimport claims_of_op
 from ..core.access cimport Use
 from ..core.fences cimport Fence
 from ..core.interfaces cimport Observer
-from ..core.lock cimport ThreadState, this_thread
 from ..core.node cimport OpNode
 from ..core.scheduler cimport Scheduler
 from ..core.spec cimport OpSpec
+from ..core.thread_state cimport ThreadState, this_thread
 from .gil_meter cimport GilMeter
 from .records cimport MemoryAccess, Record
 

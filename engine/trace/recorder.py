@@ -13,10 +13,10 @@ from ..compiled.launch import MOST_LOGGED, Launch
 from ..core.access import Use, VarNode
 from ..core.fences import Fence, TargetFence
 from ..core.interfaces import Observer
-from ..core.lock import ThreadState, this_thread
 from ..core.node import OpNode
 from ..core.scheduler import Scheduler
 from ..core.spec import OpSpec
+from ..core.thread_state import ThreadState, this_thread
 from ..runtime.interrupts import retry_on_interrupt
 from .gil_meter import GilMeter
 from .records import Lifetime, MemoryAccess, Record, Wait

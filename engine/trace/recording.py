@@ -12,7 +12,7 @@ from ..aio.awaiting import until
 from ..core import waits
 from ..core.describe import describe_wait
 from ..core.errors import LOGGER
-from ..core.process import LAST_CALLS, SETUP_LOCK, install_exit_hooks
+from ..core.process import LAST_CALLS, SETUP_LOCK, install_hooks
 from ..executors.blas import blas_threads
 from ..runtime.gil_sampler import CAN_SAMPLE
 from .gil_meter import GilMeter
@@ -173,6 +173,6 @@ def _start_from_environment() -> Recording | None:
         recording = Recording(path)
     except OSError as error:
         raise ValueError(f"DEPENGINE_TRACE: {error}") from None
-    install_exit_hooks()
+    install_hooks()
     LAST_CALLS.append(recording.save)
     return recording

@@ -13,8 +13,8 @@ from ..arrays.footprint import Footprint
 if TYPE_CHECKING:
     from ..core.access import AccessMode, VarNode
     from ..core.interfaces import Executor
-    from ..core.lock import ThreadState
     from ..core.spec import OpSpec
+    from ..core.thread_state import ThreadState
     from .slices import Owner
 
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
     from ..arrays.claims import Claim
     from ..core.access import VarNode
-    from ..core.lock import ThreadState
     from ..core.spec import OpSpec
+    from ..core.thread_state import ThreadState
     from ..replay.plan import Step
 
 # A wait for a launch lists only the steps of the last repeat. All other steps get this `seq`.

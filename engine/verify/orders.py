@@ -23,9 +23,9 @@ from ..executors.shuffle import RandomQueue, ShuffleExecutor
 
 if TYPE_CHECKING:
     from ..core.graph import DependencyGraph
-    from ..core.lock import ThreadState
     from ..core.node import OpNode
     from ..core.scheduler import Scheduler
+    from ..core.thread_state import ThreadState
     from ..core.waiter import Waiter
 
 _NEWEST, _OLDEST_NEEDED, _NEWEST_NEEDED = 1, 2, 3

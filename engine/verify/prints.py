@@ -19,10 +19,10 @@ import numpy
 from ..arrays.attributes import attributes_of
 from ..arrays.claims import Claim, claim_field, claim_ndarray, claim_object
 from ..arrays.kinds import is_value, kind_of
-from ..core.lock import this_thread
 from ..core.process import OPEN_ENGINES
 from ..core.push_site import note_push_site
 from ..core.spec import new_spec
+from ..core.thread_state import this_thread
 from .digests import Digester, digest_of_text
 
 if TYPE_CHECKING:

@@ -22,9 +22,9 @@ from ...ctx.cuda.capture import is_capturing
 from ..aio.wakers import current_task
 from ..arrays.contents import is_op
 from ..arrays.region_set import claims_of_op
-from ..core.lock import this_thread
 from ..core.push_site import note_push_site
 from ..core.spec import OpSpec, new_spec
+from ..core.thread_state import this_thread
 from .arguments import Arguments, Target
 from .digests import combine, digest_of_text
 from .log import UNORDERED, Log, Role

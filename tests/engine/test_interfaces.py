@@ -7,10 +7,10 @@ import pytest
 from depengine.engine.core.access import READ, WRITE, new_var_node
 from depengine.engine.core.failures import raised
 from depengine.engine.core.interfaces import Executor, Job, Observer, Targets
-from depengine.engine.core.lock import this_thread
 from depengine.engine.core.node import new_node
 from depengine.engine.core.scheduler import Scheduler
 from depengine.engine.core.spec import new_spec
+from depengine.engine.core.thread_state import this_thread
 from tests import probes
 from tests.support import Boom, needs_interpreted, nothing
 

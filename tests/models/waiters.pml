@@ -7,7 +7,8 @@
  * Mirrors engine/core/waiter.py: Waiter.notify, Waiter.notify_broken
  * Mirrors engine/core/retirement.py: Retirement._make_done
  * Mirrors engine/core/lock.py: Lock.acquire, Lock.release, Lock.defer, Lock.fail,
- *     Lock.refuse_if_broken, ThreadState.run_deferred
+ *     Lock.refuse_if_broken
+ * Mirrors engine/core/thread_state.py: ThreadState.run_deferred
  */
 #include "common.h"
 

@@ -182,4 +182,11 @@ def recycle_use(use: Use) -> None:
         _spares += 1
 
 
+def drop_spare_uses() -> None:
+    global _spare, _spares
+    while _spare is not None:  # Dropping the whole chain at once would recurse.
+        _spare = _spare.next
+    _spares = 0
+
+
 use_free_lists(VarNode)

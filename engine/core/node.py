@@ -67,6 +67,13 @@ def recycle_edge(edge: Edge) -> None:
         _spares += 1
 
 
+def drop_spare_edges() -> None:
+    global _spare, _spares
+    while _spare is not None:  # Dropping the whole chain at once would recurse.
+        _spare = _spare.next
+    _spares = 0
+
+
 class RunState:
     """The fields that only some ops need. `OpNode.run_state` makes this on first use."""
 

@@ -13,9 +13,12 @@ from importlib import import_module
 from itertools import count
 from typing import TYPE_CHECKING, Protocol
 
+from ..runtime.free_lists import empty_on_full_collections
 from ..runtime.private import call_before_threads_are_joined
+from .access import drop_spare_uses
 from .errors import log_to_stderr_too
 from .lock import raise_if_any
+from .node import drop_spare_edges
 from .thread_state import this_thread
 
 if TYPE_CHECKING:
@@ -141,6 +144,7 @@ def install_hooks() -> None:
         if not (_has_hooks or _has_exited):
             _has_hooks = True
             atexit.register(_ExitHook())
+            empty_on_full_collections(drop_spare_edges, drop_spare_uses)
             if threading.main_thread().is_alive():
                 _import_pool("process")
                 call_before_threads_are_joined(_before_threads_are_joined)

@@ -2,6 +2,7 @@ cdef extern from "Python.h":
     """
     #if defined(Py_GIL_DISABLED) || defined(Py_DEBUG)
     #define install_free_list(cls) ((void) 0)
+    #define empty_free_lists() ((void) 0)
     #else
     /* The GIL guards these. Each size in words has a list, and collected classes have their own. */
     enum { MOST_WORDS = 48, MOST_BYTES = 1 << 19 };
@@ -46,6 +47,22 @@ cdef extern from "Python.h":
         if (!keep(&collected_lists[WORDS(Py_TYPE(thing))], thing)) PyObject_GC_Del(thing);
     }
 
+    static void empty(free_list *list, freefunc release) {
+        while (list->first) {
+            void *thing = list->first;
+            list->first = *(void **) thing;
+            release(thing);
+        }
+        list->bytes = 0;
+    }
+
+    static void empty_free_lists(void) {
+        for (int words = 0; words < MOST_WORDS; words++) {
+            empty(&plain_lists[words], PyObject_Free);
+            empty(&collected_lists[words], PyObject_GC_Del);
+        }
+    }
+
     static void install_free_list(PyObject *cls) {
         PyTypeObject *type = (PyTypeObject *) cls;
         unsigned long python_class = Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HEAPTYPE;
@@ -54,6 +71,7 @@ cdef extern from "Python.h":
             type->tp_alloc = new_plain;
             type->tp_free = free_plain;
         } else if ((type->tp_flags & python_class) == python_class) {
+            Py_INCREF(type);  /* PyObject_GC_Del reads the type of a kept object. */
             type->tp_alloc = new_collected;
             type->tp_free = free_collected;
         }
@@ -61,3 +79,4 @@ cdef extern from "Python.h":
     #endif
     """
     void install_free_list(object)
+    void empty_free_lists()

@@ -8,7 +8,11 @@ Cython's own free lists do not serve a class that has a base class.
 
 from __future__ import annotations
 
-from .cpython import COMPILED
+import gc
+from collections.abc import Callable
+from functools import partial
+
+from .cpython import COMPILED, IS_ATOMIC
 
 
 def use_free_lists(*classes: type) -> None:
@@ -21,3 +25,18 @@ def use_free_lists(*classes: type) -> None:
     if COMPILED:
         for cls in classes:
             install_free_list(cls)
+
+
+def empty_on_full_collections(*others: Callable[[], None]) -> None:
+    """Empty the free lists whenever Python empties its own. `others` empty lists kept elsewhere."""
+    if IS_ATOMIC:
+        gc.callbacks.append(partial(_after_collection, others))
+
+
+def _after_collection(
+    others: tuple[Callable[[], None], ...], phase: str, details: dict[str, int]
+) -> None:
+    if phase == "stop" and details["generation"] == 2:
+        for empty in others:
+            empty()
+        empty_free_lists()

@@ -189,3 +189,17 @@ def test_ops_that_run_no_python_leak_nothing(threaded):
 
     before = blocks_after(1000)
     assert blocks_after(10_000) - before < 5000
+
+
+def test_a_full_collection_frees_the_memory_kept_for_future_ops(threaded):
+    def blocks_after(pending):
+        var = threaded.new_var()
+        with held(threaded, writes=var):
+            for _ in range(pending):
+                threaded.push(nothing, writes=var)
+        threaded.wait_for_all()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = blocks_after(10)
+    assert blocks_after(3000) - before < 500

@@ -89,15 +89,11 @@ class TrioExecutor(LoopExecutor):
         try:
             failure, is_cancelled = await self._run(op, calls)
             stepper.after_task_step(None)  # Callbacks are no part of the op.
-            interrupt = contextvars.Context().run(
-                lock.update, self.finish, op, failure, is_cancelled
-            )
+            context = contextvars.Context()
+            raise_if_any(context.run(lock.update, self.finish, op, failure, is_cancelled))
         except BaseException as error:
+            # Waits report a broken engine, whereas an error from here would crash the trio loop.
             lock.fail(error)
-        else:
-            # Waits report a broken engine, whereas an error here would crash the whole trio loop.
-            if lock.error is None:
-                raise_if_any(interrupt)
 
     async def _run(self, op: OpNode, calls: list[Call]) -> tuple[Failure | None, bool]:
         """Return the op's failure, and whether it was cancelled."""

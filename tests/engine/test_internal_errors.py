@@ -4,6 +4,7 @@ import asyncio
 import gc
 import itertools
 import logging
+import signal
 import sys
 import threading
 from contextlib import contextmanager, suppress
@@ -476,3 +477,42 @@ async def test_a_break_after_an_async_op_does_not_crash_the_callers_loop(mode, s
             engine.push(nothing, reads=engine.push(leader), name="follower")
             pushed.set()
     assert probes.is_broken(engine)
+
+
+def raise_keyboard_interrupt(*args):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("follower", ["op", "callback"])
+async def test_an_interrupt_raised_after_an_async_op_reaches_the_wait(follower):
+    async def leader(op_ctx):
+        await pushed.wait()
+
+    engine, pushed = de.Engine(2, mode="serial"), trio.Event()
+    with pytest.raises(de.EngineError) as caught, trio.fail_after(TIMEOUT):
+        async with engine.group():
+            op = engine.push(leader)
+            if follower == "op":
+                engine.push(raise_keyboard_interrupt, reads=op)
+            else:
+                op.add_done_callback(raise_keyboard_interrupt)
+            engine.push(nothing, reads=engine.push(lambda op_ctx: None, reads=op))
+            pushed.set()
+    assert type(caught.value.__cause__) is KeyboardInterrupt
+
+
+def test_a_real_ctrl_c_after_an_async_op_goes_to_the_main_task():
+    async def leader(op_ctx):
+        await trio.lowlevel.checkpoint()
+
+    async def main():
+        async with engine.group():
+            engine.push(
+                lambda op_ctx: signal.raise_signal(signal.SIGINT), reads=engine.push(leader)
+            )
+            await trio.sleep(TIMEOUT)
+
+    with de.Engine(2, mode="serial") as engine:
+        with pytest.raises(KeyboardInterrupt):
+            trio.run(main)
+        assert engine.push(lambda op_ctx: 1).result(TIMEOUT) == 1

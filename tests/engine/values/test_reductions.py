@@ -20,20 +20,22 @@ def spoil(total: de.Sum, text="boom"):
     raise Boom(text)
 
 
-# Without the GIL, an array that another thread drops lives until the thread that made it runs.
-LINGERING = 16 if FREE_THREADED else 0
-
-
 class Census:
-    """Counts the private arrays that exist at once."""
+    """Counts the private arrays that exist at once.
+
+    Without the GIL, Python frees a dropped array only when the thread that made it next runs, so
+    there each thread counts its own arrays.
+    """
 
     def __init__(self):
-        self.alive, self.most, self.calls = weakref.WeakValueDictionary(), 0, []
+        self.alive, self.most, self.calls = {}, 0, []
         self.task = de.task(lambda total: self.count(total), reduces={"total": np.add})
 
     def count(self, total):
-        self.alive[id(total)] = total
-        self.most = max(self.most, len(self.alive))
+        maker = threading.get_ident() if FREE_THREADED else None
+        alive = self.alive.setdefault(maker, weakref.WeakValueDictionary())
+        alive[id(total)] = total
+        self.most = max(self.most, len(alive))
         self.calls.append(None)
         total += 1
 
@@ -154,7 +156,7 @@ def test_few_private_arrays_exist_however_many_calls_are_pending(make_engine, ta
         for n in range(900):
             census.task(totals[n % targets])
         de.wait()
-    assert 1 < census.most <= (4 if targets == 1 else 8) + LINGERING
+    assert 1 < census.most <= (4 if targets == 1 else 8)
     assert np.sum(totals) == 900
 
 
@@ -196,7 +198,7 @@ def test_a_graph_keeps_few_private_arrays_too(threaded, compiles):
             census.task(total)
         add(de.param("extra", 0.0), total)
     (graph.compile() if compiles else graph).launch(times=3, extra=0.5).result(TIMEOUT)
-    assert total[0] == 301.5 and census.most <= 6 + LINGERING
+    assert total[0] == 301.5 and census.most <= 6
 
 
 def test_async_nested_and_method_calls(engine):

@@ -118,7 +118,7 @@ def break_busy_engine(rng, ledger, programs):
         raise AssertionError("a wait for an unfinished op has returned")
 
     def run_pusher(own_rng):
-        pusher = Pusher(own_rng.random(), engine, counter, pool, None, ledger.report)
+        pusher = Pusher(own_rng.random(), engine, counter, pool, None, ledger)
         trio.run(pusher.run, 30)
         pusher.check()
 

@@ -1,6 +1,5 @@
 """One thread's random program. It has its data to itself, but shares the engine and a counter."""
 
-import contextlib
 import random
 import threading
 
@@ -74,10 +73,9 @@ class Counter:
 
 
 class Pusher:
-    def __init__(self, seed, engine, counter, pool, cupy, report):
-        """`report` takes each error that a wait raises."""
+    def __init__(self, seed, engine, counter, pool, cupy, ledger):
         self._seed, self._rng = seed, random.Random(seed)
-        self._engine, self._counter, self._pool, self._report = engine, counter, pool, report
+        self._engine, self._counter, self._pool, self._ledger = engine, counter, pool, ledger
         self._has_gpu = cupy is not None
         host = np.arange(float(HOST_CELLS))
         self._arrays = {view: host[view[0] :: view[1] - view[0]][:WIDTH] for view in VIEWS}
@@ -138,11 +136,11 @@ class Pusher:
             self._history += [("change", change, None) for change in self._captured]
 
     async def _group(self):
-        with self._reporting(), self._engine.group() as group:
+        with self._ledger.reporting(), self._engine.group() as group:
             await self._fill(group, awaits=False)
 
     async def _async_group(self):
-        with self._reporting():
+        with self._ledger.reporting():
             async with self._engine.group() as group:
                 await self._fill(group, awaits=True)
 
@@ -155,7 +153,7 @@ class Pusher:
 
     async def _look(self, target, awaits):
         has_raised = True
-        with self._reporting():
+        with self._ledger.reporting():
             if awaits:
                 await self._engine.fence(self._targets[target], write=True)
             else:
@@ -164,13 +162,6 @@ class Pusher:
         array = self._arrays[target]
         values = (array.get() if target in ON_GPU else array).tolist()
         self._history.append(("look", target, (has_raised, values)))
-
-    @contextlib.contextmanager
-    def _reporting(self):
-        try:
-            yield
-        except (Boom, de.DependencyError) as error:
-            self._report(error)
 
     def _invent(self):
         rng = self._rng

@@ -51,7 +51,7 @@ def share_engine(rng, ledger, lasting, gpu, programs, trace_file):
             cupy = None
         before, counter = engine.stats()["pushed"], Counter(engine)
         pushers = [
-            Pusher(rng.random(), engine, counter, pool, cupy, ledger.report) for _ in range(PUSHERS)
+            Pusher(rng.random(), engine, counter, pool, cupy, ledger) for _ in range(PUSHERS)
         ]
         calls = [(trio.run, pusher.run, rng.randrange(200)) for pusher in pushers]
         calls += [

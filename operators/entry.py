@@ -122,7 +122,12 @@ class SimpleOpRegEntry:
 
     def add_arguments(self, arguments: Iterable[Argument]) -> Self:
         """Declare keywords, and refuse all others. A call may also give them after its inputs."""
-        added = {argument.name: argument for argument in arguments}
+        try:
+            added = {argument.name: argument for argument in arguments}
+        except (AttributeError, TypeError) as error:
+            raise TypeError(
+                f"{self.name}: arguments must be a list of ops.Argument, not {arguments!r}"
+            ) from error
         return self._set(arguments={**self._spec.arguments, **added})
 
     def __repr__(self) -> str:

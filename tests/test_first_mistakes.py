@@ -30,6 +30,8 @@ MISTAKES = {
     "de.Var('x')": "engine.new_var(name)",
     "de.task(lambda x: x.fill(1))(a); de.wait(a)": "mark what it changes as de.InOut",
     "de.task(lambda x: 0, writes='x')(a[0])": "pass a[i:i + 1]",
+    "de.task(work, writes=None)": "writes must be a parameter's name or position, or a list",
+    "de.task(work, reads=1.5)": "reads must be a parameter's name or position, or a list",
     "total(a) + 1": "call result()",
     "low, high = total(a)": "call result()",
     "f'{total(a):.2f}'": "call result()",

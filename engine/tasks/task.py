@@ -165,13 +165,23 @@ def task(
     """
     if protect not in (None, True, False):
         raise TypeError(f"protect must be True, False or None, not {protect!r}")
-    marked = _listed(reads), _listed(writes), _listed(overwrites), check_reduces(reduces)
-    selections = Selections(*marked, integer(returns, "returns", 1), protect)
+    marked = _listed(reads, "reads"), _listed(writes, "writes"), _listed(overwrites, "overwrites")
+    selections = Selections(
+        *marked, check_reduces(reduces), integer(returns, "returns", 1), protect
+    )
     return functools.partial(_make_task, selections) if fn is None else _make_task(selections, fn)
 
 
-def _listed(selection: Selection) -> tuple[str | int, ...]:
-    return (selection,) if isinstance(selection, (str, int)) else tuple(selection)
+def _listed(selection: Selection, argument: str) -> tuple[str | int, ...]:
+    if isinstance(selection, (str, int)):
+        return (selection,)
+    try:
+        return tuple(selection)
+    except TypeError as error:
+        raise TypeError(
+            f"{argument} must be a parameter's name or position, or a list of those, "
+            f"not {selection!r}"
+        ) from error
 
 
 def _make_task(selections: Selections, fn: Any) -> Any:

@@ -80,6 +80,8 @@ def test_a_contradiction_raises_in_either_order(pair, order):
         lambda e: e.set_resource_request("RANDOM"),
         lambda e: e.set_symbol_op_name("add"),
         lambda e: e.add_arguments([ops.Argument("out", int)]),
+        lambda e: e.add_arguments(["k"]),
+        lambda e: e.add_arguments(ops.Argument("k", int)),
     ],
 )
 def test_a_wrong_setting_is_refused(setter):

@@ -10,9 +10,10 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable
-from functools import partial
 
 from .cpython import COMPILED, IS_ATOMIC
+
+_others: list[Callable[[], None]] = []
 
 
 def use_free_lists(*classes: type) -> None:
@@ -29,14 +30,13 @@ def use_free_lists(*classes: type) -> None:
 
 def empty_on_full_collections(*others: Callable[[], None]) -> None:
     """Empty the free lists whenever Python empties its own. `others` empty lists kept elsewhere."""
-    if IS_ATOMIC:
-        gc.callbacks.append(partial(_after_collection, others))
+    _others[:] = others
+    if IS_ATOMIC and _after_collection not in gc.callbacks:
+        gc.callbacks.append(_after_collection)
 
 
-def _after_collection(
-    others: tuple[Callable[[], None], ...], phase: str, details: dict[str, int]
-) -> None:
+def _after_collection(phase: str, details: dict[str, int]) -> None:
     if phase == "stop" and details["generation"] == 2:
-        for empty in others:
+        for empty in _others:
             empty()
         empty_free_lists()

@@ -12,7 +12,6 @@ from ...ctx.errors import EngineError
 from ..core.callbacks import Callback
 from ..core.cancelling import add_cancel_listener
 from ..core.failures import Failure, raised
-from ..core.lock import raise_if_any
 from ..core.node import set_result
 from ..core.thread_state import this_thread
 from ..executors.op_context import new_op_context
@@ -89,8 +88,8 @@ class TrioExecutor(LoopExecutor):
         try:
             failure, is_cancelled = await self._run(op, calls)
             stepper.after_task_step(None)  # Callbacks are no part of the op.
-            context = contextvars.Context()
-            raise_if_any(context.run(lock.update, self.finish, op, failure, is_cancelled))
+            finish = partial(lock.call_soon, self.finish, op, failure, is_cancelled)
+            contextvars.Context().run(lock.guard, finish)
         except BaseException as error:
             # Waits report a broken engine, whereas an error from here would crash the trio loop.
             lock.fail(error)

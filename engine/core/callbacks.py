@@ -59,7 +59,7 @@ class Callback(Listener):
             try:
                 fn()
             except BaseException as error:
-                if isinstance(error, KeyboardInterrupt) and thread.blocking_hook is None:
+                if isinstance(error, KeyboardInterrupt) and not thread.is_guarded:
                     raise
                 LOGGER.exception("a callback raised")
         except BaseException as interrupt:

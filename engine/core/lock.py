@@ -255,14 +255,15 @@ class Lock:
 
         Otherwise the thread's death would leave waits hanging.
         """
+        was_guarded = False
         try:
             thread = this_thread()
-            thread.is_guarded = True
+            was_guarded, thread.is_guarded = thread.is_guarded, True
             fn(*args)
         except BaseException as error:
             self.fail(error)
             thread = this_thread()
-        thread.is_guarded = False  # The thread goes on if it runs the program's own trio loop.
+        thread.is_guarded = was_guarded  # The thread goes on if it runs a trio loop.
         forget_latest_thread()
 
     def refuse_if_broken(self) -> None:

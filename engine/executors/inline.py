@@ -160,7 +160,11 @@ class InlineExecutor(HostExecutor):
         interrupts: list[BaseException | None],
     ) -> None:
         lock: Lock = self.scheduler.lock
-        is_interrupted = failure is not None and issubclass(type(failure.error), KeyboardInterrupt)
+        is_interrupted = (
+            failure is not None
+            and issubclass(type(failure.error), KeyboardInterrupt)
+            and not thread.is_guarded  # No caller could receive it there, so a wait reports it.
+        )
         if failure is not None:
             _keep_interrupt(failure.error if is_interrupted else failure.interrupt, interrupts)
         if lock.acquire(thread):

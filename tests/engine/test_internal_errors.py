@@ -7,7 +7,7 @@ import logging
 import signal
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -483,36 +483,43 @@ def raise_keyboard_interrupt(*args):
     raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("follower", ["op", "callback"])
-async def test_an_interrupt_raised_after_an_async_op_reaches_the_wait(follower):
-    async def leader(op_ctx):
-        await pushed.wait()
+@pytest.mark.parametrize("handler", [signal.default_int_handler, raise_keyboard_interrupt])
+def test_ctrl_c_in_the_op_after_an_async_op_reaches_the_main_task(handler):
+    """Trio holds Ctrl-C back from its system tasks only if the handler is Python's default."""
 
-    engine, pushed = de.Engine(2, mode="serial"), trio.Event()
-    with pytest.raises(de.EngineError) as caught, trio.fail_after(TIMEOUT):
-        async with engine.group():
-            op = engine.push(leader)
-            if follower == "op":
-                engine.push(raise_keyboard_interrupt, reads=op)
-            else:
-                op.add_done_callback(raise_keyboard_interrupt)
-            engine.push(nothing, reads=engine.push(lambda op_ctx: None, reads=op))
-            pushed.set()
-    assert type(caught.value.__cause__) is KeyboardInterrupt
-
-
-def test_a_real_ctrl_c_after_an_async_op_goes_to_the_main_task():
     async def leader(op_ctx):
         await trio.lowlevel.checkpoint()
 
-    async def main():
-        async with engine.group():
-            engine.push(
-                lambda op_ctx: signal.raise_signal(signal.SIGINT), reads=engine.push(leader)
-            )
-            await trio.sleep(TIMEOUT)
+    def follower(op_ctx):
+        signal.raise_signal(signal.SIGINT)
 
-    with de.Engine(2, mode="serial") as engine:
-        with pytest.raises(KeyboardInterrupt):
-            trio.run(main)
-        assert engine.push(lambda op_ctx: 1).result(TIMEOUT) == 1
+    async def main():
+        with trio.fail_after(TIMEOUT):
+            async with engine.group():
+                engine.push(follower, reads=engine.push(leader))
+
+    before = signal.signal(signal.SIGINT, handler)
+    try:
+        with de.Engine(2, mode="serial") as engine:
+            with pytest.raises(KeyboardInterrupt):
+                trio.run(main)
+            assert engine.push(lambda op_ctx: 1).result(TIMEOUT) == 1
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("on_callers_loop", [False, True])
+async def test_an_interrupt_from_an_async_ops_callback_is_logged(engine, on_callers_loop, caplog):
+    async def leader(op_ctx):
+        await trio.to_thread.run_sync(has_callback.wait, TIMEOUT)
+
+    has_callback = threading.Event()
+    with trio.fail_after(TIMEOUT):
+        async with engine.group() if on_callers_loop else nullcontext():
+            op = engine.push(leader)
+            op.add_done_callback(raise_keyboard_interrupt)
+            has_callback.set()
+            await op
+    engine.wait_for_all(timeout=TIMEOUT)
+    assert not probes.is_broken(engine)
+    assert [record.exc_info[0] for record in caplog.records] == [KeyboardInterrupt]

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from ..runtime.cpython import IS_ATOMIC, thread_locals, thread_number
 from .node import OpNode
 from .scope import Scope
 
-if TYPE_CHECKING:
-    from .lock import Lock
-
 Deferred = Callable[[], BaseException | None]
 
 _MOST_NESTING = 4
+
+
+class Breakable(Protocol):
+    """The lock of the engine that a piece of deferred work belongs to."""
+
+    def fail(self, error: BaseException) -> None:
+        """Break that engine."""
 
 
 class BlockingHook(Protocol):
@@ -37,7 +41,7 @@ class ThreadState:
 
     def reset(self) -> None:
         # A thread takes one lock at most, so no finaliser can take two in the wrong order.
-        self.lock: Lock | None = None
+        self.lock: Breakable | None = None
         self.op: OpNode | None = None
         self.task: OpNode | None = None  # This is the same as `op` while a task's function runs.
         # This is the running op's `OpContext`, if `current_op` could not make an equal one.
@@ -59,14 +63,14 @@ class ThreadState:
         self.has_deferred = False
         self.nesting = 0  # The thread is inside this many pieces of deferred work.
         self.garbage: list[object] = []
-        self.actions: deque[tuple[Lock, Deferred]] = deque()
-        self.callbacks: deque[tuple[Lock, Deferred]] = deque()
-        self.inline: deque[tuple[Lock, Deferred]] = deque()
+        self.actions: deque[tuple[Breakable, Deferred]] = deque()
+        self.callbacks: deque[tuple[Breakable, Deferred]] = deque()
+        self.inline: deque[tuple[Breakable, Deferred]] = deque()
 
     def is_in_task(self) -> bool:
         return self.task is not None and self.task is self.op
 
-    def defer_past_callbacks(self, lock: Lock, work: Deferred) -> None:
+    def defer_past_callbacks(self, lock: Breakable, work: Deferred) -> None:
         """Run `work` once the callback that calls this has returned."""
         self.inline.append((lock, work))
         self.has_deferred = True

@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 
 import hypothesis
@@ -19,6 +20,9 @@ hypothesis.settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith("DEPENGINE_")]:
     del os.environ[name]
+
+# A background job ignores Ctrl-C, and so would the programs that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():

@@ -78,7 +78,7 @@ def _describe_array(target: Any, name: str, ufunc: numpy.ufunc) -> _ArrayTemplat
     template.cls = type(target) if isinstance(target, _NDARRAY) else None
     if template.gpu is None and template.cls is None:
         raise TypeError(
-            f"{name}: a reduction needs a NumPy or CuPy array, not a {type(target).__name__}; "
+            f"{name}: a reduction needs a NumPy or CuPy array, not {type(target).__name__}; "
             "keep a single number in an array such as np.zeros(1)"
         )
     flags = target.flags

@@ -230,7 +230,7 @@ def test_check_mode_accepts_a_reduction_that_returns_an_array(make_engine):
 @pytest.mark.parametrize(
     ("target", "error", "text"),
     [
-        (0.0, TypeError, "total: a reduction needs a NumPy or CuPy array, not a float"),
+        (0.0, TypeError, "total: a reduction needs a NumPy or CuPy array, not float"),
         ([0.0], TypeError, "not a float"),
         (bytearray(1), TypeError, "not a bytearray"),
         (np.broadcast_to(0.0, 2), ValueError, "total: the array is read-only"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # CUDA gives elapsed times in single precision, so an old reference point would blur them.
 _REFERENCE_LIFE_NS = 4_000_000_000
+_ROUND_TRIPS = 3
 _references: weakref.WeakKeyDictionary[Device, tuple[Any, int]] = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
@@ -31,16 +32,23 @@ def _reference(device: Device) -> tuple[Any, int]:
 def _new_reference(device: Device, previous: tuple[Any, int] | None) -> tuple[Any, int]:
     with device.current():
         idle = device.cupy.cuda.Stream(non_blocking=True)
-    before = perf_counter_ns()
-    event = device.record(idle, is_timed=True)
-    event.synchronize()
-    after = perf_counter_ns()
+    # A slow round trip would shift every later span by its delay, so the quickest one is used.
+    trips = [_round_trip(device, idle) for _ in range(_ROUND_TRIPS)]
+    before, event, after = min(trips, key=lambda trip: trip[2] - trip[0])
     if previous is None:
         return event, before
     # The event passed at some time between `before` and `after`. A time earlier than the previous
     # reference implies would make an op seem to start before its predecessor had ended.
     implied = previous[1] + round(device.cupy.cuda.get_elapsed_time(previous[0], event) * 1e6)
     return event, min(max(before, implied), after)
+
+
+def _round_trip(device: Device, stream: Any) -> tuple[int, Any, int]:
+    """Return an event that has passed, between the host's times before and after it."""
+    before = perf_counter_ns()
+    event = device.record(stream, is_timed=True)
+    event.synchronize()
+    return before, event, perf_counter_ns()
 
 
 class GpuTimer:

@@ -31,7 +31,6 @@ def test_spans_keep_their_order_when_the_clocks_are_matched_again(
     def record_late(device, stream, is_timed=False):
         """The second match of the clocks finds the device 30 ms slow to answer."""
         if is_late.is_set() and timing._lock.locked():
-            is_late.clear()
             time.sleep(0.03)
         return record(device, stream, is_timed)
 
@@ -45,6 +44,27 @@ def test_spans_keep_their_order_when_the_clocks_are_matched_again(
         launch(threaded, int, reads=[x], name="next", prop=DOWNLOAD)
     slow, following = ops(file)["slow"], ops(file)["next"]
     assert following["ts"] > slow["ts"] + slow["dur"] - 10
+
+
+def test_one_slow_answer_does_not_move_spans_before_the_host_ops_they_follow(
+    threaded, gpu, cupy, file, monkeypatch
+):
+    def record_late(device, stream, is_timed=False):
+        if timing._lock.locked() and delays:
+            time.sleep(delays.pop())
+        return record(device, stream, is_timed)
+
+    record, delays = Device.record, [0.5]
+    monkeypatch.setattr(Device, "record", record_late)
+    monkeypatch.setattr(timing, "_references", {})
+    x, var = settled(cupy, 1), threaded.new_var()
+    with threaded.trace(file):
+        launch(threaded, int, writes=[x], name="first")
+        threaded.push(lambda op_ctx: None, writes=[var], name="host")
+        launch(threaded, int, reads=[var], writes=[x], name="next")
+    host, following = ops(file)["host"], ops(file)["next"]
+    assert not delays
+    assert following["ts"] > host["ts"] - 250_000
 
 
 def test_traced_ops_are_nvtx_ranges_even_if_they_fail(engine, cupy, file, monkeypatch):

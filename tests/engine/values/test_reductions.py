@@ -231,8 +231,8 @@ def test_check_mode_accepts_a_reduction_that_returns_an_array(make_engine):
     ("target", "error", "text"),
     [
         (0.0, TypeError, "total: a reduction needs a NumPy or CuPy array, not float"),
-        ([0.0], TypeError, "not a float"),
-        (bytearray(1), TypeError, "not a bytearray"),
+        ([0.0], TypeError, "not float"),
+        (bytearray(1), TypeError, "not bytearray"),
         (np.broadcast_to(0.0, 2), ValueError, "total: the array is read-only"),
         (np.zeros(1, "M8[s]"), TypeError, r"add cannot reduce into an array of datetime64\[s\]"),
     ],

@@ -260,11 +260,12 @@ class Lock:
             thread = this_thread()
             was_guarded, thread.is_guarded = thread.is_guarded, True
             fn(*args)
+            forget_latest_thread()  # This is inside the `try`, because any call can raise.
         except BaseException as error:
             self.fail(error)
             thread = this_thread()
+            forget_latest_thread()
         thread.is_guarded = was_guarded  # The thread goes on if it runs a trio loop.
-        forget_latest_thread()
 
     def refuse_if_broken(self) -> None:
         if self.error is not None:

@@ -191,6 +191,20 @@ def test_an_exception_at_any_call_of_a_push_or_a_finish(scenario, mode, kind, qu
     assert injected > (0 if de.COMPILED else 100)
 
 
+@pytest.mark.skipif(de.COMPILED, reason="a profiler sees no call between compiled functions")
+def test_no_exception_escapes_from_a_worker_up_to_its_end(quiet, monkeypatch):
+    escaped = []
+    monkeypatch.setattr(threading, "excepthook", escaped.append)
+    for index in itertools.count():
+        injector = Injector(Boom("injected"), index, on_worker=True)
+        with injector.armed(), suppress(Boom, de.EngineError), de.Engine(1) as engine:
+            engine.push(nothing).result(TIMEOUT)
+        assert not escaped, injector.place
+        if injector.place is None:
+            break
+    assert index > 20
+
+
 class Saboteur(probes.Observer):
     """Raises under the lock, in either build, as the op of this name finishes."""
 

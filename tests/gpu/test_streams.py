@@ -87,8 +87,8 @@ def test_many_kernels_on_one_stream_cost_another_one_wait(threaded, gpu, cupy, c
     x, var = settled(cupy, 1), threaded.new_var()
     with gpu.stalls() as stall:
         launch(threaded, stall, reads=var, prop=UPLOAD)
-        for _ in range(20):
-            launch(threaded, lambda: x + x, reads=var, prop=UPLOAD)
+        # Freeing a result while the reader copies would add waits of its own.
+        _kept = [launch(threaded, lambda: x + x, reads=var, prop=UPLOAD) for _ in range(20)]
         launch(threaded, x.fill, 2, writes=var)
         reader = threaded.push(lambda _: values(x), reads=var)
     assert reader.result(TIMEOUT) == {2}

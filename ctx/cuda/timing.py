@@ -44,7 +44,7 @@ def _new_reference(device: Device, previous: tuple[Any, int] | None) -> tuple[An
 
 
 def _round_trip(device: Device, stream: Any) -> tuple[int, Any, int]:
-    """Return an event that has passed, between the host's times before and after it."""
+    """Record an event and wait for it. Return the start time, the event and the end time."""
     before = perf_counter_ns()
     event = device.record(stream, is_timed=True)
     event.synchronize()

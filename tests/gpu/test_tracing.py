@@ -6,7 +6,7 @@ import pytest
 from depengine.ctx.cuda import timing
 from depengine.ctx.cuda.devices import Device
 from tests.gpu.support import DOWNLOAD, launch, push, settled
-from tests.support import TIMEOUT, Boom
+from tests.support import TIMEOUT, Boom, nothing
 from tests.traces import edges, ops, track_names
 
 
@@ -60,7 +60,7 @@ def test_one_slow_answer_does_not_move_spans_before_the_host_ops_they_follow(
     x, var = settled(cupy, 1), threaded.new_var()
     with threaded.trace(file):
         launch(threaded, int, writes=[x], name="first")
-        threaded.push(lambda op_ctx: None, writes=[var], name="host")
+        threaded.push(nothing, writes=[var], name="host")
         launch(threaded, int, reads=[var], writes=[x], name="next")
     host, following = ops(file)["host"], ops(file)["next"]
     assert not delays
